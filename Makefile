@@ -1,0 +1,48 @@
+PYTHON ?= python3
+RELEASES := 2.11 2.12 2.13 2.14 2.15
+NEWEST := $(lastword $(RELEASES))
+BIN := .venv/bin
+PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
+
+.PHONY: demo test lint docs smoke matrix bench
+.SECONDARY:
+
+.venv/.ready: toolchains/2.13.txt toolchains/lint.txt $(PINS)
+	$(PYTHON) toolchains/make_env.py 2.13 .venv toolchains/lint.txt
+	touch $@
+
+.venvs/%/.ready: toolchains/%.txt $(PINS)
+	$(PYTHON) toolchains/make_env.py $* .venvs/$*
+	touch $@
+
+demo: .venv/.ready
+	rm -rf build/demo
+	$(BIN)/debugtrt run -o build/demo examples/compile_resnet.py
+	$(BIN)/debugtrt stages build/demo
+	! $(BIN)/debugtrt run -o build/demo examples/failing_model.py 2>build/demo/failure.log
+	$(BIN)/debugtrt why build/demo
+
+test: .venv/.ready
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.ready
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docsrc build/html
+
+# A short end-to-end run on the newest release.
+smoke: .venvs/$(NEWEST)/.ready
+	.venvs/$(NEWEST)/bin/python -m pytest -m smoke
+
+matrix: $(RELEASES:%=test-%)
+
+test-2.13: test
+
+test-%: .venvs/%/.ready
+	.venvs/$*/bin/python -m pytest -m "not packaging" $(ARGS)
+
+bench: .venv/.ready
+	$(BIN)/python benchmarks/overhead.py
