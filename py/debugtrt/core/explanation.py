@@ -1,0 +1,42 @@
+"""The layout of an answer: a sentence, then labelled rows. Needs no torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+NOTE_TITLE = "Torch-TensorRT failed in stage"
+
+
+def layout(headline: str, rows: Iterable[tuple[str, str | None]]) -> str:
+    """Rows with no text are left out. A label that repeats is shown once."""
+    lines, last = [headline], None
+    for label, text in rows:
+        if text:
+            lines.append(f"  {'' if label == last else label:<11} {text}")
+            last = label
+    return "\n".join(lines)
+
+
+def code_row(source: Any, module: str | None) -> str:
+    """`source` is None, or prints as `file.py:LINE` and has the line's `text`."""
+    parts = [str(source), source.text] if source else ["unknown"]
+    parts.append(f"in module {module}" if module else "")
+    return "   ".join(part for part in parts if part)
+
+
+def failure_headline(node: str | None, tripped: str | None, reason: str) -> str:
+    if node is None:
+        return f"No node is named by this failure: {reason}"
+    if tripped and tripped != node:
+        return f"{tripped} failed, but the cause is {node}: {reason}"
+    return f"{node} failed: {reason}"
+
+
+def add_note(error: BaseException, note: str) -> None:
+    """Attach `note`, in place of an earlier one of ours. Python 3.10 keeps it unprinted."""
+    notes = getattr(error, "__notes__", [])
+    vars(error)["__notes__"] = [
+        *(n for n in notes if not n.startswith(NOTE_TITLE)),
+        note,
+    ]

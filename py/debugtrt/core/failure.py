@@ -1,0 +1,157 @@
+"""Find the node behind a failed stage, from evidence only: a layer that TensorRT's log
+names, the node that an interpreter was running, or a dtype that no engine can take."""
+
+from __future__ import annotations
+
+import operator
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch.fx import GraphModule, Node
+
+from .explanation import NOTE_TITLE, code_row, failure_headline, layout
+from .hooks import GraphHookError, GraphHookInfo, Phase
+from .origin import module_path, op_name, source_of
+from .values import brief, value_of
+
+# "ITensor::getDimensions: Error Code 3: API Usage Error (REASON In f at /file.cpp:828)"
+_FRAMING = re.compile(
+    r"^.*?Error Code \d+: [\w ]+ \((.*?)(?: In \w+ at \S+)?\s*\)\s*$", re.S
+)
+# With no driver, TensorRT follows each error with one about that.
+_NOISE = "catchCudaError"
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Nodes are named as in `GraphHookInfo.layers`. None means that nothing says."""
+
+    reason: str
+    node: str | None = None
+    tripped: str | None = None  # the node that the exception was raised for
+    layer: str | None = None
+    tensorrt: tuple[str, ...] = ()  # TensorRT's errors, without their framing
+    way_round: str | None = None
+
+
+def nodes_by_name(gm: GraphModule) -> dict[str, Node]:
+    return {
+        f"{path}/{node.name}".lstrip("/"): node
+        for path, part in gm.named_modules()
+        if isinstance(part, GraphModule)
+        for node in part.graph.nodes
+    }
+
+
+def tensorrt_errors(messages: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """The distinct errors among TensorRT's messages, without their framing."""
+    logged = (text for kind, text in messages if "error" in kind and _NOISE not in text)
+    return tuple(dict.fromkeys(_FRAMING.sub(r"\1", text) for text in logged))
+
+
+def blame(gm: GraphModule, info: GraphHookInfo) -> Blame:
+    assert info.error is not None
+    error = info.error
+    if isinstance(error, GraphHookError):
+        return Blame(first_line(error))
+    nodes = nodes_by_name(gm)
+    tripped = _running_node(error, nodes)
+    errors = tensorrt_errors(info.messages)
+
+    for text in errors:
+        named = [
+            (text.index(layer.name), -len(layer.name), layer.name, node)
+            for node, layers in (info.layers or {}).items()
+            for layer in layers
+            if layer.name in text
+        ]
+        if named and "::setName" not in text:
+            *_, layer, node = min(named)
+            reason = f"TensorRT says: {text.removeprefix(layer).lstrip(': ')}"
+            return Blame(
+                reason, node, tripped, layer, errors, _way_round(nodes.get(node))
+            )
+
+    reason = first_line(error)
+    if info.phase is not Phase.CONVERSION:
+        return Blame(reason, tripped, tripped)
+    if tripped is not None and nodes[tripped].op not in ("placeholder", "output"):
+        return Blame(reason, tripped, tripped, None, errors, _way_round(nodes[tripped]))
+    for node_at_edge, role in _engine_edges(gm):
+        dtype = getattr(value_of(node_at_edge), "dtype", None)
+        if dtype is not None and re.search(rf"{dtype}\b", str(error)):
+            value = brief(value_of(node_at_edge))
+            reason = f"its value {value} can't be an {role} of an engine. {reason}"
+            return Blame(reason, node_at_edge.name, None, None, errors)
+    if errors:
+        reason = f"TensorRT says: {errors[0]}"
+    return Blame(reason, tripped, tripped, None, errors)
+
+
+def note_for(gm: GraphModule, info: GraphHookInfo) -> str:
+    """What can be said of a failure from the graph as it stood."""
+    found = blame(gm, info)
+    node = nodes_by_name(gm).get(found.node or "")
+    rows: list[tuple[str, str | None]] = []
+    if node is not None:
+        rows.append(
+            ("op", op_name(node.target) if node.op == "call_function" else None)
+        )
+        rows.append(("your code", code_row(source_of(node), module_path(node))))
+    rows += [("layer", found.layer), ("way round", found.way_round)]
+    headline = failure_headline(found.node, found.tripped, found.reason)
+    title = f"{NOTE_TITLE} {info.index} ({info.phase} {info.name})."
+    return f"{title}\n{layout(headline, rows)}"
+
+
+def first_line(error: BaseException) -> str:
+    while error.__cause__ is not None and str(error.__cause__) in str(error):
+        if isinstance(error, GraphHookError):
+            break
+        error = error.__cause__  # only wrapped on its way out
+    text = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _running_node(error: BaseException | None, nodes: dict[str, Node]) -> str | None:
+    """The innermost of `nodes` that an FX interpreter, on it or on a copy, was running."""
+    names = {(id(node.graph), node.name): name for name, node in nodes.items()}
+    found = None
+    while error is not None:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_code is torch.fx.Interpreter.run.__code__:
+                node = frame.f_locals.get("node")
+                for key in _identities(node) if isinstance(node, Node) else ():
+                    if key in names:
+                        found = names[key]
+                        break
+        error = error.__cause__
+    return found
+
+
+def _identities(node: Node) -> Iterator[tuple[int, str]]:
+    yield id(node.graph), node.name
+    sources = list(node.meta.get("from_node", ()))
+    for source in sources:
+        yield source.graph_id, source.name
+        sources.extend(source.from_node)
+
+
+def _engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
+    for node in gm.graph.find_nodes(op="placeholder"):
+        yield node, "input"
+    for output in gm.graph.find_nodes(op="output"):
+        for node in output.all_input_nodes:
+            yield node, "output"
+
+
+def _way_round(node: Node | None) -> str | None:
+    """An op that is left to PyTorch is not converted, so it can't fail that way."""
+    if node is None or node.op != "call_function" or node.target is operator.getitem:
+        return None
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return None
+    return f'torch_executed_ops={{"{op_name(node.target)}"}}'
