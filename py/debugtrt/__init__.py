@@ -1,0 +1,69 @@
+"""See what Torch-TensorRT does to a model, and where each node, layer or error came from.
+
+Importing this package imports no torch. It attaches to Torch-TensorRT at once if that is
+imported already, and otherwise when it is.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import _attach
+from ._attach import attach, detach
+from ._version import __version__
+
+if TYPE_CHECKING:
+    from ._hook_api import GraphHookError, GraphHookInfo, Phase, hooks, skip_passes
+    from .core.kernels import list_kernels
+    from .nogpu.mode import NoGpuError
+    from .patch.rewrite import PatchError
+    from .query.reader import RecordingError, load
+    from .record.recorder import Recorder
+    from .record.save_graphs import SaveGraphs
+
+__all__ = [
+    "GraphHookError",
+    "GraphHookInfo",
+    "NoGpuError",
+    "PatchError",
+    "Phase",
+    "Recorder",
+    "RecordingError",
+    "SaveGraphs",
+    "__version__",
+    "attach",
+    "detach",
+    "hooks",
+    "list_kernels",
+    "load",
+    "skip_passes",
+]
+
+_HOMES = {
+    "GraphHookError": "._hook_api",
+    "GraphHookInfo": "._hook_api",
+    "NoGpuError": ".nogpu.mode",
+    "PatchError": ".patch.rewrite",
+    "Phase": "._hook_api",
+    "Recorder": ".record.recorder",
+    "RecordingError": ".query.reader",
+    "SaveGraphs": ".record.save_graphs",
+    "hooks": "._hook_api",
+    "list_kernels": ".core.kernels",
+    "load": ".query.reader",
+    "skip_passes": "._hook_api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+_attach.on_import()

@@ -1,0 +1,117 @@
+"""Attach the patch to Torch-TensorRT, now or when it is imported, and detach it again."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from ._import_hook import AroundImport
+
+_lock = threading.RLock()
+_wanted = True
+_undo: ExitStack | None = None
+_waiting: list[Callable[[], None]] = []
+
+
+def attach() -> None:
+    """Patch Torch-TensorRT if it is imported, and otherwise when it is.
+
+    `import debugtrt` does this, so call it only after `detach()`. Raises PatchError, and
+    leaves Torch-TensorRT as it was, if the patch does not fit the installed release.
+    """
+    global _wanted, _undo
+    with _lock:
+        _wanted = True
+        _keep_helper_frames()
+        if _undo is not None or "torch_tensorrt" not in sys.modules:
+            return
+        from .patch import live
+        from .patch.installed import installed
+        from .patch.rewrite import rewrite
+
+        package = installed()
+        if package is None or package.is_fork:
+            _undo = ExitStack()
+        else:
+            _undo = live.apply(rewrite(package.read, package.version))
+
+
+def detach() -> None:
+    """Give Torch-TensorRT its own code back. The no-GPU mode, if on, stays on."""
+    global _wanted, _undo
+    with _lock:
+        _wanted = False
+        _keep_helper_frames()
+        if _undo is not None:
+            _undo.close()
+            _undo = None
+
+
+def require_attached() -> None:
+    """Raise PatchError now, rather than let a hook go uncalled."""
+    if _wanted:
+        attach()
+
+
+def when_imported(action: Callable[[], None]) -> None:
+    """Call `action` once Torch-TensorRT is imported and patched."""
+    if "torch_tensorrt" in sys.modules:
+        action()
+    else:
+        _waiting.append(action)
+
+
+def on_import() -> None:
+    AroundImport("torch", _importing_torch).install()
+    AroundImport("torch_tensorrt", _importing_upstream).install()
+    _attach_or_warn()
+
+
+def _attach_or_warn() -> None:
+    try:
+        require_attached()
+    except Exception as error:
+        from .patch.rewrite import PatchError
+
+        if not isinstance(error, PatchError):
+            raise
+        message = f"debugtrt is not attached, so no hook will be called. {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _keep_helper_frames() -> None:
+    """A program may call `torch.export` itself, before it imports Torch-TensorRT."""
+    if "torch.fx" in sys.modules:
+        from .core.tracing import keep_helper_frames_by_default
+
+        keep_helper_frames_by_default(_wanted)
+
+
+@contextmanager
+def _importing_torch() -> Iterator[None]:
+    yield
+    _keep_helper_frames()
+
+
+@contextmanager
+def _importing_upstream() -> Iterator[None]:
+    from .nogpu import mode
+
+    chosen = mode.choose()
+    if chosen is None:
+        yield
+    else:
+        from .nogpu import device, engines
+
+        print(chosen.announcement(), file=sys.stderr)
+        with device.while_importing(chosen):
+            yield
+        device.after_import(chosen)
+        engines.install(chosen)
+        mode.active = chosen
+    _attach_or_warn()
+    while _waiting:
+        _waiting.pop(0)()

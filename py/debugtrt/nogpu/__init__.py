@@ -1,0 +1,1 @@
+"""Run the real compiler, up to and including the engine build, with no GPU."""

@@ -1,0 +1,1 @@
+"""The edit table, and the back ends that apply it: live, to a wheel, to a checkout."""

@@ -1,0 +1,225 @@
+"""Apply the patch to the running process, by swapping the code of upstream's functions.
+
+Functions keep their identity, so it does not matter who imported them by value. The new
+code carries the original file's name and line numbers, so tracebacks stay right.
+"""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import functools
+import importlib
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from .edits import AddConstant, AddField, AddParameter, Decorate, Drop, Edit
+from .rewrite import PatchError, Rewrite
+from .source import Line, Source, last_line
+
+_MISSING = object()
+_TRAMPOLINES = itertools.count()
+
+
+def apply(rewrite: Rewrite) -> ExitStack:
+    """Apply all of `rewrite` or none of it. Closing the result undoes it."""
+    rewrite.check()
+    edits: defaultdict[str, list[tuple[str, Edit]]] = defaultdict(list)
+    for outcome in rewrite.applied():
+        if not isinstance(outcome.edit, Drop):  # what nothing calls can stay
+            edits[outcome.place.file].append((outcome.place.qualname, outcome.edit))
+    imports = rewrite.imports()
+
+    with ExitStack() as undo:
+        for path, file_edits in edits.items():  # the defaults come first in the table
+            name = "torch_tensorrt." + path.removesuffix(".py").replace("/", ".")
+            try:
+                module = _Module(
+                    importlib.import_module(name), rewrite.sources[path], undo
+                )
+                module.patch(file_edits, imports.get(path, {}))
+            except Exception as error:
+                raise PatchError(
+                    f"Could not patch {name} of Torch-TensorRT {rewrite.version}: "
+                    f"{error!r}. Nothing was changed. Run `debugtrt doctor`."
+                ) from error
+        return undo.pop_all()
+
+
+def decorate(
+    function: Any, decorator: Callable[[Any], Any], undo: ExitStack | None = None
+) -> None:
+    """Make `function` itself, wherever it is referred to, act as `decorator(function)`."""
+    undo = undo or ExitStack()
+    code = function.__code__
+    bare = FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    bare.__kwdefaults__ = function.__kwdefaults__  # one dict: Debugger writes to it
+    functools.update_wrapper(bare, function)
+    if not hasattr(function, "__wrapped__"):
+        del bare.__wrapped__  # type: ignore[attr-defined]
+
+    key = f"_decorated_{next(_TRAMPOLINES)}"
+    call = ast.parse(f"lambda *args, **kwargs: {key}(*args, **kwargs)", mode="eval")
+    for node in ast.walk(call):
+        _place(node, code.co_firstlineno, code.co_firstlineno)
+    trampoline = compile(call, code.co_filename, "eval").co_consts[0]
+    _put(function.__globals__, key, decorator(bare), undo)
+    _set(function, "__wrapped__", bare, undo)
+    _set(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
+
+
+class _Module:
+    def __init__(self, module: ModuleType, source: Source, undo: ExitStack) -> None:
+        self.names = vars(module)
+        self.file = self.names["__file__"]
+        self.source = source
+        self.undo = undo
+        postponed = self.names.get("annotations") is __future__.annotations
+        self.flags = __future__.annotations.compiler_flag if postponed else 0
+
+    def patch(self, edits: list[tuple[str, Edit]], imports: dict[str, str]) -> None:
+        for name, home in imports.items():
+            value = getattr(importlib.import_module(home, "debugtrt.core"), name)
+            if home.startswith(".") and name in self.names:
+                raise NameError(f"{name} is in use")
+            if name not in self.names:
+                _put(self.names, name, value, self.undo)
+
+        by_place: defaultdict[str, list[Edit]] = defaultdict(list)
+        for qualname, edit in edits:
+            by_place[qualname].append(edit)
+        for edit in by_place.pop("", ()):
+            if isinstance(edit, AddConstant):
+                self._add_constant(edit)
+            else:
+                for qualname in self._edited_functions():
+                    by_place.setdefault(qualname, [])
+        for qualname, own in by_place.items():
+            if any(isinstance(edit, AddField) for edit in own):
+                self._add_fields(qualname, own)
+            else:
+                self._swap(qualname, own)
+
+    def _edited_functions(self) -> Iterator[str]:
+        for node in self.source.tree.body:
+            if isinstance(node, ast.FunctionDef):
+                lines = self.source.render(node.lineno, last_line(node))
+                if any(line.shift is None for line in lines):
+                    yield node.name
+
+    def _add_constant(self, edit: AddConstant) -> None:
+        defined: dict[str, Any] = {}
+        exec(edit.code, self.names, defined)
+        defined.pop("__annotations__", None)
+        for name, value in defined.items():
+            _put(self.names, name, value, self.undo)
+
+    def _add_fields(self, name: str, edits: list[Edit]) -> None:
+        """Define the edited dataclass afresh, and move what changed to the live one."""
+        defined: dict[str, Any] = {}
+        exec(self._compile(name), self.names, defined)
+        live, twin = self.names[name], defined[name]
+        moved = ["__init__", "__doc__", "__dataclass_fields__", "__match_args__"]
+        moved += [
+            "__annotations__",
+            *(e.name for e in edits if isinstance(e, AddField)),
+        ]
+        for attribute in moved:
+            _set(live, attribute, getattr(twin, attribute), self.undo)
+
+    def _swap(self, qualname: str, edits: list[Edit]) -> None:
+        function = self._live_function(qualname)
+        code = self._compile(qualname)
+        for name in qualname.split("."):
+            code = next(
+                c
+                for c in code.co_consts
+                if isinstance(c, CodeType) and c.co_name == name
+            )
+        _set(function, "__code__", code, self.undo)
+
+        for edit in edits:
+            if isinstance(edit, AddParameter):
+                default = eval(edit.default, self.names)
+                if code.co_kwonlyargcount:
+                    _put(function.__kwdefaults__, edit.name, default, self.undo)
+                else:
+                    defaults = (*function.__defaults__, default)
+                    _set(function, "__defaults__", defaults, self.undo)
+                _put(function.__annotations__, edit.name, edit.annotation, self.undo)
+                _set(function, "__doc__", code.co_consts[0], self.undo)
+        for edit in edits:
+            if isinstance(edit, Decorate):
+                decorate(function, self.names[edit.decorator], self.undo)
+
+    def _live_function(self, qualname: str) -> Any:
+        """The function that upstream defined, under whatever wraps it now."""
+        first, _, method = qualname.partition(".")
+        candidates = [vars(self.names[first])[method] if method else self.names[first]]
+        for candidate in candidates:
+            code = getattr(candidate, "__code__", None)
+            if code and (code.co_name, code.co_filename) == (
+                method or first,
+                self.file,
+            ):
+                return candidate
+            cells = getattr(candidate, "__closure__", None) or ()
+            inner = [cell.cell_contents for cell in cells]
+            inner += [getattr(candidate, key, None) for key in ("func", "__wrapped__")]
+            candidates += [f for f in inner if callable(f) and f not in candidates]
+        raise LookupError(f"something else has replaced {qualname}")
+
+    def _compile(self, qualname: str) -> CodeType:
+        """The edited definition, as a module of its own with the original positions."""
+        node = self.source.body(qualname).node
+        assert not isinstance(node, ast.Module)
+        first = min(part.lineno for part in (node, *node.decorator_list))
+        lines = list(self.source.render(first, last_line(node)))
+        if "." in qualname:  # inside its class, or `super()` would not work
+            lines.insert(0, Line(f"class {qualname.partition('.')[0]}:", first, None))
+        tree = ast.parse("\n".join(line.text for line in lines))
+        for part in ast.walk(tree):
+            if hasattr(part, "lineno"):
+                _move(part, lines)
+        code: CodeType = compile(tree, self.file, "exec", self.flags, dont_inherit=True)
+        return code
+
+
+def _move(node: Any, lines: list[Line]) -> None:
+    start, end = lines[node.lineno - 1], lines[node.end_lineno - 1]
+    if start.shift is None or end.shift is None:
+        _place(node, start.origin, end.origin)
+    else:
+        node.lineno, node.end_lineno = start.origin, end.origin
+        node.col_offset -= start.shift
+        node.end_col_offset -= end.shift
+
+
+def _place(node: Any, first: int, last: int) -> None:
+    """Lines but no columns: a traceback must not underline text that is not this code."""
+    if hasattr(node, "lineno"):
+        node.lineno, node.end_lineno = first, last
+        node.col_offset = node.end_col_offset = -1
+
+
+def _put(names: dict[str, Any], key: str, value: Any, undo: ExitStack) -> None:
+    if key in names:
+        undo.callback(names.__setitem__, key, names[key])
+    else:
+        undo.callback(names.pop, key, None)
+    names[key] = value
+
+
+def _set(owner: Any, name: str, value: Any, undo: ExitStack) -> None:
+    old = getattr(owner, name, _MISSING)
+    if old is _MISSING:
+        undo.callback(delattr, owner, name)
+    else:
+        undo.callback(setattr, owner, name, old)
+    setattr(owner, name, value)

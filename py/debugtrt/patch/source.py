@@ -1,0 +1,203 @@
+"""One source file under edit: find things in its syntax tree, collect changes, render.
+
+Every change is given in the coordinates of the original text, so a file is parsed once
+however many edits it gets, and each rendered line knows where it came from.
+"""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+INDENT = "    "
+Definition = ast.FunctionDef | ast.ClassDef | ast.Module
+
+
+class NoFit(Exception):
+    """What an edit looks for is not in the source."""
+
+
+class Line(NamedTuple):
+    text: str
+    origin: int  # the original line that this is, or was inserted at
+    shift: int | None  # columns that it moved right; None if it is new or rewritten
+
+
+def last_line(node: ast.stmt | ast.expr) -> int:
+    assert node.end_lineno is not None
+    return node.end_lineno
+
+
+def dotted(node: ast.expr) -> str:
+    """`a.b.c` for a name or an attribute, with "?" for any other part."""
+    if isinstance(node, ast.Attribute):
+        return f"{dotted(node.value)}.{node.attr}"
+    if isinstance(node, ast.Call) and dotted(node.func) == "super":
+        return "super()"
+    return node.id if isinstance(node, ast.Name) else "?"
+
+
+@dataclass
+class Body:
+    """The statements and calls of a definition, in source order."""
+
+    node: Definition
+    parents: dict[ast.stmt, ast.AST] = field(default_factory=dict)
+    calls: list[tuple[str, ast.Call, ast.stmt]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for statement in self.node.body:
+            self._visit(statement, self.node, statement)
+
+    def _visit(self, node: ast.AST, parent: ast.AST, statement: ast.stmt) -> None:
+        if isinstance(node, ast.stmt):
+            self.parents[node] = parent
+            statement = parent = node
+        elif isinstance(node, ast.Call):
+            self.calls.append((dotted(node.func), node, statement))
+        elif isinstance(node, (ast.Name, ast.Constant)):
+            return
+        for child in ast.iter_child_nodes(node):
+            self._visit(child, parent, statement)
+
+    def calls_to(self, callee: str) -> list[tuple[ast.Call, ast.stmt]]:
+        """Calls whose dotted name is `callee`, or ends with it."""
+        return [
+            (call, statement)
+            for name, call, statement in self.calls
+            if name == callee or name.endswith(f".{callee}")
+        ]
+
+
+class Source:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.lines = text.split("\n")
+        self.tree = ast.parse(text, path)
+        self._bodies: dict[str, Body] = {}
+        self._before: defaultdict[int, list[str]] = defaultdict(list)
+        self._after: defaultdict[int, list[str]] = defaultdict(list)
+        self._splices: defaultdict[int, list[tuple[int, int, int, str]]] = defaultdict(
+            list
+        )
+        self._withs: dict[ast.stmt, list[str]] = {}
+        self._indented: set[int] = set()  # with what is inserted there
+        self._deleted: set[int] = set()
+        self._removed: set[ast.AST] = set()
+        self._count = 0
+
+    def body(self, qualname: str) -> Body:
+        """A function, a class or `Class.method`; "" for the whole module."""
+        if qualname not in self._bodies:
+            node: Definition = self.tree
+            for name in filter(None, qualname.split(".")):
+                found = [
+                    child
+                    for child in node.body
+                    if isinstance(child, (ast.FunctionDef, ast.ClassDef))
+                    and child.name == name
+                ]
+                if len(found) != 1:
+                    raise NoFit(f"{qualname} is not defined once")
+                node = found[0]
+            self._bodies[qualname] = Body(node)
+        return self._bodies[qualname]
+
+    def insert_line(
+        self, line: int, text: str, after: bool = False, first: bool = False
+    ) -> None:
+        """Insert next to `line`: below what is inserted there already, unless `first`."""
+        inserted = (self._after if after else self._before)[line]
+        at = 0 if first else len(inserted)
+        inserted[at:at] = text.split("\n")
+
+    def insert(
+        self, statement: ast.stmt, code: str, after: bool = False, first: bool = False
+    ) -> None:
+        line = last_line(statement) if after else self._with_comments(statement)
+        text = textwrap.indent(code, " " * statement.col_offset)
+        self.insert_line(line, text, after, first)
+
+    def surround(
+        self, node: ast.expr, prefix: str, suffix: str, outside: bool = False
+    ) -> None:
+        """This goes inside what surrounds the node already, unless `outside`."""
+        assert node.end_col_offset is not None
+        self._count += 1
+        depth = -self._count if outside else self._count
+        start, end = node.col_offset, node.end_col_offset
+        self._splices[node.lineno].append((start, depth, start, prefix))
+        self._splices[last_line(node)].append((end, -depth, end, suffix))
+
+    def splice(self, line: int, start: int, end: int, text: str) -> None:
+        self._count += 1
+        self._splices[line].append((start, self._count, end, text))
+
+    def wrap(self, statement: ast.stmt, context: str) -> None:
+        self._check_indentable(statement.lineno, last_line(statement))
+        self._withs.setdefault(statement, []).append(context)
+
+    def wrap_rest(self, statement: ast.stmt, end: int, context: str) -> None:
+        """Put what follows `statement`, up to line `end`, into a `with` block."""
+        self._check_indentable(last_line(statement) + 1, end)
+        self.insert(statement, f"with {context}:", after=True)
+        self._indented.update(range(last_line(statement) + 1, end + 1))
+
+    def remove(self, statement: ast.stmt, body: Body | None = None) -> None:
+        """Remove a statement with its comments, and an `if` that it leaves empty."""
+        self.remove_lines(self._with_comments(statement), last_line(statement))
+        self._removed.add(statement)
+        parent = body.parents.get(statement) if body else None
+        if isinstance(parent, ast.If) and self._removed.issuperset(parent.body):
+            if parent.orelse:
+                raise NoFit(f"line {statement.lineno} is all there is before an else")
+            self.remove(parent, body)
+
+    def remove_lines(self, first: int, last: int) -> None:
+        self._deleted.update(range(first, last + 1))
+
+    def render(self, first: int = 1, last: int | None = None) -> Iterator[Line]:
+        """The edited text of the original lines `first` to `last`."""
+        heads = {s.lineno: (s, contexts) for s, contexts in self._withs.items()}
+        wrapped_until = 0
+        for number in range(first, (last or len(self.lines)) + 1):
+            outer = INDENT * (number in self._indented)
+            for text in self._before.get(number, ()):
+                yield Line(text and outer + text, number, None)
+            if number in heads:
+                statement, contexts = heads[number]
+                head = f"{' ' * statement.col_offset}with {', '.join(contexts)}:"
+                yield Line(outer + head, number, None)
+                wrapped_until = last_line(statement)
+            if number not in self._deleted:
+                indent = outer + INDENT * (number <= wrapped_until)
+                text = self._spliced(number)
+                shift = None if number in self._splices else len(indent)
+                yield Line(text and indent + text, number, shift)
+            for text in self._after.get(number, ()):
+                yield Line(text and outer + text, number, None)
+
+    def _spliced(self, number: int) -> str:
+        text = self.lines[number - 1]
+        if number not in self._splices:
+            return text
+        data = text.encode()  # the syntax tree counts columns in bytes
+        for start, _, end, new in sorted(self._splices[number], reverse=True):
+            data = data[:start] + new.encode() + data[end:]
+        return data.decode()
+
+    def _with_comments(self, statement: ast.stmt) -> int:
+        decorators = getattr(statement, "decorator_list", ())
+        line: int = min(node.lineno for node in (statement, *decorators))
+        while line > 1 and self.lines[line - 2].lstrip().startswith("#"):
+            line -= 1
+        return line
+
+    def _check_indentable(self, first: int, last: int) -> None:
+        for text in self.lines[first - 1 : last]:
+            if '"""' in text or "'''" in text or text.endswith("\\"):
+                raise NoFit(f"indenting lines {first} to {last} could change a string")
