@@ -1,0 +1,46 @@
+"""The `debugtrt` command. Each subcommand is a thin shell over a library call."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from .._version import __version__
+from . import doctor, queries, run
+from .errors import is_user_error
+from .terminal import printable
+
+# Each has `add_commands(commands)`, and imports what is slow only when its command runs.
+_MODULES = (run, queries, doctor)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="debugtrt", description="See what Torch-TensorRT does to a model."
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"debugtrt {__version__}"
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in _MODULES:
+        module.add_commands(commands)
+    arguments = parser.parse_args(argv)
+    if arguments.command is not run.run and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status: int = arguments.command(arguments) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # piped into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if not is_user_error(error):
+            raise
+        print(f"debugtrt: {printable(str(error))}", file=sys.stderr)
+        return 2

@@ -1,0 +1,1 @@
+"""Tools that look for the culprit: checking converters, `Verify`, and `reduce`."""

@@ -1,0 +1,67 @@
+"""Load and compile a saved `.pt2` program."""
+
+from __future__ import annotations
+
+import logging
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+
+class ProgramError(Exception):
+    """A file can't be loaded as an exported program."""
+
+
+def check_program(path: Path) -> None:
+    """Refuse what is plainly no `.pt2`, without importing torch."""
+    if not path.is_file():
+        raise ProgramError(f"{path} is not a file. Check the path.")
+    if not zipfile.is_zipfile(path):
+        raise ProgramError(
+            f"{path} is no .pt2 archive. Write one with torch.export.save."
+        )
+
+
+def load_program(path: Path) -> ExportedProgram:
+    """As with any use of `torch.export.load`, this unpickles: load only what you trust."""
+    check_program(path)
+    import torch
+
+    logger = logging.getLogger(
+        "torch.export"
+    )  # logs a traceback, then tries an old format
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        program = torch.export.load(path)
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ProgramError(
+            f"torch {torch.__version__} can't load {path}: {reason} "
+            "Write it again with torch.export.save."
+        ) from None
+    finally:
+        logger.disabled = was_disabled
+    if program.example_inputs is None:
+        raise ProgramError(f"{path} holds no example inputs. Export and save it again.")
+    return program
+
+
+def compile_program(program: ExportedProgram, **options: Any) -> Any:
+    """Compile with the program's own example inputs, on the GPU if there is one."""
+    import torch
+    import torch_tensorrt
+    from torch.export.passes import move_to_device_pass
+    from torch.utils._pytree import tree_map_only
+
+    from .nogpu import mode
+
+    args, kwargs = program.example_inputs
+    if mode.active is None:
+        program = move_to_device_pass(program, "cuda")
+        args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cuda, (args, kwargs))
+    return torch_tensorrt.dynamo.compile(
+        program, arg_inputs=list(args), kwarg_inputs=kwargs, **options
+    )

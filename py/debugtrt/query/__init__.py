@@ -1,0 +1,1 @@
+"""Read a recording and answer questions about it. Nothing here imports torch."""

@@ -1,0 +1,107 @@
+"""The structural difference between two stages. A rename, or a move, is no change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .model import Compile, Node, Stage, expand
+
+
+@dataclass(frozen=True)
+class Edit:
+    before: Node
+    after: Node
+    fields: list[str]  # of "target", "arguments" and "value"
+
+
+@dataclass(frozen=True)
+class Diff:
+    compile: Compile
+    before: Stage | None  # None before the first stage
+    after: Stage
+    created: list[Node]
+    erased: list[Node]
+    edited: list[Edit]
+
+    def to_dict(self) -> dict[str, Any]:
+        compile_, new = self.compile, self.after.index
+        old = self.before.index if self.before else None
+        return {
+            "compile": compile_.number,
+            "before": old,
+            "after": new,
+            "created": [node_dict(compile_, node, new) for node in self.created],
+            "erased": [node_dict(compile_, node, old) for node in self.erased],
+            "edited": [
+                {
+                    "name": edit.after.name,
+                    "fields": edit.fields,
+                    "before": node_dict(compile_, edit.before, old),
+                    "after": node_dict(compile_, edit.after, new),
+                }
+                for edit in self.edited
+            ],
+        }
+
+
+def node_dict(
+    compile_: Compile, node: Node, stage: int | None = None
+) -> dict[str, Any]:
+    return {
+        "id": node.id,
+        "name": node.name,
+        "op": node.op,
+        "target": node.target,
+        "call": compile_.call(node, stage),
+        "inputs": [compile_.node(number, stage).name for number in node.inputs],
+        "value": node.value,
+        "module": node.module,
+        "source": str(node.source) if node.source else None,
+    }
+
+
+def diff(compile_: Compile, before: Stage | None, after: Stage) -> Diff:
+    """Compares all the graphs that exist after each of the two stages."""
+    if before is not None and before.graphs is after.graphs:
+        return Diff(compile_, before, after, [], [], [])
+    old, new = _ids(before), _ids(after)
+    edited = []
+    for number in new:
+        if before is not None and number in old and len(compile_.history[number]) > 1:
+            was, now = (compile_.node(number, stage.index) for stage in (before, after))
+            if was is not now and (fields := _differences(compile_, was, now)):
+                edited.append(Edit(was, now, fields))
+    return Diff(
+        compile_,
+        before,
+        after,
+        [compile_.node(number, after.index) for number in new if number not in old],
+        [compile_.node(n, before.index) for n in old if before and n not in new],
+        edited,
+    )
+
+
+def diff_from_previous(compile_: Compile, stage: Stage) -> Diff:
+    return diff(
+        compile_, compile_.stages[stage.index - 1] if stage.index else None, stage
+    )
+
+
+def _ids(stage: Stage | None) -> dict[int, None]:
+    graphs = stage.graphs.values() if stage else ()
+    return dict.fromkeys(number for ranges in graphs for number in expand(ranges))
+
+
+def _differences(compile_: Compile, was: Node, now: Node) -> list[str]:
+    def facts(node: Node) -> dict[str, Any]:
+        inputs = list(map(compile_.across_boundaries, node.inputs))
+        return {
+            # A placeholder's target is only its name.
+            "target": (node.op, node.op != "placeholder" and node.target),
+            "arguments": (node.args, inputs),
+            "value": node.value,
+        }
+
+    old, new = facts(was), facts(now)
+    return [name for name in old if old[name] != new[name]]

@@ -1,0 +1,228 @@
+"""A recording in memory.
+
+A node keeps its id for as long as it is the same node, through copies, renames and edits.
+So the graphs of a stage are lists of ids, and a node has one version for each change.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..core.report import PartitionReport
+
+SLOT = "\0"  # stands for an input node in the text of a node's arguments
+
+
+class RecordingError(Exception):
+    """A recording can't be read, or holds no answer to the question."""
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name[:200], set(choices), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def expand(ranges: Sequence[int]) -> list[int]:
+    pairs = zip(ranges[::2], ranges[1::2], strict=True)
+    return [number for first, count in pairs for number in range(first, first + count)]
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        name = self.file.replace("\\", "/").rpartition("/")[2]
+        return f"{name}:{self.line}"
+
+
+class Node(NamedTuple):
+    """One version of a node. None means unknown."""
+
+    id: int
+    stage: int  # the stage that wrote this version
+    name: str
+    op: str
+    target: str
+    args: str  # with a SLOT for each of `inputs`
+    inputs: list[int]
+    value: str | None
+    module: str | None
+    source: Source | None
+
+
+class Link(NamedTuple):
+    """Which earlier nodes a new one came from, and how that was established."""
+
+    how: str
+    parents: list[int]
+
+
+class Layer(NamedTuple):
+    node: int
+    name: str
+    type: str
+    shapes: list[list[int] | None]
+    dtypes: list[str]
+
+
+@dataclass(frozen=True)
+class Failure:
+    type: str
+    message: str
+    reason: str
+    node: int | None
+    tripped: int | None
+    layer: str | None
+    tensorrt: list[str]
+    way_round: str | None
+
+
+@dataclass
+class Stage:
+    index: int
+    phase: str
+    name: str
+    graph_path: str
+    changed: bool = False
+    elapsed: float = 0.0
+    runs_in: str | None = None
+    skipped: bool = False
+    cached: bool = False
+    messages: list[list[str]] = field(default_factory=list)
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
+    error: Failure | None = None
+    # Every graph that exists after the stage, as ranges of ids. Shared if none changed.
+    graphs: dict[str, list[int]] = field(default_factory=dict, repr=False)
+    kept: dict[str, list[int]] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        return f"stage {self.index} ({self.phase} {self.name})"
+
+    def holds(self, node: int) -> str | None:
+        """The path of the graph that has the node, if any has."""
+        found = (
+            path for path, ranges in self.graphs.items() if in_ranges(node, ranges)
+        )
+        return next(found, None)
+
+
+def in_ranges(number: int, ranges: Sequence[int]) -> bool:
+    pairs = zip(ranges[::2], ranges[1::2], strict=True)
+    return any(first <= number < first + count for first, count in pairs)
+
+
+@dataclass
+class Compile:
+    file: Path
+    started: str
+    rank: str | None
+    versions: dict[str, str]
+    gpu: str | None
+    settings: list[list[Any]]  # [name, value, whether it is the default]
+    number: int = 0  # its place in the recording
+    stages: list[Stage] = field(default_factory=list, repr=False)
+    running: Stage | None = None  # the stage that had begun when the file ends
+    report: PartitionReport | None = field(default=None, repr=False)
+    history: list[list[Node]] = field(default_factory=list, repr=False)  # by node id
+    links: dict[int, Link] = field(default_factory=dict, repr=False)
+    replaced: dict[int, int] = field(default_factory=dict, repr=False)
+
+    @property
+    def failed(self) -> Stage | None:
+        return self.stages[-1] if self.stages and self.stages[-1].error else None
+
+    @property
+    def status(self) -> str:
+        """ "compiled", "failed", or "unfinished" if it was killed or is still running."""
+        if self.failed:
+            return "failed"
+        done = self.stages and self.stages[-1].phase == "compiled"
+        return "compiled" if done else "unfinished"
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        return [finding for stage in self.stages for finding in stage.findings]
+
+    def stage(self, key: int | str) -> Stage:
+        """A stage by index, or by a name or a phase that picks out one."""
+        text = str(key)
+        if text.isascii() and text.removeprefix("-").isdigit() and len(text) < 10:
+            if -len(self.stages) <= int(text) < len(self.stages):
+                return self.stages[int(text)]
+            raise RecordingError(
+                f"There is no stage {text}: this compile has {len(self.stages)}, "
+                "counted from 0. `debugtrt stages` lists them."
+            )
+        found = [stage for stage in self.stages if stage.name == text]
+        found = found or [stage for stage in self.stages if stage.phase == text]
+        if not found:
+            hint = suggestion(text, (stage.name for stage in self.stages))
+            hint = hint or " `debugtrt stages` lists them."
+            raise RecordingError(f"No stage named {text!r} in this compile.{hint}")
+        telling = [s for s in found if s.changed or s.phase == "submodule"]
+        if len(found) == 1 or len(telling) == 1:
+            return (telling or found)[0]
+        listed = ", ".join(f"{stage.index} ({stage.phase})" for stage in found)
+        raise RecordingError(
+            f"{text!r} names several stages: {listed}. Give the index."
+        )
+
+    def node(self, node: int, stage: int | None = None) -> Node:
+        """The node as it was after `stage`; by default, as it last was."""
+        versions = self.history[node]
+        if stage is None:
+            return versions[-1]
+        return next((v for v in reversed(versions) if v.stage <= stage), versions[0])
+
+    def graph(self, stage: Stage, path: str | None = None) -> list[Node]:
+        ranges = stage.graphs.get(stage.graph_path if path is None else path, [])
+        return [self.node(node, stage.index) for node in expand(ranges)]
+
+    def nodes(self, stage: Stage) -> Iterator[Node]:
+        """The nodes of all the graphs that exist after `stage`."""
+        for path in stage.graphs:
+            yield from self.graph(stage, path)
+
+    def call(self, node: Node, stage: int | None = None) -> str:
+        """`aten.add.Tensor(%x, 1)`"""
+        if node.op == "placeholder":
+            return "placeholder"
+        if node.op == "get_attr":
+            return f"get_attr {node.target}"
+        names = [f"%{self.node(number, stage).name}" for number in node.inputs]
+        pieces = zip(node.args.split(SLOT), [*names, ""], strict=True)
+        arguments = "".join(text + name for text, name in pieces)
+        return f"{node.target.removeprefix('torch.ops.')}({arguments})"
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        """For each node, the later nodes that came from it."""
+        found: dict[int, list[int]] = {}
+        for child, link in self.links.items():
+            for parent in link.parents:
+                found.setdefault(parent, []).append(child)
+        return found
+
+    @cached_property
+    def layers(self) -> dict[int, list[Layer]]:
+        found: dict[int, list[Layer]] = {}
+        for stage in self.stages:
+            for layer in stage.layers:
+                found.setdefault(layer.node, []).append(layer)
+        return found
+
+    def across_boundaries(self, node: int) -> int:
+        """The node that a submodule's input or result stands for; any other node itself."""
+        link = self.links.get(node)
+        while link and link.how == "boundary":
+            node = link.parents[0]
+            link = self.links.get(node)
+        return node

@@ -1,0 +1,215 @@
+"""The life of one node: what made it, from what, and what became of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core.explanation import code_row, layout
+from .diff import node_dict
+from .model import Compile, Node, Stage, in_ranges
+
+Rows = list[tuple[str, str | None]]
+_LISTED = 8
+_EVIDENCE = {
+    "from_node": "the tracer's from_node",
+    "metadata": "it has that node's metadata",
+    "replaced": "it took over the users",
+    "inserted": "inserted after it",
+    "folded": "constant folding",
+    "boundary": "it stands for that node across a submodule's edge",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`text` is for people, and `to_dict()` for programs."""
+
+    kind: str  # "node", "failure", "unfinished", "success", "nodes" or "ambiguous"
+    headline: str
+    rows: Rows = field(default_factory=list)
+    data: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return layout(self.headline, self.rows)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, "headline": self.headline, **self.data}
+
+
+def listing(names: Iterable[str]) -> str:
+    found = list(dict.fromkeys(names))
+    more = f" and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
+    return ", ".join(found[:_LISTED]) + more
+
+
+def short_op(node: Node) -> str:
+    plain = node.op in ("placeholder", "output")
+    return node.op if plain else node.target.removeprefix("torch.ops.")
+
+
+def _with_op(node: Node) -> str:
+    return f"{node.name} ({short_op(node)})"
+
+
+def made_in(compile_: Compile, node: int) -> Stage:
+    return compile_.stages[compile_.history[node][0].stage]
+
+
+def ancestry(compile_: Compile, node: int) -> list[int]:
+    """`node`, its parent, and so on for as long as there is just one."""
+    chain = [node]
+    while (link := compile_.links.get(chain[-1])) and len(link.parents) == 1:
+        if link.how == "inserted":
+            break
+        chain.append(link.parents[0])
+    return chain
+
+
+def folded_into(compile_: Compile, constant: int) -> list[Node]:
+    """The ops and parameters that a folded constant was computed from."""
+    link = compile_.links.get(constant)
+    if link is None or link.how != "folded":
+        return []
+    before = made_in(compile_, constant).index - 1
+    found = [compile_.node(parent, before) for parent in link.parents]
+    seen = set(link.parents)
+    for node in found:
+        for number in node.inputs:
+            if number not in seen:
+                seen.add(number)
+                found.append(compile_.node(number, before))
+    return found
+
+
+def erased_in(compile_: Compile, node: int) -> Stage | None:
+    previous = None
+    for stage in compile_.stages[compile_.history[node][-1].stage :]:
+        if stage.graphs is not previous and stage.holds(node) is None:
+            return stage
+        previous = stage.graphs
+    return None
+
+
+def successors(compile_: Compile, node: int) -> list[int]:
+    """The nodes that carry on the work of an erased one."""
+    found = [
+        child
+        for child in compile_.children.get(node, ())
+        if compile_.links[child].how not in ("boundary", "inserted")
+    ]
+    if not found and node in compile_.replaced:
+        return [compile_.replaced[node]]
+    if not found and (stage := erased_in(compile_, node)):
+        constants = (n for n, link in compile_.links.items() if link.how == "folded")
+        found = [
+            constant
+            for constant in constants
+            if made_in(compile_, constant).index <= stage.index
+            and any(part.id == node for part in folded_into(compile_, constant))
+        ]
+    return found
+
+
+def descendants(compile_: Compile, node: int) -> list[int]:
+    """`node` and all that was made from it, not counting what merely replaced it."""
+    found, seen = [node], {node}
+    for number in found:
+        for child in compile_.children.get(number, ()):
+            if child not in seen and compile_.links[child].how != "inserted":
+                seen.add(child)
+                found.append(child)
+    return found
+
+
+def origin_rows(compile_: Compile, number: int) -> Rows:
+    node = compile_.node(number)
+    rows: Rows = [("your code", code_row(node.source, node.module))]
+    for step in ancestry(compile_, number):
+        rows.append(("made by", _making(compile_, step)))
+    parts = folded_into(compile_, number)
+    weights = [part.target for part in parts if part.op == "get_attr"]
+    ops = [_with_op(part) for part in parts if part.op.startswith("call_")]
+    return [*rows, ("folded ops", listing(ops)), ("parameters", listing(weights))]
+
+
+def _making(compile_: Compile, number: int) -> str:
+    first, stage = compile_.history[number][0], made_in(compile_, number)
+    link = compile_.links.get(number)
+    if stage.index == 0:
+        return f"your model: {_with_op(first)} is in the input graph"
+    if link is None:
+        return f"{stage} made {first.name}, from nodes unknown"
+    parents = [compile_.node(parent, stage.index - 1) for parent in link.parents]
+    names = [
+        f"{_with_op(p)} at {p.source}" if p.source and not first.source else _with_op(p)
+        for p in parents
+    ]
+    evidence = _EVIDENCE.get(link.how, link.how)
+    return f"{stage} made {first.name} from {listing(names)} [{evidence}]"
+
+
+def explain_node(compile_: Compile, number: int) -> Answer:
+    node, versions = compile_.node(number), compile_.history[number]
+    born, erased = made_in(compile_, number), erased_in(compile_, number)
+    rows = [("call", compile_.call(node)), ("value", node.value)]
+    rows += origin_rows(compile_, number)
+    rows.append(
+        ("also named", listing(v.name for v in versions if v.name != node.name))
+    )
+
+    heirs = [compile_.node(n) for n in successors(compile_, number)] if erased else []
+    if erased:
+        became = f": now {listing(map(_with_op, heirs))}" if heirs else ""
+        rows.append(("fate", f"erased by {erased}{became}"))
+    path = compile_.stages[-1].holds(number)
+    family = descendants(compile_, number)
+    layers = [layer for member in family for layer in compile_.layers.get(member, ())]
+    fallbacks = compile_.report.fallbacks if compile_.report and not erased else []
+    fallback = next((f for f in fallbacks if f.node == node.name), None)
+    runs_in = None
+    if fallback is not None and path in ("", fallback.segment):
+        runs_in = "torch"
+        detail = f" ({fallback.detail})" if fallback.detail else ""
+        rows.append(
+            ("runs in", f"PyTorch, {fallback.segment}: {fallback.reason}{detail}")
+        )
+    elif path and path.startswith("_run_on_acc"):
+        runs_in, fallback = "tensorrt", None
+        rows.append(("runs in", f"TensorRT, {path}"))
+    rows += [("layer", layer.name) for layer in layers]
+
+    link = compile_.links.get(number)
+    where = f"{node.source}" if node.source else "an unknown line"
+    maker = "is in the input graph" if born.index == 0 else f"was made by {born}"
+    data = {
+        **node_dict(compile_, node),
+        "compile": compile_.number,
+        "source_file": node.source.file if node.source else None,
+        "source_text": node.source.text if node.source else None,
+        "made_by": {"index": born.index, "phase": born.phase, "name": born.name},
+        "how": link.how if link else None,
+        "parents": [
+            node_dict(compile_, compile_.node(parent, born.index - 1), born.index - 1)
+            for parent in (link.parents if link else ())
+        ],
+        "kept_by": [
+            {"stage": stage.index, "how": how}
+            for stage in compile_.stages
+            for how, ranges in stage.kept.items()
+            if in_ranges(number, ranges)
+        ],
+        "folded": [node_dict(compile_, part) for part in folded_into(compile_, number)],
+        "erased_by": erased.index if erased else None,
+        "became": [heir.name for heir in heirs],
+        "graph_path": path,
+        "runs_in": runs_in,
+        "reason": fallback.reason if fallback and runs_in else None,
+        "layers": [layer._asdict() for layer in layers],
+    }
+    return Answer("node", f"{node.name} {maker}, and comes from {where}.", rows, data)

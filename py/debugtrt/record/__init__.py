@@ -1,0 +1,1 @@
+"""Hooks that write a compile down: `Recorder` and `SaveGraphs`."""

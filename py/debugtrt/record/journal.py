@@ -1,0 +1,39 @@
+"""The file of one compile: JSON lines, each handed to the system as soon as it exists."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import tempfile
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+
+def writable_folder(directory: str | os.PathLike[str]) -> Path:
+    """Create `directory` if need be. Raises OSError, with advice, if it can't be written."""
+    folder = Path(directory).absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if folder.is_file() else error.strerror
+        message = f"Can't write to {folder}: {reason}. Choose another folder."
+        raise type(error)(message) from None
+    return folder
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        now = datetime.now(timezone.utc)
+        self.started = now.isoformat()
+        # Sorts by time. The random part tells apart ranks on hosts that share the folder.
+        name = f"compile-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}.jsonl"
+        self.path = folder / name
+        self.path.touch(exist_ok=False)
+
+    def write(self, record: dict[str, Any]) -> None:
+        # Opened each time: nothing is buffered when the process dies, or is left open.
+        with self.path.open("a", encoding="ascii", newline="\n") as file:
+            file.write(json.dumps(record, separators=(",", ":"), default=str) + "\n")

@@ -1,0 +1,280 @@
+"""Link the nodes of a stage to those of the stage before, on evidence alone.
+
+A node is either *kept*, the same node as before even if copied, renamed or edited, or new
+with a *link* to the earlier nodes that it came from. `Linker.link` tries, in this order:
+
+    identity     it is the same Python object
+    name         a placeholder with the same name;  position: at the same position
+    copy         same name and target, and the very metadata objects of the earlier node
+    boundary     a submodule's input or result, standing for a node on the other side
+    metadata     a pass gave it an earlier node's metadata;  folded: and it is a constant
+    from_node    the tracer says so
+    replaced     it took over the earlier node's users;  inserted: and it uses that node
+
+A new node for which none of these holds has no link.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .rows import arguments
+
+
+@dataclass(eq=False, slots=True)
+class Known:
+    """A node as it was last recorded."""
+
+    id: int
+    node: Node
+    path: str
+    name: str
+    op: str
+    target: Any
+    raw: tuple[Any, Any, Any]  # its args, kwargs and value, to compare with `is`
+    inputs: list[int]
+    row: list[Any]  # see docsrc/recording_format.rst
+
+
+def _mark(node: Node) -> int | None:
+    """Identifies a node's metadata, which copies share. Small ints would not tell."""
+    value = node.meta.get("val")
+    if isinstance(value, (torch.Tensor, torch.SymInt)) or (
+        isinstance(value, (tuple, list)) and value
+    ):
+        return id(value)
+    sources = node.meta.get("from_node")
+    return id(sources) if sources else None
+
+
+class Linker:
+    def __init__(
+        self, old: Sequence[Known], graphs: Mapping[str, Sequence[Node]]
+    ) -> None:
+        self.kept: dict[Node, tuple[Known, str]] = {}
+        self.links: dict[Node, tuple[str, list[Known]]] = {}
+        self.replaced: list[tuple[Known, Node]] = []  # by a node that was there already
+        self._old = old
+        self._graphs = graphs
+        self._claimed: set[Known] = set()
+
+    def link(self) -> None:
+        by_node = {known.node: known for known in self._old}
+        strangers: dict[str, list[Node]] = {}
+        for path, nodes in self._graphs.items():
+            for node in nodes:
+                if node in by_node:
+                    self._keep(node, by_node[node], "identity")
+                else:
+                    strangers.setdefault(path, []).append(node)
+        if strangers:
+            self._by_metadata(strangers)
+        self._by_edges()
+        self._keep_twins()
+
+    def _keep(self, node: Node, known: Known, how: str) -> None:
+        self.kept[node] = (known, how)
+        self._claimed.add(known)
+
+    def _by_metadata(self, strangers: Mapping[str, list[Node]]) -> None:
+        by_name: defaultdict[str, list[Known]] = defaultdict(list)
+        by_mark: defaultdict[int | None, list[Known]] = defaultdict(list)
+        by_place: dict[tuple[int, str], Known] = {}
+        for known in self._old:
+            by_name[known.name].append(known)
+            by_mark[_mark(known.node)].append(known)
+            by_place[id(known.node.graph), known.name] = known
+        old_graphs = {graph for graph, _ in by_place}
+        old_paths = {known.path for known in self._old}
+
+        # Submodules first: an op moves into one, and what is left outside stands for it.
+        for path in sorted(strangers, reverse=True):
+            retraced = id(strangers[path][0].graph) not in old_graphs
+            if retraced and path in old_paths:
+                self._keep_signature(path, strangers[path])
+            for node in strangers[path]:
+                if node in self.kept or node.op == "output":
+                    continue
+                mark = _mark(node)
+                namesakes = [
+                    k for k in by_name.get(node.name, ()) if _mark(k.node) == mark
+                ]
+                sharers = namesakes or (by_mark.get(mark, []) if mark else [])
+                if node.op == "placeholder":
+                    if path not in old_paths and len(sharers) == 1:
+                        self.links[node] = ("boundary", sharers)
+                elif retraced and self._keep_copy(node, namesakes):
+                    pass
+                elif node.op == "call_module":
+                    pass  # has a neighbour's metadata, or that of its results
+                elif mark and len(sharers) == 1:
+                    self.links[node] = (self._sharing(node, sharers[0]), sharers)
+                elif (
+                    retraced and not sharers and (found := _traced_from(node, by_place))
+                ):
+                    self.links[node] = ("from_node", [found])
+
+    def _keep_signature(self, path: str, nodes: Sequence[Node]) -> None:
+        old = [
+            k for k in self._old if k.path == path and k.op in ("placeholder", "output")
+        ]
+        new = [node for node in nodes if node.op in ("placeholder", "output")]
+        by_name = {known.name: known for known in old}
+        same_names = all(node.name in by_name for node in new[:-1])
+        for position, node in enumerate(new):
+            if node.op == "output" and old:
+                self._keep(node, old[-1], "position")
+            elif len(old) == len(new) and not same_names:
+                self._keep(node, old[position], "position")
+            elif node.name in by_name:
+                self._keep(node, by_name[node.name], "name")
+
+    def _keep_copy(self, node: Node, namesakes: Iterable[Known]) -> bool:
+        if node.op == "call_function" and self._unpacks_submodule(node):
+            return False
+        for known in namesakes:
+            same = (known.op, known.target) == (node.op, node.target)
+            if same and known not in self._claimed:
+                self._keep(node, known, "copy")
+                return True
+        return False
+
+    def _unpacks_submodule(self, node: Node) -> bool:
+        first = node.args[0] if node.args else None
+        return (
+            isinstance(first, Node)
+            and first.op == "call_module"
+            and first not in self.kept
+        )
+
+    def _sharing(self, node: Node, known: Known) -> str:
+        if node.op == "get_attr" and known.op.startswith("call_"):
+            return "folded"
+        return "boundary" if self._unpacks_submodule(node) else "metadata"
+
+    def _by_edges(self) -> None:
+        """See which new nodes stand where old ones stood among the inputs of kept nodes."""
+        by_id = {known.id: known for known in self._old}
+        stands_for: defaultdict[Node, list[Known]] = defaultdict(list)
+        for node, (known, _) in self.kept.items():
+            if node._args is known.raw[0] and node._kwargs is known.raw[1]:
+                continue
+            if node.op in ("placeholder", "get_attr"):
+                continue
+            for old_id, new in self._swaps(known.inputs, arguments(node)[1]):
+                old = by_id.get(old_id)
+                if old is None:
+                    continue
+                if new not in self.kept:
+                    stands_for[new].append(old)
+                elif old not in self._claimed:
+                    self.replaced.append((old, new))
+        for node, (how, parents) in self.links.items():
+            if how == "metadata" and node not in stands_for:
+                stands_for[node] = parents
+
+        unlinked = [
+            node
+            for nodes in self._graphs.values()
+            for node in nodes
+            if node not in self.kept and node not in self.links
+        ]
+        if not unlinked:
+            return
+        alive = self._alive()
+        for nodes in self._graphs.values():
+            for node in nodes:
+                if node in stands_for:
+                    olds = list(dict.fromkeys(stands_for[node]))
+                    self._link_cone(node, olds, by_id, alive)
+
+    def _swaps(self, old: Sequence[int], new: Sequence[Node]) -> list[tuple[int, Node]]:
+        ids = [self.kept[node][0].id if node in self.kept else None for node in new]
+        if len(old) == len(new):
+            pairs = zip(old, ids, new, strict=True)
+            return [(before, node) for before, now, node in pairs if before != now]
+        gone = set(old).difference(ids)
+        came = {node for node, now in zip(new, ids, strict=True) if now not in old}
+        return [(gone.pop(), came.pop())] if len(gone) == len(came) == 1 else []
+
+    def _alive(self) -> set[Known]:
+        """Old nodes that still matter. A pass may leave dead code for a later clean-up."""
+        live: set[Node] = set()
+        for nodes in self._graphs.values():
+            for node in reversed(nodes):
+                if node.op in ("output", "placeholder") or not live.isdisjoint(
+                    node.users
+                ):
+                    live.add(node)
+        return {known for node, (known, _) in self.kept.items() if node in live}
+
+    def _link_cone(
+        self,
+        top: Node,
+        olds: list[Known],
+        by_id: Mapping[int, Known],
+        alive: set[Known],
+    ) -> None:
+        """Link `top`, and the new nodes that only it explains, to what it replaced."""
+        cone, seen, uses = [top], {top}, set()
+        for node in cone:
+            for argument in node.all_input_nodes:
+                if argument in self.kept:
+                    uses.add(self.kept[argument][0])
+                elif argument not in seen and argument not in self.links:
+                    seen.add(argument)
+                    cone.append(argument)
+
+        if any(node.op == "call_module" for node in cone):
+            if top.op == "call_function" and len(olds) == 1:
+                self.links.setdefault(top, ("boundary", olds))
+            return
+        if uses.issuperset(olds):
+            link = ("inserted", olds)
+        elif top.op == "get_attr" and all(old.op.startswith("call_") for old in olds):
+            link = ("folded", olds)
+        else:
+            # Which of a chain of replaced nodes a new one came from, edges can't tell.
+            region, inside = list(olds), set(olds)
+            explained = {k for _, parents in self.links.values() for k in parents}
+            for known in region:
+                for parent in filter(None, map(by_id.get, known.inputs)):
+                    if not (parent in alive or parent in inside or parent in explained):
+                        inside.add(parent)
+                        region.append(parent)
+            link = ("replaced", region)
+        for node in cone:
+            self.links.setdefault(node, link)
+
+    def _keep_twins(self) -> None:
+        """A node that alone continues an earlier one, with the same op, is that node."""
+        twins = {
+            node: parents[0]
+            for node, (how, parents) in self.links.items()
+            if how not in ("boundary", "inserted")
+            and len(parents) == 1
+            and parents[0] not in self._claimed
+            and (
+                (parents[0].op, parents[0].target) == (node.op, node.target)
+                or (parents[0].op, node.op) == ("placeholder", "get_attr")  # a weight
+            )
+        }
+        counts = Counter(twins.values())
+        for node, known in twins.items():
+            if counts[known] == 1:
+                self._keep(node, known, self.links.pop(node)[0])
+
+
+def _traced_from(node: Node, by_place: Mapping[tuple[int, str], Known]) -> Known | None:
+    sources = list(node.meta.get("from_node", ()))
+    for source in sources:
+        if known := by_place.get((source.graph_id, source.name)):
+            return known
+        sources.extend(source.from_node)
+    return None

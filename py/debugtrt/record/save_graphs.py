@@ -1,0 +1,143 @@
+"""`SaveGraphs`: each stage's graph as a text file, and on request as DOT."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._hook_api import GraphHookInfo, Phase, origin
+from ..core.graph_state import GraphState
+from ..core.values import brief, value_of
+from .journal import writable_folder
+
+_COLOURS = {"erased": "#f8b4b4", "created": "#b7e4c7", "edited": "#ffe8a3"}
+
+
+class SaveGraphs:
+    """A graph hook that writes `compile_000/007_constant_fold.txt` and so on.
+
+    Args:
+        directory: Gets one new folder for each compile.
+        unchanged: Also save stages that changed nothing. The input graph, the submodules
+            and a failed stage are saved in any case.
+        phases: Save only stages of these phases.
+        names: Save only stages with these names.
+        dot: Also write `.before.dot` and `.after.dot` for each stage that changed.
+    """
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        unchanged: bool = False,
+        phases: str | Iterable[str] | None = None,
+        names: str | Iterable[str] | None = None,
+        dot: bool = False,
+    ) -> None:
+        self._phases, self._names = _as_set(phases), _as_set(names)
+        valid = [phase.value for phase in Phase]
+        for phase in sorted((self._phases or set()).difference(valid)):
+            raise ValueError(
+                f"No phase named {phase!r}. Choose from: {', '.join(valid)}."
+            )
+        self.directory = writable_folder(directory)
+        self._unchanged, self._dot = unchanged, dot
+        self._folders: dict[int, Path] = {}
+        self._before: dict[int, GraphState] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SaveGraphs:
+        return self
+
+    def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
+        if self._dot and self._passes_filters(info):
+            self._before[info.compile_id] = GraphState(gm)
+
+    def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
+        before = self._before.pop(info.compile_id, None)
+        news = (
+            info.changed or info.error or info.phase in (Phase.INPUT, Phase.SUBMODULE)
+        )
+        if not (self._passes_filters(info) and (news or self._unchanged)):
+            return
+        name = re.sub(r"[^\w-]", "_", info.name, flags=re.ASCII)[:100]
+        folder, stem = self._folder(info.compile_id), f"{info.index:03}_{name}"
+        files = {"txt": _as_text(gm, info)}
+        if before is not None and info.changed:
+            after = GraphState(gm)
+            delta = before.delta(after)
+            edited = dict.fromkeys(delta.edited, "edited")
+            erased = dict.fromkeys(delta.removed, "erased")
+            created = dict.fromkeys(delta.added, "created")
+            files["before.dot"] = _as_dot(before, {**edited, **erased})
+            files["after.dot"] = _as_dot(after, {**edited, **created})
+        for suffix, text in files.items():
+            (folder / f"{stem}.{suffix}").write_text(text, "utf-8", "backslashreplace")
+
+    def _passes_filters(self, info: GraphHookInfo) -> bool:
+        return (self._phases is None or info.phase.value in self._phases) and (
+            self._names is None or info.name in self._names
+        )
+
+    def _folder(self, compile_id: int) -> Path:
+        numbers = itertools.count()
+        while compile_id not in self._folders:
+            folder = self.directory / f"compile_{next(numbers):03}"
+            try:
+                folder.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            self._folders[compile_id] = folder
+        return self._folders[compile_id]
+
+
+def _as_set(given: str | Iterable[str] | None) -> set[str] | None:
+    if given is None:
+        return None
+    return set(map(str, [given] if isinstance(given, str) else given))
+
+
+def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo) -> str:
+    lines = [f"# stage {info.index}: {info.phase} {info.name!r}"]
+    if info.error is not None:
+        lines.append(
+            f"# failed with {type(info.error).__name__}; the graph as it stood"
+        )
+    lines.append("graph():")
+    for node in gm.graph.nodes:
+        value = value_of(node)
+        facts = [None if value is None else brief(value)]
+        if node.op.startswith("call_"):
+            facts += [origin.module_path(node), str(origin.source_of(node) or "")]
+        comment = "  ".join(fact for fact in facts if fact).replace("\n", " ")
+        lines.append(
+            f"    {node.format_node()}" + (f"  # {comment}" if comment else "")
+        )
+    return "\n".join(lines) + "\n"
+
+
+def _as_dot(state: GraphState, marks: Mapping[str, str]) -> str:
+    numbers = {node: number for number, node in enumerate(state.nodes)}
+    lines = ["digraph {", '  node [shape=box, style=filled, fillcolor="white"];']
+    for number, value in enumerate(state.values):
+        _, target, args, kwargs, name = state.row(number)
+        mark = marks.get(name)
+        parts = [f"{name} ({mark})" if mark else name, origin.op_name(target)]
+        parts += [] if value is None else [brief(value)]
+        colour = f', fillcolor="{_COLOURS[mark]}"' if mark else ""
+        lines.append(f'  n{number} [label="{_dot_label(parts)}"{colour}];')
+        inputs: list[torch.fx.Node] = []
+        torch.fx.node.map_arg((args, kwargs), inputs.append)
+        sources = dict.fromkeys(numbers[node] for node in inputs if node in numbers)
+        lines += [f"  n{source} -> n{number};" for source in sources]
+    return "\n".join([*lines, "}", ""])
+
+
+def _dot_label(lines: Collection[str]) -> str:
+    escapes = {"\\": "\\\\", '"': '\\"', "\n": " ", "\r": " ", "&": "&amp;"}
+    return "\\n".join(line.translate(str.maketrans(escapes)) for line in lines)
