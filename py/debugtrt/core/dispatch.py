@@ -23,7 +23,7 @@ from torch.fx import GraphModule
 from . import hooks as interface
 from .current_code import current_code
 from .graph_state import GraphState
-from .hooks import GraphHook, GraphHookError, GraphHookInfo, Phase, name_of
+from .hooks import Deferred, GraphHook, GraphHookError, GraphHookInfo, Phase, name_of
 from .scope import Slot, outside_compile
 
 _LOGGER = logging.getLogger(__name__)
@@ -86,6 +86,7 @@ class Run:
         # step, or a failure, that has none of its own.
         self.place = Stage("compile", phase, gm, "")
         self.inputs: Any = ()
+        self.weights: Any = Deferred(dict)
         self.report: Any = None
         self.engine: Any = None  # set if the whole graph became one engine
         self.open: Stage | None = None
@@ -189,6 +190,7 @@ class Run:
             graph_path=stage.path,
             settings=self.settings,
             findings=self._findings,
+            weights={} if stage.path else self.weights,
             **{"inputs": inputs, **stage.details, **outcome},
         )
 

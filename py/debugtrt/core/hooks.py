@@ -76,7 +76,9 @@ class _Deferrable:
         self._key = f"_{name}"
 
     def __get__(self, info: Any, owner: type | None = None) -> Any:
-        value = self._default if info is None else vars(info)[self._key]
+        if info is None:
+            return self._default
+        value = vars(info)[self._key]
         return value.fetch() if isinstance(value, Deferred) else value
 
     def __set__(self, info: Any, value: Any) -> None:
@@ -108,6 +110,8 @@ class GraphHookInfo:
         skipped: Whether the stage was switched off.
         error: The exception, if the stage failed. The graph is then as it stood.
         settings: The `CompilationSettings`.
+        weights: While the graph is an exported program's, which takes its parameters,
+            buffers and constants as placeholders: their tensors, by placeholder name.
         messages: TensorRT's warnings and errors during the stage, as (severity, text).
         findings: One list for the whole compile, to which a hook may append a dict of
             plain data for other hooks to read.
@@ -128,6 +132,7 @@ class GraphHookInfo:
     skipped: bool = False
     error: BaseException | None = None
     settings: Any = None
+    weights: Mapping[str, Any] = _deferrable(Deferred(dict))
     messages: tuple[tuple[str, str], ...] = ()
     findings: list[dict[str, Any]] = field(default_factory=list)
 

@@ -42,6 +42,7 @@ def start_compile(
         return
     run = Run(hooks, gm, settings, phase)
     run.inputs = _held_lightly([*(args or ()), *(kwargs or {}).values()])
+    run.weights = _lifted_weights(program)
     RUN.set_for_scope(run)
     _finish_with_scope(run)
     run.announce("input", gm, Phase.INPUT)
@@ -69,7 +70,14 @@ def observed(step: F, phase: Phase | None = None, name: str | None = None) -> F:
         gm = graph_in(getattr(step, "__self__", None), *args[:1])
         gm = run.place.gm if gm is None else gm
         stage = run.begin(name or name_of(step), gm, phase)
-        return run.perform(stage, lambda: step(*args, **kwargs))
+
+        def call() -> Any:
+            result = step(*args, **kwargs)
+            if graph_in(result) is not None:
+                run.weights = _lifted_weights(result)
+            return result
+
+        return run.perform(stage, call)
 
     return cast(F, as_stage)
 
@@ -148,6 +156,25 @@ def _announce_result(run: Run, result: Any) -> None:
     except GraphHookError as error:
         run.fail(error)
         raise
+
+
+def _lifted_weights(program: Any) -> Deferred:
+    if not isinstance(program, torch.export.ExportedProgram):
+        return Deferred(dict)
+    alive = weakref.ref(program)
+
+    def weights() -> dict[str, Any]:
+        if (found := alive()) is None:
+            return {}
+        stored = {**found.constants, **found.state_dict}
+        specs = found.graph_signature.input_specs
+        return {
+            spec.arg.name: stored[spec.target]
+            for spec in specs
+            if spec.target in stored
+        }
+
+    return Deferred(weights)
 
 
 def _held_lightly(inputs: list[Any]) -> Deferred:
