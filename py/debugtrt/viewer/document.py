@@ -1,0 +1,70 @@
+"""The report as one HTML document."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import html
+import json
+from string import Template
+from typing import Any
+
+from .._version import __version__
+from ..query.recording import Recording
+from . import layout
+from .bundle import asset, bundle
+from .data import pack, summary
+from .redact import without_source
+
+# How every report starts, and so how an earlier one is recognised.
+SIGNATURE = "<!doctype html>\n<!-- debugtrt report -->\n"
+
+
+def render(recording: Recording, *, source: bool = True) -> str:
+    """Text from the recording reaches the page only inside base64, never as markup."""
+    compiles = [c if source else without_source(c) for c in recording.compiles]
+    index = {
+        "name": recording.path.resolve().name,
+        "version": __version__,
+        "hasSource": source,
+        "first": recording.compile().number,
+        "sizes": layout.SIZES,
+        "compiles": list(map(summary, compiles)),
+    }
+    blocks = [_block("index", index)]
+    blocks += [_block(f"compile-{c.number}", pack(c)) for c in compiles]
+    script, style = bundle("main"), asset("page.css") + asset("drawing.css")
+    policy = (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return SIGNATURE + Template(asset("page.html")).substitute(
+        policy=policy,
+        style=f"<style>{style}</style>",
+        scripts="\n".join([*blocks, f'<script type="module">{script}</script>']),
+    )
+
+
+def notebook_html(recording: Recording) -> str:
+    """The report in a frame, which keeps its styles and keys apart from the notebook's."""
+    if not layout.available():
+        return f"<p>{html.escape(layout.MISSING)}</p>"
+    return (
+        '<iframe title="debugtrt report" sandbox="allow-scripts" '
+        'style="width: 100%; height: 720px; border: 1px solid #8886" '
+        f'srcdoc="{html.escape(render(recording))}"></iframe>'
+        "<small>This output holds lines of your source code, and is saved with the "
+        "notebook.</small>"
+    )
+
+
+def _block(name: str, data: Any) -> str:
+    text = json.dumps(data, separators=(",", ":"))
+    packed = base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
+    return f'<script type="application/gzip" id="{name}">{packed}</script>'
+
+
+def _digest(text: str) -> str:
+    digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return f"'sha256-{digest}'"

@@ -1,0 +1,141 @@
+"""Fold a graph into nested groups by module, each small enough to read and to lay out.
+
+A group is a run of consecutive nodes. So a module that is called twice gives two groups,
+and the edges between groups form no cycle.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from ..query.model import Node
+
+_WEIGHT_NAME = re.compile(r"^[pbc]_|_parameters_|_buffers_")
+_MAX_INPUTS = 12  # more than these are drawn beside their users, as weights are
+_MAX_DEPTH = 24
+_LONG_RUN = 10  # of ops in no submodule
+# A group that costs more than _LIMIT is cut into stretches of about _STRETCH.
+_GROUP_COST, _STRETCH, _LIMIT = 4, 48, 72
+
+
+class Step(NamedTuple):
+    """A node, and the weights that it is the first to use."""
+
+    node: Node
+    weights: list[Node]
+    place: tuple[str, ...]  # the module path that it is drawn in
+
+
+class Group(NamedTuple):
+    label: str
+    items: list[Step | Group]
+    ends: tuple[str, str] | None = None  # of a stretch, which is no module
+
+
+def fold(nodes: list[Node], callers: Container[int]) -> Group:
+    """`callers` are the nodes that stand for a whole graph, such as an engine."""
+    weights = _weights(nodes, callers)
+    beside: defaultdict[int, list[Node]] = defaultdict(list)
+    for node in nodes:
+        for number in node.inputs:
+            if number in weights:
+                beside[node.id].append(weights.pop(number))
+    placed = {weight.id for found in beside.values() for weight in found}
+    rest = [n for n in nodes if n.id not in placed and n.id not in weights]
+    steps = [
+        Step(node, beside[node.id], place)
+        for node, place in zip(rest, _places(rest), strict=True)
+    ]
+    items = _items(steps, 0)
+    unused: list[Step | Group] = [Step(node, [], ()) for node in weights.values()]
+    if len(unused) > 1:
+        unused = [Group("(unused)", _shorten(unused))]
+    return Group("", [*items, *unused])
+
+
+def members(item: Step | Group) -> Iterator[Node]:
+    if isinstance(item, Step):
+        yield from (*item.weights, item.node)
+    else:
+        for inner in item.items:
+            yield from members(inner)
+
+
+def _weights(nodes: list[Node], callers: Container[int]) -> dict[int, Node]:
+    inputs = {
+        n.id for n in nodes if n.op == "placeholder" and not _WEIGHT_NAME.search(n.name)
+    }
+    on_top = inputs if len(inputs) <= _MAX_INPUTS else set()
+    return {
+        node.id: node
+        for node in nodes
+        if node.op in ("get_attr", "placeholder")
+        and node.id not in on_top
+        and node.id not in callers
+    }
+
+
+def _places(nodes: list[Node]) -> list[tuple[str, ...]]:
+    """An op of unknown origin goes where both its neighbours are, so as not to part them."""
+
+    def unknown(node: Node) -> bool:
+        return node.op == "call_function" and not node.module and not node.source
+
+    # A submodule's input has the module of what it stands for, and is not in that module.
+    modules = (None if node.op == "placeholder" else node.module for node in nodes)
+    places = [tuple(name.split(".", _MAX_DEPTH)) if name else () for name in modules]
+    start = 0
+    for lost, run in groupby(nodes, unknown):
+        end = start + len(list(run))
+        if lost and start > 0 and end < len(nodes):
+            shared = _shared([places[start - 1], places[end]])
+            places[start:end] = [shared] * (end - start)
+        start = end
+    return places
+
+
+def _shared(places: list[tuple[str, ...]]) -> tuple[str, ...]:
+    levels = map(set, zip(*places, strict=False))
+    return tuple(level.pop() for level in takewhile(lambda x: len(x) == 1, levels))
+
+
+def _items(steps: list[Step], depth: int) -> list[Step | Group]:
+    items: list[Step | Group] = []
+    for name, found in groupby(steps, lambda step: step.place[depth : depth + 1]):
+        run = list(found)
+        if not name and _LONG_RUN <= len(run) <= len(steps) / 10:
+            # Such as a transformer's mask, which would push its layers out of sight.
+            items.append(_stretch(_shorten(list(run))))
+            continue
+        if not name or len(run) == 1:
+            items += run
+            continue
+        shared = _shared([step.place for step in run])
+        items.append(Group(".".join(shared), _items(run, len(shared))))
+    return _shorten(items)
+
+
+def _shorten(items: list[Step | Group]) -> list[Step | Group]:
+    costs = [_GROUP_COST if isinstance(item, Group) else 1 for item in items]
+    if sum(costs) <= _LIMIT:
+        return items
+    size = math.ceil(len(items) / math.ceil(sum(costs) / _STRETCH))
+    parts = (items[start : start + size] for start in range(0, len(items), size))
+    return _shorten([_stretch(p) if len(p) > 1 else p[0] for p in parts])
+
+
+def _stretch(items: list[Step | Group]) -> Group:
+    def name(item: Step | Group, end: int) -> str:
+        if isinstance(item, Step):
+            return item.node.name
+        return item.ends[end] if item.ends else item.label
+
+    first, last = name(items[0], 0), name(items[-1], 1)
+    parent = first.rpartition(".")[0]
+    short = last.removeprefix(f"{parent}.") if parent else last
+    return Group(f"{first} … {short}", items, (first, last))

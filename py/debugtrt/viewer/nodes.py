@@ -1,0 +1,92 @@
+"""What `query` knows about each node, as the rows that `page/types.d.ts` describes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+from ..query.diff import _differences
+from ..query.model import Compile, Node, Source
+from ..query.trace import (
+    _EVIDENCE,
+    ancestry,
+    descendants,
+    folded_into,
+    short_op,
+    successors,
+)
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Table(Generic[T]):
+    """Numbers its values in order of first use. None is -1."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[T, int] = {}
+
+    def __call__(self, value: T | None) -> int:
+        if value is None:
+            return -1
+        return self.numbers.setdefault(value, len(self.numbers))
+
+
+def version_rows(
+    compile_: Compile, text: Table[str], sources: Table[Source]
+) -> list[list[Any]]:
+    def row(node: Node, versions: list[Node]) -> list[Any]:
+        # Versions that `diff` finds equal share a number, so any two stages can be compared.
+        look = next(
+            place
+            for place, other in enumerate(versions)
+            if other is node or not _differences(compile_, other, node)
+        )
+        names = map(text, (node.name, node.op, short_op(node), node.args, node.value))
+        origin = text(node.module or None), sources(node.source)
+        return [node.stage, *names, *origin, node.inputs, look]
+
+    return [[row(node, versions) for node in versions] for versions in compile_.history]
+
+
+def lineage_rows(
+    compile_: Compile, erased: dict[int, int], text: Table[str]
+) -> list[list[Any]]:
+    """`erased` gives the index of the stage that erased each node."""
+    folded = {
+        number: [part.id for part in folded_into(compile_, number)]
+        for number, link in compile_.links.items()
+        if link.how == "folded"
+    }
+    constants: defaultdict[int, list[int]] = defaultdict(list)
+    for constant, parts in folded.items():
+        for part in parts:
+            constants[part].append(constant)
+    layers: defaultdict[int, list[int]] = defaultdict(list)
+    for place, layer in enumerate(x for s in compile_.stages for x in s.layers):
+        layers[layer.node].append(place)
+
+    def heirs(number: int) -> list[int]:
+        if number not in erased:
+            return []
+        # For a node with no child, `successors` searches every link. Look that case up.
+        hows = (compile_.links[c].how for c in compile_.children.get(number, ()))
+        if number in compile_.replaced or set(hows) - {"boundary", "inserted"}:
+            return successors(compile_, number)
+        made = constants.get(number, ())
+        return [c for c in made if compile_.history[c][0].stage <= erased[number]]
+
+    def row(number: int) -> list[Any]:
+        link = compile_.links.get(number)
+        family = descendants(compile_, number) if layers else ()
+        return [
+            text(_EVIDENCE.get(link.how, link.how) if link else None),
+            link.parents if link else [],
+            len(ancestry(compile_, number)) - 1,
+            folded.get(number, []),
+            erased.get(number, -1),
+            heirs(number),
+            [place for member in family for place in layers.get(member, ())],
+        ]
+
+    return [row(number) for number in range(len(compile_.history))]

@@ -1,0 +1,115 @@
+import { buildTree } from "./tree.js";
+
+const KEPT_TREES = 12;
+
+/** One compile: look-ups in the tables that were computed when the report was written. */
+export class Compile {
+  /** @type {Map<number, Tree>} */
+  #trees = new Map();
+
+  /** @param {Packed} data */
+  constructor(data) {
+    this.data = data;
+    this.stages = data.stages;
+    this.last = data.stages.length - 1;
+  }
+
+  /** @param {Interned} number @returns {string | null} */
+  text(number) {
+    return this.data.strings[number] ?? null;
+  }
+
+  /** A node's row after `stage`; before it was made, its first. @param {Id} id @param {number} stage */
+  row(id, stage) {
+    const versions = this.data.history[id];
+    let place = versions.length - 1;
+    while (place > 0 && versions[place][0] > stage) place--;
+    return versions[place];
+  }
+
+  /** @param {Id} id @param {number} stage */
+  node(id, stage = this.last) {
+    const [, name, op, target, args, value, module, source, inputs] = this.row(id, stage);
+    const { strings } = this.data;
+    return {
+      name: strings[name],
+      op: strings[op],
+      target: strings[target],
+      args: strings[args],
+      value: this.text(value),
+      module: this.text(module),
+      source,
+      inputs,
+    };
+  }
+
+  /** @param {Id} id */
+  lineage(id) {
+    const [evidence, parents, generations, folded, erasedBy, heirs, layers] = this.data.lineage[id];
+    const madeBy = this.data.history[id][0][0];
+    const how = this.text(evidence);
+    return { madeBy, how, parents, generations, folded, erasedBy, heirs, layers };
+  }
+
+  /** `aten.add.Tensor(%x, 1)` @param {Id} id @param {number} stage */
+  call(id, stage) {
+    const { op, target, args, inputs } = this.node(id, stage);
+    if (op === "placeholder") return op;
+    if (op === "get_attr") return `get_attr ${target}`;
+    const names = inputs.map((input) => `%${this.node(input, stage).name}`);
+    const pieces = args.split("\0").map((text, place) => text + (names[place] ?? ""));
+    return `${target}(${pieces.join("")})`;
+  }
+
+  /** `file.py:LINE` @param {number} source */
+  place(source) {
+    const found = this.data.sources[source];
+    return found ? `${found[0].split(/[\\/]/).at(-1)}:${found[1]}` : null;
+  }
+
+  /** @param {number} stage */
+  title(stage) {
+    const { name, path } = this.stages[stage];
+    return path === "" || path === name ? name : `${name} in ${path}`;
+  }
+
+  /** @param {number} stage */
+  tree(stage) {
+    const state = this.stages[stage]?.state ?? -1;
+    const tree = this.#trees.get(state) ?? buildTree(this.data, state);
+    this.#trees.delete(state);
+    this.#trees.set(state, tree);
+    if (this.#trees.size > KEPT_TREES) this.#trees.delete([...this.#trees.keys()][0]);
+    return tree;
+  }
+
+  /** The stage nearest to `stage` that has the node. @param {Id} id @param {number} stage */
+  nearest(id, stage) {
+    const { madeBy, erasedBy } = this.lineage(id);
+    return Math.max(madeBy, erasedBy < 0 ? stage : Math.min(stage, erasedBy - 1));
+  }
+
+  /** @param {Id} id @param {number} stage */
+  holds(id, stage) {
+    return this.nearest(id, stage) === stage;
+  }
+
+  /** The nodes that use `id`. @param {Id} id @param {number} stage */
+  users(id, stage) {
+    return [...this.tree(stage).nodes.keys()].filter((n) => this.row(n, stage)[8].includes(id));
+  }
+
+  /** How stage `after` differs from `before`. @param {number} before @param {number} after */
+  changes(before, after) {
+    const [old, now] = [this.tree(before).nodes, this.tree(after).nodes];
+    /** @type {Map<Id, Mark>} */
+    const marks = new Map();
+    if (old === now) return marks;
+    for (const id of old.keys()) if (!now.has(id)) marks.set(id, "erased");
+    for (const id of now.keys()) {
+      if (!old.has(id)) marks.set(id, "created");
+      else if (this.row(id, before)[9] !== this.row(id, after)[9]) marks.set(id, "edited");
+    }
+    return marks;
+  }
+}

@@ -1,0 +1,62 @@
+// The failure, findings and log messages.
+
+import { count, facts, h, paged } from "./dom.js";
+import { choiceLink, stageLink } from "./links.js";
+import { go } from "./state.js";
+
+/** The explanation that `debugtrt why` gives. @param {Scene} scene */
+export function failureNotice({ model, index }) {
+  const { ending } = model.data;
+  if (!ending) return null;
+  const title = index.hasSource ? "The full error" : "The error's first line";
+  return h(
+    "div.notice.failure",
+    { role: "alert" },
+    h("strong", {}, ending.headline),
+    facts(ending.rows),
+    ending.message && h("details", {}, h("summary", {}, title), h("pre", {}, ending.message)),
+  );
+}
+
+/** @param {Scene} scene @param {Stage} stage @param {Finding} finding */
+export function findingNotice(scene, stage, { kind, message, node, id, source, module }) {
+  const at = { ...scene, stage: stage.index };
+  const where = [
+    stageLink(scene.model, stage.index),
+    id === null ? node && h("span", {}, node) : choiceLink(at, { kind: "node", key: id }, node),
+    source && h("span", {}, source),
+    module && h("span", {}, `in module ${module}`),
+  ];
+  const label = h("strong", {}, `${kind?.replaceAll("_", " ") ?? "finding"}: `);
+  return h("div.notice.finding", {}, label, message, h("div.links.dim", {}, where));
+}
+
+/** What goes above the drawing of a stage. @param {Scene} scene @returns {Content} */
+export function banner(scene) {
+  const { model, view } = scene;
+  if (view === "summary") return null;
+  const stage = model.stages[scene.stage];
+  const { ending } = model.data;
+  const here = view !== "partitions";
+  const choice =
+    typeof ending?.node === "number"
+      ? { kind: /** @type {const} */ ("node"), key: ending.node }
+      : null;
+  const click = () => go({ stage: model.last, view: "graph", choice });
+  const reminder = h("div.notice.failure.brief", {}, h("button.link", { click }, ending?.headline));
+  if (!here) return ending && reminder;
+  const log = stage.messages.map(([level, text]) => `${level}: ${text}`).join("\n");
+  const title = h("summary", {}, `This stage logged ${count(stage.messages.length, "message")}`);
+  return [
+    ending && (stage.index === model.last ? failureNotice(scene) : reminder),
+    paged(stage.findings, 3, (finding) => findingNotice(scene, stage, finding)),
+    log && h("details.notice", {}, title, h("pre", {}, log)),
+  ];
+}
+
+/** The nodes that the failure or a finding names. @param {Model} model */
+export function troubles(model) {
+  const found = model.stages.flatMap(({ findings }) => findings.map(({ id }) => id));
+  const ids = [model.data.ending?.node, ...found].filter((id) => typeof id === "number");
+  return new Map(ids.map((id) => [id, /** @type {Mark} */ ("trouble")]));
+}

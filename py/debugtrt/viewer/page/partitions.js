@@ -1,0 +1,128 @@
+import { count, facts, h, paged } from "./dom.js";
+import { choiceLink } from "./links.js";
+import { go } from "./state.js";
+
+/** @param {string} op */
+const short = (op) => op.replace(/^torch\.ops\./, "");
+
+/** @param {Fallback} fallback */
+export function reasonOf({ reason, detail }) {
+  return detail ? `${reason} (${detail})` : reason;
+}
+
+/** @param {Scene} scene @param {Fallback} fallback */
+function fallbackLink(scene, { id, node }) {
+  const last = { ...scene, stage: scene.model.last };
+  return id === null ? h("span.code", {}, node) : choiceLink(last, { kind: "node", key: id }, node);
+}
+
+/** @param {Scene} scene @param {Segment} segment @param {Fallback[]} fallbacks */
+function segmentCard(scene, { name, runs_in, ops, inputs, outputs }, fallbacks) {
+  const stage = scene.model.stages.findLast(({ path }) => path === name);
+  const click = () => go({ stage: stage?.index, view: "graph", choice: null });
+  const engine = runs_in === "tensorrt";
+  const remarks = [
+    count(ops, "op"),
+    stage?.layers && count(stage.layers, "layer"),
+    stage?.cached && "cached",
+  ];
+  const why = paged(fallbacks, 5, (fallback) => {
+    const { op, source, module } = fallback;
+    const origin = [source ?? "source unknown", module && `in module ${module}`].filter(Boolean);
+    const rest = ` ${short(op)}: ${reasonOf(fallback)} `;
+    return h("div", {}, fallbackLink(scene, fallback), rest, h("span.dim", {}, origin.join(" ")));
+  });
+  return h(
+    `li.segment.${engine ? "tensorrt" : "pytorch"}`,
+    {},
+    h(
+      "div.links",
+      {},
+      h("strong", {}, engine ? "TensorRT" : "PyTorch"),
+      stage ? h("button.link.code", { click }, name) : h("span.code", {}, name),
+      h("span.dim", {}, remarks.filter(Boolean).join(", ")),
+      stage?.failed && h("strong.erased", {}, "failed"),
+    ),
+    facts([
+      ["in", paged(inputs, 4, (text) => h("span.value.code", {}, text))],
+      ["out", paged(outputs, 4, (text) => h("span.value.code", {}, text))],
+      ["why", why],
+    ]),
+  );
+}
+
+/** The segments to scale. @param {Segment[]} segments */
+function strip(segments) {
+  const parts = segments.map(({ name, runs_in, ops }) => {
+    const kind = runs_in === "tensorrt" ? "tensorrt" : "pytorch";
+    const part = h(`span.${kind}`, { title: `${name}: ${count(ops, "op")}` });
+    part.style.flexGrow = `${ops}`;
+    return part;
+  });
+  return h("div.strip", {}, parts);
+}
+
+/** @param {Scene} scene */
+export function partitionSheet(scene) {
+  const { report } = scene.model.data;
+  if (!report) return h("p.empty", {}, "This compile ended before it had a partition report.");
+  const { segments, fallbacks, causes, advice, notes, engines, total_ops } = report;
+  const inEngines = segments.reduce((sum, s) => sum + (s.runs_in === "tensorrt" ? s.ops : 0), 0);
+  const causeRows = causes.map(({ op, reason, nodes, splits }) => {
+    const found = fallbacks.filter((one) => one.op === op && one.reason === reason);
+    const links = h(
+      "span.links",
+      {},
+      paged(found, 4, (one) => fallbackLink(scene, one)),
+    );
+    const cells = [h("span.code", {}, short(op)), reason, count(splits), count(nodes), links];
+    return h(
+      "tr",
+      {},
+      cells.map((cell) => h("td", {}, cell)),
+    );
+  });
+  const heading = h(
+    "tr",
+    {},
+    ["op", "reason", "splits", "nodes", ""].map((text) => h("th", {}, text)),
+  );
+  return h(
+    "div.sheet",
+    {},
+    h(
+      "h2",
+      {},
+      `${count(inEngines)} of ${count(total_ops, "op")} in ${count(engines, "TensorRT engine")}`,
+    ),
+    strip(segments),
+    h(
+      "p.dim",
+      {},
+      `Supported, wherever they run: ${count(report.supported_ops, "op")} (${report.coverage}%).`,
+    ),
+    notes.map((note) => h("div.notice.finding", {}, note)),
+    causes.length > 0 && [h("h3", {}, "Left to PyTorch"), h("table", {}, heading, causeRows)],
+    advice.length > 0 && h("h3", {}, "Advice"),
+    advice.map(({ min_block_size, engines, coverage }) =>
+      h(
+        "p",
+        {},
+        h("span.code", {}, `min_block_size=${min_block_size}`),
+        ` gives ${count(engines, "engine")}, with ${coverage}% of the ops in TensorRT.`,
+      ),
+    ),
+    h("h3", {}, "Segments in execution order"),
+    h(
+      "ol.segments",
+      {},
+      paged(segments, 100, (one) =>
+        segmentCard(
+          scene,
+          one,
+          fallbacks.filter((f) => f.segment === one.name),
+        ),
+      ),
+    ),
+  );
+}

@@ -1,0 +1,219 @@
+// What the Python side writes into the page. `Interned` numbers index `strings`; -1 is unknown.
+
+type Id = number;
+type Interned = number;
+type Kind = "op" | "weight" | "in" | "out";
+
+interface Index {
+  name: string;
+  version: string;
+  hasSource: boolean;
+  first: number;
+  sizes: Record<Kind, [width: number, height: number]>;
+  compiles: { status: string; rank: string | null; started: string; errors: string[] }[];
+}
+
+interface Packed {
+  stages: Stage[];
+  running: string | null;
+  history: VersionRow[][];
+  modules: Interned[];
+  lineage: LineageRow[];
+  strings: string[];
+  sources: [file: string, line: number, text: string][];
+  layers: [node: Id, stage: number, name: string, type: string, outputs: string][];
+  states: GraphRow[][];
+  groups: GroupRow[];
+  layouts: Layout[];
+  report: PartitionReport | null;
+  ending: Ending | null;
+  environment: [string, string][];
+  settings: [name: string, value: string, isDefault: boolean][];
+}
+
+interface Stage {
+  index: number;
+  phase: string;
+  name: string;
+  path: string;
+  elapsed: number;
+  runsIn: string | null;
+  skipped: boolean;
+  cached: boolean;
+  failed: boolean;
+  state: number;
+  counts: [created: number, erased: number, edited: number];
+  layers: number;
+  messages: [level: string, text: string][];
+  findings: Finding[];
+}
+
+interface Finding {
+  kind: string | null;
+  message: string | null;
+  node: string | null;
+  source: string | null;
+  module: string | null;
+  id: Id | null;
+}
+
+interface Ending {
+  headline: string;
+  rows: [string, string][];
+  node: Id | null;
+  message: string | null;
+}
+
+type VersionRow = [
+  stage: number,
+  name: Interned,
+  op: Interned,
+  target: Interned,
+  args: Interned,
+  value: Interned,
+  module: Interned,
+  source: number,
+  inputs: Id[],
+  look: number,
+];
+
+type LineageRow = [
+  evidence: Interned,
+  parents: Id[],
+  generations: number,
+  folded: Id[],
+  erasedBy: number,
+  heirs: Id[],
+  layers: number[],
+];
+
+type GraphRow = [path: string, group: number, callers: [node: Id, path: string][]];
+
+/** An item is a node, or `~n` for group n. The layout's boxes are the items, then ports. */
+type GroupRow = [
+  label: string,
+  layout: number,
+  items: number[],
+  producers: Id[],
+  consumers: Id[],
+  result: Id | null,
+];
+
+type Layout = [
+  boxes: [kind: Kind, row: number, x: number][],
+  edges: [tail: number, head: number, crossings: number[]][],
+];
+
+interface Fallback {
+  id: Id | null;
+  node: string;
+  op: string;
+  reason: string;
+  detail: string | null;
+  module: string | null;
+  source: string | null;
+  segment: string;
+}
+
+interface Segment {
+  id: Id | null;
+  name: string;
+  runs_in: string;
+  ops: number;
+  inputs: string[];
+  outputs: string[];
+}
+
+interface PartitionReport {
+  total_ops: number;
+  supported_ops: number;
+  coverage: number;
+  engines: number;
+  segments: Segment[];
+  fallbacks: Fallback[];
+  causes: { op: string; reason: string; nodes: number; splits: number }[];
+  advice: { min_block_size: number; engines: number; coverage: number }[];
+  notes: string[];
+}
+
+// What the modules pass to each other.
+
+type Model = import("./compile.js").Compile;
+type Content = Node | string | null | undefined | false | Content[];
+type View = "graph" | "diff" | "text" | "partitions" | "summary";
+type Mark = "created" | "erased" | "edited" | "trouble";
+
+/** `key` is a node's id, or an index into the layers, the sources or the strings. */
+interface Choice {
+  kind: "node" | "layer" | "line" | "op" | "module";
+  key: number;
+}
+
+/** Everything that a link holds. With no `base`, a diff is against the previous stage. */
+interface State {
+  compile: number;
+  stage: number;
+  view: View;
+  base: number | null;
+  choice: Choice | null;
+}
+
+interface Scene extends State {
+  index: Index;
+  model: Model;
+  /** The nodes of this stage that the choice stands for. */
+  lit: Id[];
+}
+
+/** A node, a group, or both: an engine's node opens to show its graph. */
+interface Item {
+  key: string;
+  label: string;
+  node: Id | null;
+  group: GroupRow | null;
+  items: Item[];
+  parent: Item | null;
+  size: number;
+}
+
+interface Tree {
+  roots: Item[];
+  graphs: Map<string, Item>;
+  nodes: Map<Id, Item>;
+}
+
+interface Rect {
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+}
+
+/** A port has no item. It has the nodes outside its group that it stands for. */
+interface Box extends Rect {
+  kind: Kind;
+  item: Item | null;
+  outside: Id[];
+  open: boolean;
+}
+
+interface Wire {
+  tail: Box;
+  head: Box;
+  /** Straight from each even point to the next, and curved from each odd one. */
+  points: [number, number][];
+}
+
+interface Plan {
+  width: number;
+  height: number;
+  boxes: Box[];
+  wires: Wire[];
+}
+
+interface Hit {
+  kind: string;
+  title: string;
+  detail: string;
+  change: () => Partial<State>;
+}
