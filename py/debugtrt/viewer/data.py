@@ -15,6 +15,16 @@ from .nodes import Table, lineage_rows, version_rows
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
 
 
+# What a finding may say beyond its message, and the label of each.
+FACTS = {
+    "was": "was",
+    "now": "now",
+    "altered": "altered",
+    "output": "result",
+    "way_round": "to confirm",
+}
+
+
 def summary(compile_: Compile) -> dict[str, Any]:
     """What the page needs of a compile before it is opened."""
     error = compile_.failed.error if compile_.failed else None
@@ -102,12 +112,15 @@ def _finding(finding: dict[str, Any], stage: Stage, names: _Names) -> dict[str, 
     keys = ("kind", "message", "node", "source", "module", "graph_path")
     said = {k: str(finding[k]) if finding.get(k) is not None else None for k in keys}
     name, path = said["node"], said.pop("graph_path") or stage.graph_path
-    return {**said, "id": names.find(name, stage, path) if name else None}
+    facts = [(label, str(finding[k])) for k, label in FACTS.items() if finding.get(k)]
+    number = names.find(name, stage, path) if name else None
+    return {**said, "id": number, "facts": facts}
 
 
 def _outputs(shapes: list[list[int] | None], dtypes: list[str]) -> str:
     return ", ".join(
-        f"{'unknown shape' if shape is None else tuple(shape)}@{dtype}"
+        f"{'unknown shape' if shape is None else tuple(shape)}@"
+        + dtype.removeprefix("torch.")
         for shape, dtype in zip(shapes, dtypes, strict=False)
     )
 

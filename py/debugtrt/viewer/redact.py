@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from ..query.model import Compile, Source, Stage
+from .data import FACTS
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
 
@@ -31,7 +32,8 @@ def without_source(compile_: Compile) -> Compile:
         return source and Source(str(source).rpartition(":")[0], source.line, "")
 
     def finding(found: dict[str, Any]) -> dict[str, Any]:
-        texts = {k: scrub(str(found[k])) for k in ("message", "source") if found.get(k)}
+        keys = ("message", "source", *FACTS)
+        texts = {key: scrub(str(found[key])) for key in keys if found.get(key)}
         return {**found, **texts}
 
     def stage(old: Stage) -> Stage:

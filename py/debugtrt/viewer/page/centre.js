@@ -84,7 +84,7 @@ export class Centre {
       if (chosen) chosen.scrollIntoView({ block: "nearest" });
     } else {
       fill(this.#body, this.#pair);
-      const changed = [...marks.keys()].slice(0, 200);
+      const changed = [...marks.keys()].slice(0, 40);
       [base, stage].forEach((at, side) => {
         // Both sides go to the same change: to the node, or else to what is next to it.
         const sights = changed.flatMap((key) => {
@@ -100,7 +100,7 @@ export class Centre {
 
 /** @param {Scene} scene */
 function bar({ model, stage, view }) {
-  const findings = model.stages.reduce((sum, found) => sum + found.findings.length, 0);
+  const findings = model.stages.reduce((sum, found) => sum + model.faults(found).length, 0);
   const tabs = VIEWS.map((name) =>
     h(
       "button",

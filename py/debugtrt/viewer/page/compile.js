@@ -2,6 +2,11 @@ import { buildTree } from "./tree.js";
 
 const KEPT_TREES = 12;
 
+/** Verify also reports what it checked, and what it could not. @param {Finding} finding */
+export function isFault({ kind }) {
+  return kind !== "summary" && kind !== "not_checked";
+}
+
 /** One compile: look-ups in the tables that were computed when the report was written. */
 export class Compile {
   /** @type {Map<number, Tree>} */
@@ -43,6 +48,11 @@ export class Compile {
     };
   }
 
+  /** Equal for two stages unless the node is edited. @param {Id} id @param {number} stage */
+  look(id, stage) {
+    return this.row(id, stage)[9];
+  }
+
   /** @param {Id} id */
   lineage(id) {
     const [evidence, parents, generations, folded, erasedBy, heirs, layers] = this.data.lineage[id];
@@ -73,6 +83,11 @@ export class Compile {
     return path === "" || path === name ? name : `${name} in ${path}`;
   }
 
+  /** The findings that say something is wrong. @param {Stage} stage */
+  faults(stage) {
+    return stage.findings.filter(isFault);
+  }
+
   /** @param {number} stage */
   tree(stage) {
     const state = this.stages[stage]?.state ?? -1;
@@ -99,17 +114,31 @@ export class Compile {
     return [...this.tree(stage).nodes.keys()].filter((n) => this.row(n, stage)[8].includes(id));
   }
 
-  /** How stage `after` differs from `before`. @param {number} before @param {number} after */
+  /**
+   * How stage `after` differs from `before`. An erased node comes ahead of what it became.
+   * @param {number} before @param {number} after
+   */
   changes(before, after) {
     const [old, now] = [this.tree(before).nodes, this.tree(after).nodes];
     /** @type {Map<Id, Mark>} */
     const marks = new Map();
     if (old === now) return marks;
-    for (const id of old.keys()) if (!now.has(id)) marks.set(id, "erased");
+    const erased = [...old.keys()].filter((id) => !now.has(id));
+    const places = new Map(erased.map((id, place) => [id, place]));
+    let listed = 0;
+    /** @param {number} place */
+    const eraseUpTo = (place) => {
+      while (listed <= place) marks.set(erased[listed++], "erased");
+    };
     for (const id of now.keys()) {
-      if (!old.has(id)) marks.set(id, "created");
-      else if (this.row(id, before)[9] !== this.row(id, after)[9]) marks.set(id, "edited");
+      if (old.has(id)) {
+        if (this.look(id, before) !== this.look(id, after)) marks.set(id, "edited");
+      } else {
+        for (const parent of this.lineage(id).parents) eraseUpTo(places.get(parent) ?? -1);
+        marks.set(id, "created");
+      }
     }
+    eraseUpTo(erased.length - 1);
     return marks;
   }
 }

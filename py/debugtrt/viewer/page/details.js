@@ -58,8 +58,9 @@ function placement(model, id) {
 /** What stands for a node in a stage that does not have it. @param {Scene} scene @param {Id} id */
 function absence(scene, id) {
   const { model, stage, lit } = scene;
-  const early = stage < model.lineage(id).madeBy;
-  const lead = early ? "Not made yet in this stage." : "Erased by this stage or an earlier one.";
+  const { madeBy, erasedBy } = model.lineage(id);
+  const early = stage < madeBy;
+  const lead = early ? `Not made until stage ${madeBy}.` : `Erased by stage ${erasedBy}.`;
   const tie = lit.length > 0 && (early ? " It comes from " : " It is now ");
   return h("div.notice", {}, lead, tie, nodeLinks(scene, lit));
 }

@@ -89,7 +89,7 @@ export function facts(rows) {
 
 /** @param {number} number @param {string} [noun] */
 export function count(number, noun) {
-  const digits = number.toLocaleString("en");
+  const digits = `${number}`.replace(/\B(?=(\d{3})+$)/g, ",");
   return noun ? `${digits} ${noun}${number === 1 ? "" : "s"}` : digits;
 }
 

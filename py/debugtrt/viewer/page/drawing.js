@@ -6,8 +6,11 @@ import { go } from "./state.js";
 import { ancestors } from "./tree.js";
 import { Viewport } from "./viewport.js";
 
+const CLEARANCE = 50;
+
 /**
  * What to draw. With nothing lit, the drawing goes to `sights`, or else to the stage's graph.
+ * A drawing with `sights` is one side of a diff, and centres its target to match the other.
  * @typedef {object} Subject
  * @property {Scene} scene
  * @property {number} stage
@@ -22,6 +25,8 @@ export class Drawing {
   #opening = new Opening();
   /** @type {Subject | null} */
   #subject = null;
+  /** A node that was just clicked stays under the pointer. @type {Id | null} */
+  #pressed = null;
   /** @type {Plan} */
   #plan = { width: 0, height: 0, boxes: [], wires: [] };
 
@@ -62,6 +67,8 @@ export class Drawing {
     const wanted = (lit.length ? lit : sights).flatMap((id) => tree.nodes.get(id) ?? []);
     const targets = wanted.length || !graph?.parent ? wanted : graph.items.slice(0, 1);
 
+    const pressed = lit[0] === this.#pressed;
+    this.#pressed = null;
     const followed = before && lit.length && this.#boxOf(before.lit[0]);
     const landmark = viewport.moved ? this.#central() : undefined;
     if (fresh) this.#opening.reset(tree);
@@ -77,7 +84,7 @@ export class Drawing {
     if (!aimed || !target) return;
     const frame = !wanted.length && this.#plan.boxes.find((box) => box.item === graph);
     if (frame) viewport.fit(frame, true);
-    else viewport.reveal(target);
+    else if (!pressed) viewport.reveal(target, sights.length ? Infinity : CLEARANCE);
   }
 
   /** @param {Id | undefined} id */
@@ -109,7 +116,9 @@ export class Drawing {
       this.#viewport.moved = true;
     }
     const key = item ? item.node : box.outside[0];
-    if (key !== null && !box.open) go({ choice: { kind: "node", key } });
+    if (key === null || box.open) return;
+    this.#pressed = item && key;
+    go({ choice: { kind: "node", key } });
   }
 
   #draw() {
@@ -134,7 +143,7 @@ export class Drawing {
         if (key === "Enter" || key === " ") this.#press(box);
       });
       face.addEventListener("keyup", ({ key }) => {
-        if (key === "Tab") this.#viewport.reveal(box);
+        if (key === "Tab") this.#viewport.reveal(box, 0);
       });
       return shape;
     });

@@ -20,7 +20,7 @@ function making(scene, id) {
 /** @param {Model} model @param {Id} id @param {number} before @param {number} after */
 function edits(model, id, before, after) {
   const [was, now] = [model.node(id, before), model.node(id, after)];
-  const edited = model.row(id, before)[9] !== model.row(id, after)[9];
+  const edited = model.look(id, before) !== model.look(id, after);
   const called = model.call(id, before);
   const rewired =
     was.target !== now.target || was.args !== now.args || `${was.inputs}` !== `${now.inputs}`;

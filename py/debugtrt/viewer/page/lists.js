@@ -62,7 +62,7 @@ export class Lists {
   #lines() {
     const { model, index } = this.#scene;
     const lines = model.data.sources.map(([file, line, text], key) => ({ file, line, text, key }));
-    lines.sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
+    lines.sort((a, b) => (a.file === b.file ? a.line - b.line : a.file < b.file ? -1 : 1));
     const rows = paged([...lines.entries()], 2000, ([place, { file, line, text, key }]) => [
       file !== lines[place - 1]?.file && h("h3", { title: file }, file.split(/[\\/]/).at(-1)),
       this.#row(

@@ -1,5 +1,6 @@
 // The failure, findings and log messages.
 
+import { isFault } from "./compile.js";
 import { count, facts, h, paged } from "./dom.js";
 import { choiceLink, stageLink } from "./links.js";
 import { go } from "./state.js";
@@ -19,7 +20,8 @@ export function failureNotice({ model, index }) {
 }
 
 /** @param {Scene} scene @param {Stage} stage @param {Finding} finding */
-export function findingNotice(scene, stage, { kind, message, node, id, source, module }) {
+export function findingNotice(scene, stage, finding) {
+  const { kind, message, node, id, source, module } = finding;
   const at = { ...scene, stage: stage.index };
   const where = [
     stageLink(scene.model, stage.index),
@@ -28,7 +30,14 @@ export function findingNotice(scene, stage, { kind, message, node, id, source, m
     module && h("span", {}, `in module ${module}`),
   ];
   const label = h("strong", {}, `${kind?.replaceAll("_", " ") ?? "finding"}: `);
-  return h("div.notice.finding", {}, label, message, h("div.links.dim", {}, where));
+  return h(
+    isFault(finding) ? "div.notice.finding" : "div.notice",
+    {},
+    label,
+    h("span.message", {}, message),
+    finding.facts.length > 0 && facts(finding.facts),
+    h("div.links.dim", {}, where),
+  );
 }
 
 /** What goes above the drawing of a stage. @param {Scene} scene @returns {Content} */
@@ -37,14 +46,14 @@ export function banner(scene) {
   if (view === "summary") return null;
   const stage = model.stages[scene.stage];
   const { ending } = model.data;
-  const here = view !== "partitions";
+
   const choice =
     typeof ending?.node === "number"
       ? { kind: /** @type {const} */ ("node"), key: ending.node }
       : null;
   const click = () => go({ stage: model.last, view: "graph", choice });
   const reminder = h("div.notice.failure.brief", {}, h("button.link", { click }, ending?.headline));
-  if (!here) return ending && reminder;
+  if (view === "partitions") return ending && reminder;
   const log = stage.messages.map(([level, text]) => `${level}: ${text}`).join("\n");
   const title = h("summary", {}, `This stage logged ${count(stage.messages.length, "message")}`);
   return [

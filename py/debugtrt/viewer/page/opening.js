@@ -1,7 +1,7 @@
 import { ancestors } from "./tree.js";
 
 const AT_FIRST_SIGHT = 24; // boxes
-const FOR_TARGETS = 120;
+const FOR_TARGETS = 24;
 
 /** Which groups are open. What the user opened or closed holds in every stage. */
 export class Opening {

@@ -17,6 +17,8 @@ function clip(text, room) {
   const letters = Math.floor(room / LETTER);
   if (text.length <= letters) return text;
   if (text.startsWith("(")) return `${text.slice(0, letters - 1)}…`;
+  const inner = text.replace(/^([▸▾] )…?[^.]+\./, "$1…"); // a group's frames name the rest
+  if (inner !== text) return clip(inner, room);
   const start = Math.floor((letters - 1) / 3);
   return `${text.slice(0, start)}…${text.slice(start + 1 - letters)}`;
 }

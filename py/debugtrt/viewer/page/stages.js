@@ -80,7 +80,9 @@ function row({ model, stage: current, view }, stage) {
       h(`span.${mark}`, { title }, SIGNS[mark] + count(counts[place]))
     );
   });
+  const faults = model.faults(stage).length;
   const remarks = [
+    findings.length > faults && count(findings.length - faults, "note"),
     index === 0 && count(counts[0], "node"),
     stage.phase === "submodule" && (runsIn === "tensorrt" ? "TensorRT" : "PyTorch"),
     layers > 0 && count(layers, "layer"),
@@ -100,7 +102,7 @@ function row({ model, stage: current, view }, stage) {
       "span.remarks",
       {},
       stage.failed && h("b.erased", {}, "✕ failed"),
-      findings.length > 0 && h("b.edited", {}, `! ${count(findings.length, "finding")}`),
+      faults > 0 && h("b.edited", {}, `! ${count(faults, "finding")}`),
       changes,
       remarks.map((text) => text && h("span", {}, text)),
       h("span.time", {}, duration(stage.elapsed)),

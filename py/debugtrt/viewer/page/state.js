@@ -43,13 +43,13 @@ export function writeLink({ compile, stage, view, base, choice }, replace) {
 }
 
 /**
- * A whole, valid state. A compile opens on its failure, or else on its first finding.
+ * A whole, valid state. A compile opens on its failure, or else on its first fault.
  * @param {Model} model @param {Partial<State> & {compile: number}} wanted @returns {State}
  */
 export function settle(model, { compile, stage, view, base, choice }) {
   const { ending, history, layers, sources, strings } = model.data;
-  const flagged = model.stages.find(({ findings }) => findings.length);
-  const blamed = (ending ? ending.node : flagged?.findings[0].id) ?? null;
+  const flagged = model.stages.find((stage) => model.faults(stage).length);
+  const blamed = (ending ? ending.node : flagged && model.faults(flagged)[0].id) ?? null;
   if (choice === undefined) choice = blamed === null ? null : { kind: "node", key: blamed };
   const tables = { node: history, layer: layers, line: sources, op: strings, module: strings };
   const opening = ending ? model.last : (flagged?.index ?? 0);

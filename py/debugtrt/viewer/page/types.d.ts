@@ -55,6 +55,7 @@ interface Finding {
   source: string | null;
   module: string | null;
   id: Id | null;
+  facts: [string, string][];
 }
 
 interface Ending {

@@ -51,15 +51,19 @@ export class Viewport {
     this.moved = false;
   }
 
-  /** Bring `box` to the middle, unless it is in sight. @param {Rect} box */
-  reveal(box) {
+  /**
+   * Bring `box` to the middle, unless it is at least `clearance` from the edges already.
+   * @param {Rect} box @param {number} clearance
+   */
+  reveal(box, clearance) {
     const { width, height } = this.#size;
     const { scale } = this;
     const tall = Math.min(box.height * scale, height - 2 * MARGIN);
     const [left, top, wide] = [box.x * scale + this.x, box.y * scale + this.y, box.width * scale];
-    const x = left >= 0 && left + wide <= width ? this.x : this.x - left + (width - wide) / 2;
-    const y = top >= 0 && top + tall <= height ? this.y : this.y - top + (height - tall) / 2;
-    this.moveTo(x, y);
+    /** @param {number} start @param {number} size @param {number} room */
+    const shift = (start, size, room) =>
+      start >= clearance && start + size <= room - clearance ? 0 : (room - size) / 2 - start;
+    this.moveTo(this.x + shift(left, wide, width), this.y + shift(top, tall, height));
   }
 
   /** Put the top of `now` where that of `was` is on the screen. @param {Rect} was @param {Rect} now */
