@@ -108,7 +108,7 @@ def _items(steps: list[Step], depth: int) -> list[Step | Group]:
     items: list[Step | Group] = []
     for name, found in groupby(steps, lambda step: step.place[depth : depth + 1]):
         run = list(found)
-        if not name and _LONG_RUN <= len(run) <= len(steps) / 10:
+        if not name and _LONG_RUN <= len(run) <= len(steps) / 2:
             # Such as a transformer's mask, which would push its layers out of sight.
             items.append(_stretch(_shorten(list(run))))
             continue
@@ -135,7 +135,10 @@ def _stretch(items: list[Step | Group]) -> Group:
             return item.node.name
         return item.ends[end] if item.ends else item.label
 
-    first, last = name(items[0], 0), name(items[-1], 1)
+    # Segments say more than the `getitem` nodes between them.
+    calls = [i for i in items if isinstance(i, Group) or i.node.op == "call_module"]
+    named = calls if len(calls) > 1 else items
+    first, last = name(named[0], 0), name(named[-1], 1)
     parent = first.rpartition(".")[0]
     short = last.removeprefix(f"{parent}.") if parent else last
     return Group(f"{first} … {short}", items, (first, last))

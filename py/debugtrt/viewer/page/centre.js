@@ -110,8 +110,10 @@ function bar({ model, stage, view }) {
     ),
   );
   const shown = view !== "summary" && view !== "partitions" && model.stages[stage];
-  const remarks =
-    shown && ` · ${count(model.tree(stage).nodes.size, "node")} · ${duration(shown.elapsed)}`;
+  const tree = model.tree(stage);
+  const graph = shown ? tree.graphs.get(shown.path) : undefined;
+  const size = graph?.parent ? graph.size - 1 : tree.nodes.size;
+  const remarks = shown && ` · ${count(size, "node")} · ${duration(shown.elapsed)}`;
   return [
     h("div.tabs", {}, tabs),
     shown &&

@@ -76,9 +76,14 @@ function aboutNode(scene, choice, id) {
     choiceLink(scene, { kind: "line", key: source }, model.place(source)),
     h("pre", {}, model.data.sources[source][2]),
   ];
-  const findings = model.stages.flatMap((at) =>
-    at.findings.filter((found) => found.id === id).map((found) => findingNotice(scene, at, found)),
-  );
+  // Those of the current stage are above the drawing.
+  const findings = model.stages
+    .filter(({ index }) => index !== scene.stage)
+    .flatMap((at) =>
+      at.findings
+        .filter((found) => found.id === id)
+        .map((found) => findingNotice(scene, at, found)),
+    );
   const layerRows = paged(layers, 8, (key) => {
     const [, , label, , outputs] = model.data.layers[key];
     return h(

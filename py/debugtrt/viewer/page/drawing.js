@@ -70,6 +70,7 @@ export class Drawing {
     const pressed = lit[0] === this.#pressed;
     this.#pressed = null;
     const followed = before && lit.length && this.#boxOf(before.lit[0]);
+    const hidden = !this.#boxOf(lit[0]);
     const landmark = viewport.moved ? this.#central() : undefined;
     if (fresh) this.#opening.reset(tree);
     if (aimed) this.#opening.uncover(targets);
@@ -84,7 +85,8 @@ export class Drawing {
     if (!aimed || !target) return;
     const frame = !wanted.length && this.#plan.boxes.find((box) => box.item === graph);
     if (frame) viewport.fit(frame, true);
-    else if (!pressed) viewport.reveal(target, sights.length ? Infinity : CLEARANCE);
+    else if (!pressed)
+      viewport.reveal(target, sights.length || (hidden && !fresh) ? Infinity : CLEARANCE);
   }
 
   /** @param {Id | undefined} id */

@@ -42,6 +42,9 @@ function linesOf(model, stage, { item, kind, outside, open, width }) {
     const size = [runsIn(model, item), count(item.size - own, "node")].filter(Boolean).join(" · ");
     const heading = `▾ ${item.label}  ${size}`;
     if (open) return [heading.length * LETTER < width - 16 ? heading : `▾ ${item.label}`];
+    const [first, last] = item.label.split(" … ");
+    const long = last?.length > 4 && (item.label.length + 2) * LETTER > width - 16;
+    if (long) return [`▸ ${first}`, `… ${last}`, size];
     const segment = model.data.report?.segments.find(({ name }) => own && name === item.label);
     const outputs = segment?.outputs.map((text) => text.replace(/^\w+: /, "")).join(", ");
     const result = item.group[5];
