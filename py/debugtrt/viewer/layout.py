@@ -68,9 +68,10 @@ def _statements(shape: Shape) -> Iterator[str]:
         ports = [str(box) for box, k in enumerate(shape.kinds) if k == kind]
         if ports:
             yield f"{{rank={rank} {' '.join(ports)}}}"
+    nearest = dict(sorted(shape.edges, reverse=True))
     for tail, head in shape.edges:
         # A heavy edge is kept straight, so the main line of the model runs down the page.
-        main = shape.kinds[tail] == shape.kinds[head] == "op"
+        main = shape.kinds[tail] == "op" and nearest[tail] == head
         yield f"{tail} -> {head} [weight={8 if main else 1}]"
     joined = {box for edge in shape.edges for box in edge}
     loose = [box for box in range(len(shape.kinds)) if box not in joined]

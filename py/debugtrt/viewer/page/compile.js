@@ -100,7 +100,8 @@ export class Compile {
 
   /** The stage nearest to `stage` that has the node. @param {Id} id @param {number} stage */
   nearest(id, stage) {
-    const { madeBy, erasedBy } = this.lineage(id);
+    const madeBy = this.data.history[id][0][0];
+    const erasedBy = this.data.lineage[id][4];
     return Math.max(madeBy, erasedBy < 0 ? stage : Math.min(stage, erasedBy - 1));
   }
 

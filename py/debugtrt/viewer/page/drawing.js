@@ -3,7 +3,6 @@ import { Opening } from "./opening.js";
 import { planOf } from "./plan.js";
 import { boxShape, wireShape } from "./shapes.js";
 import { go } from "./state.js";
-import { ancestors } from "./tree.js";
 import { Viewport } from "./viewport.js";
 
 const CLEARANCE = 50;
@@ -128,10 +127,7 @@ export class Drawing {
     const { scene, stage, marks } = this.#subject;
     const tree = scene.model.tree(stage);
     const lit = new Set(this.#subject.lit);
-    const tallies = tally(tree, [
-      ...marks,
-      ...[...lit].map((id) => /** @type {const} */ ([id, "lit"])),
-    ]);
+    const tallies = tally(tree, marks, lit);
     /** @param {Box} box */
     const isLit = (box) => lit.has(box.item?.node ?? -1);
     this.#plan = planOf(scene, tree, (item) => this.#opening.has(item));
@@ -158,17 +154,23 @@ export class Drawing {
 
 /**
  * How many nodes of each sort every group holds.
- * @param {Tree} tree @param {(readonly [Id, Mark | "lit"])[]} sorts
+ * @param {Tree} tree @param {Map<Id, Mark>} marks @param {Set<Id>} lit
  */
-function tally(tree, sorts) {
-  /** @type {Map<Item, import("./shapes.js").Tally>} */
+function tally(tree, marks, lit) {
+  /** @type {Map<Item, Record<Mark | "lit", number>>} */
   const tallies = new Map();
-  for (const [id, sort] of sorts) {
-    for (const outer of ancestors(tree.nodes.get(id))) {
-      const found = tallies.get(outer) ?? {};
-      found[sort] = (found[sort] ?? 0) + 1;
-      tallies.set(outer, found);
+  /** @param {Id} id @param {Mark | "lit"} sort */
+  function add(id, sort) {
+    for (let outer = tree.nodes.get(id)?.parent; outer; outer = outer.parent) {
+      let found = tallies.get(outer);
+      if (!found) {
+        found = { created: 0, erased: 0, edited: 0, trouble: 0, lit: 0 };
+        tallies.set(outer, found);
+      }
+      found[sort]++;
     }
   }
+  for (const [id, mark] of marks) add(id, mark);
+  for (const id of lit) add(id, "lit");
   return tallies;
 }

@@ -1,5 +1,6 @@
 // What a query could mean, likeliest first.
 
+import { COLUMNS } from "./choice.js";
 import { showing } from "./links.js";
 
 const EACH = 12;
@@ -31,8 +32,7 @@ export function search(scene, query) {
    * @param {(key: number) => [title: string, detail: string]} describe
    */
   function add(kind, found, describe) {
-    const best = [...found].filter((pair) => pair[1] > 0).sort((a, b) => b[1] - a[1]);
-    for (const [key, score] of best.slice(0, EACH)) {
+    for (const [key, score] of best(found)) {
       const [title, detail] = describe(key);
       hits.push({ kind, title, detail, score, change: () => showing(scene, { kind, key }) });
     }
@@ -79,6 +79,17 @@ export function search(scene, query) {
   return hits.sort((a, b) => b.score - a.score);
 }
 
+/** The highest scores, without sorting them all. @param {Iterable<[number, number]>} found */
+function best(found) {
+  /** @type {[key: number, score: number][]} */
+  let kept = [];
+  for (const pair of found) {
+    if (pair[1] > (kept[EACH - 1]?.[1] ?? 0))
+      kept = [...kept, pair].sort((a, b) => b[1] - a[1]).slice(0, EACH);
+  }
+  return kept;
+}
+
 /** The compiles whose error this is. @param {Scene} scene @param {string} text @returns {Hit[]} */
 function failures({ index, compile: current, model }, text) {
   const { ending } = model.data;
@@ -106,7 +117,9 @@ function scan({ model }, scores, stage) {
   const placeholder = model.data.strings.indexOf("placeholder");
   model.data.history.forEach((versions, id) => {
     for (const row of versions) {
-      const [, name, op, target] = row;
+      const name = row[1];
+      const op = row[2];
+      const target = row[COLUMNS.op];
       if (scores[target] && model.text(op) === "call_function")
         ops.set(target, scores[target] + 0.5);
       if (!scores[name]) continue;
