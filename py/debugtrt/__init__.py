@@ -16,6 +16,8 @@ from ._version import __version__
 if TYPE_CHECKING:
     from ._hook_api import GraphHookError, GraphHookInfo, Phase, hooks, skip_passes
     from .core.kernels import list_kernels
+    from .diagnose.verify.findings import VerificationError
+    from .diagnose.verify.hook import Verify
     from .nogpu.mode import NoGpuError
     from .patch.rewrite import PatchError
     from .query.reader import RecordingError, load
@@ -31,6 +33,8 @@ __all__ = [
     "Recorder",
     "RecordingError",
     "SaveGraphs",
+    "VerificationError",
+    "Verify",
     "__version__",
     "attach",
     "detach",
@@ -49,6 +53,8 @@ _HOMES = {
     "Recorder": ".record.recorder",
     "RecordingError": ".query.reader",
     "SaveGraphs": ".record.save_graphs",
+    "VerificationError": ".diagnose.verify.findings",
+    "Verify": ".diagnose.verify.hook",
     "hooks": "._hook_api",
     "list_kernels": ".core.kernels",
     "load": ".query.reader",

@@ -35,11 +35,15 @@ class Instruments:
         except (PatchError, UsageError) as error:
             raise Refusal(str(error)) from None
 
-        recorder = Recorder(arguments.output)
+        recorder = Recorder(arguments.folder)
         self.files = recorder.files
         hooks: list[Any] = [recorder]
         if sys.stderr.isatty():
             hooks.append(_Progress())
+        if arguments.verify:
+            from ..diagnose.verify.hook import Verify
+
+            hooks.append(Verify())
         if arguments.check_converters:
             from ..diagnose.converters import check_converters
 
