@@ -1,0 +1,115 @@
+"""`reduce`: shrink a failing model to a script of a few ops."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import shlex
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from .errors import UsageError
+from .options import add_set_option, checked_options
+from .terminal import printable, say
+
+
+def add_commands(commands: Any) -> None:
+    summary = "shrink a model that fails to compile or to verify to a short script"
+    parser = commands.add_parser("reduce", help=summary, description=summary)
+    parser.add_argument("program", type=Path, metavar="MODEL.pt2")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default="debugtrt-repro",
+        metavar="DIR",
+        help="where to write repro.py and report.md (default: %(default)s)",
+    )
+    add_set_option(parser)
+    parser.add_argument(
+        "--budget",
+        type=_seconds,
+        default=1800,
+        metavar="SECONDS",
+        help="stop after this long, and keep the best so far (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--hang-after",
+        type=_seconds,
+        default=300,
+        metavar="SECONDS",
+        help="count a stage that takes longer as a hang (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--import",
+        type=Path,
+        action="append",
+        default=[],
+        dest="imports",
+        metavar="FILE.py",
+        help="run this first, to register your own ops, converters or passes; repeatable",
+    )
+    parser.set_defaults(command=run)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return seconds
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..diagnose.reduce import output
+    from ..program import check_program
+
+    started = time.monotonic()
+    check_program(arguments.program)
+    for path in arguments.imports:
+        if not path.is_file():
+            raise UsageError(f"{path} is not a file. Check the path.")
+    output.check_folder(arguments.output)
+    options = checked_options(arguments.settings)
+
+    from ..diagnose.reduce.reduction import Job, reduce
+    from ..nogpu import mode
+
+    def tell(line: str) -> None:
+        elapsed = time.monotonic() - started
+        print(f"[{elapsed:4.0f} s] {printable(line)}", file=sys.stderr, flush=True)
+
+    imports = [str(path.resolve()) for path in arguments.imports]
+    job = Job(
+        arguments.program,
+        arguments.output,
+        options,
+        imports,
+        arguments.budget,
+        arguments.hang_after,
+    )
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        result = reduce(job, tell)
+    except KeyboardInterrupt:
+        tell("Interrupted before any script was seen to fail. Nothing was written.")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+    early = f" Stopped early: {result.stopped}." if result.stopped else ""
+    say(
+        f"Reduced {result.original_ops} ops to {result.ops} in {result.trials} compiles.{early}",
+        "bold",
+    )
+    say(f"It fails {result.failure}")
+    say(output.about_data(result.script), "yellow" if result.script.tensors else None)
+    script = shlex.quote(str(arguments.output / output.SCRIPT))
+    say(f"Run it:     {'debugtrt run' if mode.active else 'python'} {script}")
+    say(f"Report it:  {arguments.output / output.REPORT}")
+    return 130 if result.stopped == "interrupted" else 0

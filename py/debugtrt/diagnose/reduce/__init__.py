@@ -1,0 +1,13 @@
+"""Shrink a program that fails to a few ops that fail the same way.
+
+Every candidate is written out as a script and that script is compiled, so the `repro.py`
+that the user gets is one that was seen to fail.
+
+reduction.py   the whole job
+model.py       the program as a list of ops, each with an example value
+search.py      which candidates to try
+script.py      a candidate as Python source; literals.py spells its values
+trials.py      compile a candidate in another process, which is worker.py
+outcome.py     when two failures are the same
+output.py      the files for the user
+"""

@@ -1,0 +1,100 @@
+"""Python source for ops, arguments and made-up tensors. Text is only ever a `repr`."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+
+class Unwritable(Exception):
+    """A value has no spelling in a script."""
+
+
+def literal(value: Any, node: Callable[[Node], str] = str) -> str:
+    if isinstance(value, Node):
+        return node(value)
+    if isinstance(value, (list, tuple, set, frozenset)):
+        items = [literal(item, node) for item in value]
+        if isinstance(value, list):
+            return f"[{', '.join(items)}]"
+        if isinstance(value, tuple):
+            return as_tuple(items)
+        return f"{{{', '.join(sorted(items))}}}" if items else "set()"
+    if isinstance(value, dict):
+        pairs = (f"{literal(k)}: {literal(v, node)}" for k, v in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, slice):
+        return f"slice{literal((value.start, value.stop, value.step), node)}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float({str(value)!r})"
+    if isinstance(value, complex):
+        return f"complex{literal((value.real, value.imag))}"
+    if isinstance(value, torch.device):
+        return "device"
+    if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)):
+        return str(value)
+    if value is None or value is ... or type(value) in (bool, int, float, str, bytes):
+        return repr(value)
+    raise Unwritable(f"a value of type {type(value).__name__}")
+
+
+def as_tuple(items: list[str]) -> str:
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
+def keywords(values: Mapping[str, Any], node: Callable[[Node], str] = str) -> list[str]:
+    return [
+        f"{key}={literal(value, node)}"
+        if key.isidentifier() and not keyword.iskeyword(key)
+        else f"**{literal({key: value}, node)}"
+        for key, value in values.items()
+    ]
+
+
+def function(target: Any) -> str:
+    name = getattr(target, "__name__", "")
+    if isinstance(target, torch._ops.OpOverload):
+        path = f"torch.ops.{target}".replace("torch.ops.aten.", "aten.")
+    elif isinstance(target, torch._ops.HigherOrderOperator):
+        path = f"torch.ops.higher_order.{name}"
+    else:
+        homes = (m for m in (operator, math, torch) if getattr(m, name, None) is target)
+        path = next((f"{home.__name__}.{name}" for home in homes), "")
+    if not re.fullmatch(r"[\w.]+", path):
+        raise Unwritable(f"a call of {name or target}")
+    owner, _, last = path.rpartition(".")
+    return f"getattr({owner}, {last!r})" if keyword.iskeyword(last) else path
+
+
+def made_up(shape: list[int], dtype: torch.dtype, real: torch.Tensor | None) -> str:
+    """A random tensor. Integers keep their range, since they may be indices."""
+    size = literal(tuple(shape))
+    if dtype is torch.bool:
+        return f"(torch.rand({size}) < 0.5)"
+    if dtype.is_floating_point or dtype.is_complex:
+        positive = (
+            real is not None
+            and not dtype.is_complex
+            and bool((real.float() >= 0).all())
+        )
+        call = "torch.rand" if positive else "torch.randn"  # such as a variance
+        if dtype.is_complex:
+            return f"{call}({size}, dtype={dtype})"
+        return f"{call}({size})" + ("" if dtype is torch.float32 else f".to({dtype})")
+    low, high = 0, 1
+    if real is not None and real.numel():
+        low, high = int(real.long().min()), min(int(real.long().max()) + 1, 2**63 - 1)
+    cast = "" if dtype is torch.int64 else f".to({dtype})"
+    return f"torch.randint({min(low, high - 1)}, {high}, {size}){cast}"
+
+
+def comment(text: str) -> str:
+    """Nothing in `text` can end the comment."""
+    return "# " + "".join(c if c.isprintable() else " " for c in text).rstrip()

@@ -1,0 +1,134 @@
+"""A program as a flat list of ops, with an example of each value."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Graph, GraphModule, Node
+from torch.utils._pytree import tree_leaves
+
+from ..verify.execution import execute, kept
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Part of a model. What its ops read from the rest becomes an input or a constant."""
+
+    ops: tuple[Node, ...]
+    bypassed: frozenset[Node] = frozenset()  # their users read their input instead
+    real: frozenset[str] | None = (
+        frozenset()
+    )  # what keeps its true values; None for all
+
+
+class Model:
+    def __init__(self, program: ExportedProgram) -> None:
+        self.gm = _flattened(program.module())
+        nodes = list(self.gm.graph.nodes)
+        self.inputs = [node for node in nodes if node.op == "placeholder"]
+        self.ops = tuple(n for n in nodes if n.op == "call_function" and not is_item(n))
+        self.outputs = self.gm.graph.output_node().all_input_nodes
+        self.varying = set(self.inputs)  # the others are constant, and may get folded
+        for node in nodes:
+            if not self.varying.isdisjoint(node.all_input_nodes):
+                self.varying.add(node)
+
+        args, kwargs = program.example_inputs
+        order = program.call_spec.in_spec.child(1).context
+        examples = tree_leaves((args, [kwargs[name] for name in order]))
+        steps = execute(self.gm, examples).steps
+        self.values: dict[Node, Any] = dict(
+            zip(self.inputs, kept(examples), strict=True)
+        )
+        for node in nodes:
+            if node.op == "get_attr":
+                self.values[node] = operator.attrgetter(node.target)(self.gm)
+            elif node.name in steps:  # all, unless PyTorch can't run the model
+                self.values[node] = steps[node.name].value
+
+    def size(self, candidate: Candidate) -> int:
+        """The number of ops, with those in the bodies of `cond` and its like."""
+        used = {self.body(node) for op in candidate.ops for node in op.all_input_nodes}
+        bodies = [part for body in used if body is not None for part in body.modules()]
+        graphs = (part.graph for part in bodies if isinstance(part, GraphModule))
+        inner = [n for g in graphs for n in g.nodes if n.op == "call_function"]
+        return len(candidate.ops) + sum(not is_item(node) for node in inner)
+
+    def body(self, node: Node) -> GraphModule | None:
+        value = self.values.get(node)
+        return value if isinstance(value, GraphModule) else None
+
+    def named(self, names: Sequence[str]) -> list[Node]:
+        found = {maker(node) for node in self.gm.graph.nodes if node.name in names}
+        return [op for op in self.ops if op in found]
+
+
+def is_item(node: Node) -> bool:
+    """Picking one of an op's results is not an op."""
+    return node.target is operator.getitem
+
+
+def maker(node: Node) -> Node:
+    while is_item(node):
+        node = node.all_input_nodes[0]
+    return node
+
+
+def readers(node: Node) -> list[Node]:
+    return [r for u in node.users for r in (readers(u) if is_item(u) else [u])]
+
+
+def shortcut(node: Node) -> Node | None:
+    """An input of `node` that has its shape and dtype, and so could stand for it."""
+
+    def form(of: Node) -> str | None:
+        value = of.meta.get("val")
+        return (
+            f"{value.shape}{value.dtype}" if isinstance(value, torch.Tensor) else None
+        )
+
+    return next(
+        (n for n in node.all_input_nodes if form(n) and form(n) == form(node)), None
+    )
+
+
+def _flattened(gm: GraphModule) -> GraphModule:
+    """A `no_grad` block is exported as one op, which may hold the whole model."""
+    graph = Graph()
+    # The top graph's nodes keep their names, since failures are reported in them.
+    taken = {node.name for node in gm.graph.nodes}
+
+    def copy_nodes(source: GraphModule, copies: dict[Node, Any], prefix: str) -> Any:
+        for node in source.graph.nodes:
+            if node.op == "output":
+                return torch.fx.map_arg(node.args[0], copies.__getitem__)
+            if node in copies or node.op == "call_module":  # only export's guards
+                continue
+            if getattr(node.target, "__name__", "") == "wrap_with_set_grad_enabled":
+                path = str(node.args[1].target)
+                body: Any = source.get_submodule(path)
+                given = torch.fx.map_arg(node.args[2:], copies.__getitem__)
+                inner = dict(
+                    zip(body.graph.find_nodes(op="placeholder"), given, strict=True)
+                )
+                copies[node] = copy_nodes(body, inner, f"{prefix}{path}.")
+            elif is_item(node) and isinstance(copies[node.args[0]], (list, tuple)):
+                copies[node] = copies[node.args[0]][node.args[1]]
+            else:
+                args, kwargs = torch.fx.map_arg(
+                    (node.args, node.kwargs), copies.__getitem__
+                )
+                target = prefix + node.target if node.op == "get_attr" else node.target
+                name = (
+                    f"inner_{node.name}" if prefix and node.name in taken else node.name
+                )
+                copies[node] = graph.create_node(node.op, target, args, kwargs, name)
+                copies[node].meta = dict(node.meta)
+
+    graph.output(copy_nodes(gm, {}, ""))
+    return GraphModule(gm, graph)

@@ -1,0 +1,51 @@
+"""How a compile ended, and when two failures are the same."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+CRASH, HANG = "crash", "hang"
+
+
+class ReduceError(Exception):
+    """There is nothing to reduce, or no way to. The message says what to do."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Two are equal if they are the same failure."""
+
+    phase: str
+    step: str  # the pass or the step; "" for an engine's build, whose name depends on its place
+    kind: str  # the exception's type, CRASH or HANG
+    cause: tuple[str, ...]
+    message: str = field(compare=False)
+    suspects: tuple[str, ...] = field(default=(), compare=False)  # the program's nodes
+    finding: Mapping[str, Any] = field(default_factory=dict, compare=False)  # Verify's
+
+    def __str__(self) -> str:
+        return f"in {' '.join(filter(None, (self.phase, self.step)))}: {self.message}"
+
+
+def step_of(stage: str) -> str:
+    return "" if stage.startswith("_run_on_") else stage
+
+
+def without_names(text: str, layers: Iterable[str], nodes: Iterable[str]) -> str:
+    """`text` less what depends on where in a model the failure is. Sizes and codes stay."""
+    for layer in sorted(
+        (name for name in layers if name in text), key=len, reverse=True
+    ):
+        text = text.replace(layer, "<layer>")
+    text = re.sub(r"\b0x[0-9a-f]{6,}|Unnamed Layer\* \d+", "<id>", text)
+    names = set(nodes)
+
+    def blank(word: re.Match[str]) -> str:
+        generated = re.fullmatch(r"[su]\d+|output\d+|_\w*\d\w*", word[0])
+        return "<name>" if generated or word[0] in names else word[0]
+
+    # A bare word such as `sum` may be a node's name or plain English. It stays unless quoted.
+    return re.sub(r"(?<=[%'\"])\w+|\b\w*[\d_]\w*", blank, text)

@@ -1,0 +1,107 @@
+"""The files for the user: the script, the text of a bug report, and any data it needs."""
+
+from __future__ import annotations
+
+import os
+import platform
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..._version import __version__
+from ...nogpu import mode
+from ...record.journal import writable_folder
+from .outcome import Failure, ReduceError
+
+if TYPE_CHECKING:
+    from .script import Script
+
+SCRIPT, REPORT, TENSORS = "repro.py", "report.md", "tensors.pt"
+
+
+def check_folder(folder: Path) -> None:
+    for name in (SCRIPT, REPORT, TENSORS):
+        if os.path.lexists(folder / name):
+            raise ReduceError(
+                f"{folder / name} exists. Move it, or choose another folder."
+            )
+    writable_folder(folder)
+
+
+def save(folder: Path, script: Script, report: str) -> None:
+    """Each file is replaced whole, so that a kill leaves a script that runs."""
+    import torch
+
+    partial = folder / f".partial-{os.getpid()}"
+    try:
+        if script.tensors:
+            with partial.open("wb") as file:
+                torch.save(dict(script.tensors), file)
+            partial.replace(folder / TENSORS)
+        for name, text in ((SCRIPT, script.text), (REPORT, report)):
+            partial.write_text(text, encoding="utf-8")
+            partial.replace(folder / name)
+        if not script.tensors:
+            (folder / TENSORS).unlink(missing_ok=True)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def about_data(script: Script) -> str:
+    if not script.tensors:
+        return "The script holds none of the model's weights or inputs: its tensors are random."
+    return (
+        f"The failure did not occur with random tensors, so {TENSORS} holds the model's own "
+        f"values of {', '.join(script.tensors)}. Check that you may share them."
+    )
+
+
+def bug_report(failure: Failure, script: Script, ops: int, original: int) -> str:
+    from .literals import keywords
+
+    def block(lines: Sequence[str]) -> str:
+        """Indented, since no text can break out of that as it can out of a fence."""
+        return textwrap.indent("\n".join("\n".join(lines).splitlines()), "    ")
+
+    where = " ".join(filter(None, (failure.phase, failure.step)))
+    sections = [
+        "## What happens",
+        block([f"{failure.kind} in {where}", failure.message]),
+        "## To reproduce",
+        f"Run this script. It has {ops} of the {original} ops of the model that failed.",
+        about_data(script),
+        block([script.text]),
+        "## Settings",
+        block(keywords(script.options) or ["all at their defaults"]),
+        "## Versions",
+        block(_versions()),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _versions() -> list[str]:
+    import torch
+    import torch_tensorrt
+
+    # isort: split
+    import tensorrt  # Torch-TensorRT makes this the flavour that it uses
+
+    flavour = (
+        "TensorRT-RTX" if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else "TensorRT"
+    )
+    if mode.active is None:
+        gpu = f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}"
+    else:
+        capability = ".".join(map(str, mode.active.capability))
+        gpu = (
+            f"none; engines were built for compute capability {capability} and not run"
+        )
+    return [
+        f"Torch-TensorRT {torch_tensorrt.__version__}",
+        f"{flavour} {tensorrt.__version__}",
+        f"torch {torch.__version__}",
+        f"Python {platform.python_version()} on {platform.system()} {platform.machine()}",
+        f"GPU: {gpu}",
+        f"reduced by debugtrt {__version__}",
+    ]

@@ -1,0 +1,125 @@
+"""Compile in another process, which may crash or hang without taking this one along."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from .outcome import CRASH, HANG, Failure, ReduceError, step_of
+
+
+class OutOfTime(Exception):
+    """The time budget is spent."""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path  # a .pt2 file, or a script that defines `program`
+    options: Mapping[str, Any]
+    verify: bool
+    patience: float  # seconds for one stage, after which it counts as a hang
+
+
+class Trials:
+    """The worker is kept from one trial to the next: starting one takes seconds."""
+
+    def __init__(self, imports: Sequence[str], scratch: Path, deadline: float) -> None:
+        self._command = [sys.executable, "-m", f"{__package__}.worker", *imports]
+        self._log = scratch / "worker.log"
+        self._deadline = deadline
+        self._process: subprocess.Popen[bytes] | None = None
+        self._replies: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self._ready = False
+        self.count = 0
+        self.slowest_stage = 0.0
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._process is None:
+            with self._log.open("wb") as log:
+                self._process = subprocess.Popen(
+                    self._command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    start_new_session=True,  # Ctrl-C is for this process to act on
+                )
+            self._replies, self._ready = queue.SimpleQueue(), False
+            arguments = self._process.stdout, self._replies
+            threading.Thread(target=_read, args=arguments, daemon=True).start()
+        return self._process
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None and process.stdin is not None:
+            process.kill()
+            process.wait()
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()
+
+    def run(self, request: Request) -> Failure | None:
+        """None if it compiles."""
+        process = self.start()
+        assert process.stdin is not None
+        if not self._ready and self._next(float("inf"))[0] != "ready":
+            lines = self._log.read_text(errors="replace").strip().splitlines() or [
+                "no message"
+            ]
+            raise ReduceError(f"The process that compiles did not start: {lines[-1]}")
+        self._ready = True
+        self.count += 1
+        with contextlib.suppress(BrokenPipeError):  # the reader reports its end
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+
+        phase, step = "export", ""
+        while True:
+            started = time.monotonic()
+            kind, *content = self._next(request.patience)
+            if kind == "stage":
+                phase, step = content[0], step_of(content[1])
+            elif kind == "silent":
+                self.close()
+                message = f"a hang: no progress for {request.patience:g} s"
+                return Failure(phase, step, HANG, (), message)
+            elif kind == "ended":
+                how = _how_it_ended(process.wait())
+                self.close()
+                return Failure(phase, step, CRASH, (how,), f"a crash: {how}")
+            self.slowest_stage = max(self.slowest_stage, time.monotonic() - started)
+            if kind == "result":
+                failure: Failure | None = content[0]
+                return failure
+
+    def _next(self, patience: float) -> tuple[Any, ...]:
+        left = self._deadline - time.monotonic()
+        if left > 0:
+            with contextlib.suppress(queue.Empty):
+                return self._replies.get(
+                    timeout=min(left, patience, threading.TIMEOUT_MAX)
+                )
+        if left <= patience:
+            raise OutOfTime
+        return ("silent",)
+
+
+def _read(stream: IO[bytes], replies: queue.SimpleQueue[tuple[Any, ...]]) -> None:
+    with stream, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            replies.put(pickle.load(stream))
+    replies.put(("ended",))
+
+
+def _how_it_ended(status: int) -> str:
+    with contextlib.suppress(ValueError):
+        return f"the process was killed by {signal.Signals(-status).name}"
+    return f"the process exited with status {status}"
