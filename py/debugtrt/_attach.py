@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from ._fork import ForkModules, fork_has
 from ._import_hook import AroundImport
 
 _lock = threading.RLock()
@@ -36,7 +37,20 @@ def attach() -> None:
         if package is None or package.is_fork:
             _undo = ExitStack()
         else:
-            _undo = live.apply(rewrite(package.read, package.version))
+            with _without_gc():
+                _undo = live.apply(rewrite(package.read, package.version, tidy=False))
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """The syntax trees would set off collections of torch's heap, doubling the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def detach() -> None:
@@ -65,6 +79,7 @@ def when_imported(action: Callable[[], None]) -> None:
 
 
 def on_import() -> None:
+    sys.meta_path.insert(0, ForkModules())
     AroundImport("torch", _importing_torch).install()
     AroundImport("torch_tensorrt", _importing_upstream).install()
     _attach_or_warn()
@@ -79,12 +94,15 @@ def _attach_or_warn() -> None:
         if not isinstance(error, PatchError):
             raise
         message = f"debugtrt is not attached, so no hook will be called. {error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        # Not a warning: upstream routes those to a logger that may have no handler.
+        print(message, file=sys.stderr)
 
 
 def _keep_helper_frames() -> None:
     """A program may call `torch.export` itself, before it imports Torch-TensorRT."""
-    if "torch.fx" in sys.modules:
+    if "torch.fx" in sys.modules and (
+        "torch_tensorrt" in sys.modules or not fork_has()
+    ):
         from .core.tracing import keep_helper_frames_by_default
 
         keep_helper_frames_by_default(_wanted)
@@ -93,7 +111,10 @@ def _keep_helper_frames() -> None:
 @contextmanager
 def _importing_torch() -> Iterator[None]:
     yield
-    _keep_helper_frames()
+    if (
+        "torch_tensorrt" not in sys.modules
+    ):  # or it is half imported, and attaches later
+        _keep_helper_frames()
 
 
 @contextmanager

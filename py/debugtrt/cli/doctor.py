@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import platform
-import warnings
 from typing import Any
 
 from .._version import __version__
@@ -34,11 +33,11 @@ def doctor(arguments: argparse.Namespace) -> int:
 
     problem = None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            import torch
-            import torch_tensorrt
-        import tensorrt
+        import torch
+        import torch_tensorrt
+
+        # isort: split
+        import tensorrt  # on TensorRT-RTX, a name that torch_tensorrt provides
 
         flavour = "RTX" if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else "classic"
         say(f"TensorRT        {tensorrt.__version__} ({flavour})")
@@ -61,7 +60,7 @@ def doctor(arguments: argparse.Namespace) -> int:
         say("\nThis Torch-TensorRT has the patch built in, so nothing is attached.")
     else:
         feature = None
-        for outcome in rewrite(package.read, package.version).outcomes:
+        for outcome in rewrite(package.read, package.version, tidy=False).outcomes:
             if outcome.feature is not feature:
                 feature = outcome.feature
                 say(f"\n{feature.name}", "bold")

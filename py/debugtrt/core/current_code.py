@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.fx._lazy_graph_module import _LazyGraphModule
 
 
 @contextmanager
@@ -30,6 +31,7 @@ def current_code(gm: torch.fx.GraphModule) -> Iterator[None]:
         def read(module: torch.fx.GraphModule) -> Any:
             restore()
             module.recompile()
+            _LazyGraphModule.force_recompile(module)  # Dynamo's put even that off
             return getattr(module, name)
 
         def write(module: torch.fx.GraphModule, value: Any) -> None:

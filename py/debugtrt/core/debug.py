@@ -34,17 +34,19 @@ def keep_layer_details(builder_config: Any, settings: Any) -> None:
 
 
 class _StageLog:
+    read_only = True
+
     def __init__(self) -> None:
         self._before: GraphState | None = None
 
     def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
-        self._before = GraphState(gm)
+        self._before = GraphState.of(gm)
 
     def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         before, self._before = self._before, None
         added = removed = edited = 0
         if info.changed and before is not None:
-            added, removed, edited = map(len, before.delta(GraphState(gm)))
+            added, removed, edited = map(len, before.delta(GraphState.of(gm)))
         where = (
             f" in {info.graph_path}" if info.graph_path not in ("", info.name) else ""
         )

@@ -10,7 +10,9 @@ from __future__ import annotations
 import copy
 import itertools
 import logging
+import os
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,11 +24,11 @@ from torch.fx import GraphModule
 
 from . import hooks as interface
 from .current_code import current_code
-from .graph_state import GraphState
+from .graph_state import SHOWN, GraphState
 from .hooks import Deferred, GraphHook, GraphHookError, GraphHookInfo, Phase, name_of
 from .scope import Slot, outside_compile
 
-_LOGGER = logging.getLogger(__name__)
+_LOGGER = logging.getLogger("torch_tensorrt.dynamo.instrumentation")
 _COMPILE_IDS = itertools.count()
 
 RUN: Slot[Run] = Slot("run")
@@ -44,6 +46,7 @@ class Stage:
     before: GraphState | None = None
     started: float = field(default_factory=time.perf_counter)
     error: BaseException | None = None
+    is_pass: bool = False
     ends_elsewhere: bool = False  # its result arrives in a callback
 
 
@@ -94,6 +97,7 @@ class Run:
         self.hook_error: GraphHookError | None = None
         self._id = next(_COMPILE_IDS)
         self._index = 0
+        self._after_pass: tuple[GraphModule, GraphState] | None = None
         self._findings: list[dict[str, Any]] = []
 
     @property
@@ -109,13 +113,21 @@ class Run:
         return next((str(path) for path, part in parts if part is gm), "")
 
     def begin(
-        self, name: str, gm: GraphModule, phase: Phase | None = None, **details: Any
+        self,
+        name: str,
+        gm: GraphModule,
+        phase: Phase | None = None,
+        is_pass: bool = False,
+        **details: Any,
     ) -> Stage:
         phase = phase or self.place.phase
         if phase is Phase.CONVERSION:
             details.setdefault("runs_in", "tensorrt")
         stage = self.open = Stage(name, phase, gm, self.path_of(gm), details)
-        stage.before = GraphState(gm)
+        # Between two passes of a manager nothing else runs, so one look does for both.
+        last, self._after_pass = self._after_pass, None
+        stage.before = last[1] if is_pass and last and last[0] is gm else GraphState(gm)
+        stage.is_pass = is_pass
         listeners = [hook for hook in self.hooks if hasattr(hook, "before_stage")]
         if listeners:
             self._call(listeners, gm, self._info(stage), stage.before, before=True)
@@ -125,8 +137,10 @@ class Run:
     def end(self, stage: Stage, gm: GraphModule | None = None) -> None:
         elapsed = time.perf_counter() - stage.started
         gm = stage.gm if gm is None else gm
-        after = GraphState(gm)
-        changed = stage.before is not None and not stage.before.is_equivalent(after)
+        before, after = stage.before, GraphState(gm)
+        assert before is not None
+        after = before if before.is_identical(after) else after
+        changed = not before.is_equivalent(after)
         stage.gm, stage.before = gm, None
         if not stage.path:
             self.top = gm
@@ -141,6 +155,7 @@ class Run:
         self._index += 1
         stage.details.pop("messages", None)  # not again, should a hook now fail
         self._call(self.hooks, gm, info, after)
+        self._after_pass = (gm, after) if stage.is_pass else None
         self.open = None
 
     def announce(
@@ -207,15 +222,19 @@ class Run:
         with _shielding_compile(self.hooks), current_code(gm):
             for hook in hooks:
                 try:
-                    (hook.before_stage if before else hook)(gm, info)
+                    with SHOWN.set_to((gm, state)):
+                        (hook.before_stage if before else hook)(gm, info)
                 except GraphHookError as error:
                     failure = failure or error
                 except Exception as error:
-                    what = f"raised {type(error).__name__}: {error}"
+                    # With its line, because torch.compile drops the cause's traceback.
+                    frame = traceback.extract_tb(error.__traceback__, 2)[-1]
+                    line = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+                    what = f"raised {type(error).__name__} at {line}: {error}"
                     wrapped = _hook_error(hook, info, before, what)
                     wrapped.__cause__ = error
                     failure = failure or wrapped
-                now = GraphState(gm)
+                now = state if getattr(hook, "read_only", False) else GraphState(gm)
                 if not state.is_identical(now):
                     what = "edited the graph. Edit a copy, or register a lowering pass."
                     failure = failure or _hook_error(hook, info, before, what)
@@ -266,5 +285,5 @@ def _shielding_compile(hooks: tuple[GraphHook, ...]) -> Iterator[None]:
 def release_hooks(settings: Any) -> None:
     """The converter registry keeps the last settings for good; it need not keep hooks."""
     registry = _registry()
-    if registry.compilation_settings is settings and settings.graph_hooks:
+    if registry.compilation_settings is settings and settings.graph_hooks != ():
         registry.compilation_settings = copy.copy(settings)

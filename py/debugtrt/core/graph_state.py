@@ -6,14 +6,16 @@ holding the references and comparing them with `is` finds that out without copyi
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from operator import attrgetter, is_
 from typing import Any, NamedTuple
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 
+from .scope import Slot
 from .values import SYMBOLIC, describe
 
 _FIELDS = attrgetter("op", "target", "_args", "_kwargs", "name")
@@ -36,12 +38,23 @@ class GraphState:
         self.fields = list(chain.from_iterable(map(_FIELDS, self.nodes)))
         self.values = [node.meta.get("val") for node in self.nodes]
 
+    @staticmethod
+    def of(gm: torch.fx.GraphModule) -> GraphState:
+        """For a hook: the state that the dispatcher has just taken, if it is of `gm`."""
+        shown = SHOWN.get()
+        return shown[1] if shown and shown[0] is gm else GraphState(gm)
+
     def row(self, index: int) -> list[Any]:
         """[op, target, args, kwargs, name] of a node, as they were."""
         return self.fields[index * _WIDTH : (index + 1) * _WIDTH]
 
+    def entries(self) -> Iterator[tuple[Node, Any, tuple[Any, ...]]]:
+        """(node, value, row) for each node."""
+        rows = zip(*[iter(self.fields)] * _WIDTH, strict=True)
+        return zip(self.nodes, self.values, rows, strict=True)
+
     def is_identical(self, other: GraphState) -> bool:
-        return (
+        return self is other or (
             len(self.nodes) == len(other.nodes)
             and all(map(is_, self.nodes, other.nodes))
             and all(map(is_, self.fields, other.fields))
@@ -54,6 +67,10 @@ class GraphState:
             return False
         if self.is_identical(after):
             return True
+        if all(map(is_, self.nodes, after.nodes)) and all(
+            map(is_, self.fields, after.fields)
+        ):
+            return all(map(_same_value, self.values, after.values))
         twins = dict(zip(self.nodes, after.nodes, strict=True))
         return all(self._same_node(i, after, i, twins) for i in range(len(self.nodes)))
 
@@ -87,13 +104,26 @@ class GraphState:
     ) -> bool:
         op, target, args, kwargs, _ = self.row(i)
         new_op, new_target, new_args, new_kwargs, _ = after.row(j)
-        value, new_value = self.values[i], after.values[j]
         return (
             op == new_op
             and (op == "placeholder" or target == new_target)
             and _same_argument((args, kwargs), (new_args, new_kwargs), twins)
-            and (value is new_value or describe(value) == describe(new_value))
+            and _same_value(self.values[i], after.values[j])
         )
+
+
+# The graph that hooks are being shown, and its state.
+SHOWN: Slot[tuple[torch.fx.GraphModule, GraphState]] = Slot("shown", shared=True)
+
+
+def _same_value(old: Any, new: Any) -> bool:
+    if old is new:
+        return True
+    if type(old) is type(new) is FakeTensor and not (
+        old._has_symbolic_sizes_strides or new._has_symbolic_sizes_strides
+    ):
+        return bool(old.dtype == new.dtype and old.shape == new.shape)
+    return describe(old) == describe(new)
 
 
 def _same_argument(old: Any, new: Any, twins: Mapping[Node, Node]) -> bool:

@@ -7,8 +7,9 @@ A hook is called with the graph after each stage of a compile::
 
     torch_tensorrt.compile(model, inputs=[x], graph_hooks=[show])
 
-A hook object may also have a method `before_stage(gm, info)`, and an attribute
-`runs_last = True` to be called after the others. Hooks must not edit the graph.
+Hooks must not edit the graph. A hook object may also have a method `before_stage(gm, info)`,
+`runs_last = True` to be called after the others, and `read_only = True` to be spared the
+check, after each call, that it made no edit.
 """
 
 from __future__ import annotations
@@ -161,7 +162,8 @@ def checked_hooks(given: Any) -> tuple[GraphHook, ...]:
     """`graph_hooks=` as a tuple. Raises TypeError for what can't be called as a hook."""
     if given is None:
         return ()
-    hooks = tuple(given) if isinstance(given, (list, tuple)) else (given,)
+    several = isinstance(given, (list, tuple)) and not callable(given)
+    hooks = tuple(given) if several else (given,)
     for hook in hooks:
         if inspect.isclass(hook):
             raise TypeError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -38,8 +39,7 @@ def input_specs(
     graph = torch.fx.Graph()
     for name, value in values.items():
         graph.placeholder(name).meta["val"] = value
-    holder = torch.nn.Module()
-    holder.graph = graph  # type: ignore[assignment]
+    holder = SimpleNamespace(graph=graph)
     options = {"user_symbol_bounds": bounds} if bounds else {}
 
     def mute(record: logging.LogRecord) -> bool:

@@ -30,7 +30,7 @@ from .origin import DYNAMO_FRAME, module_path, source_of
 from .scope import Slot
 from .tracing import RecoveredStack
 
-_LOGGER = logging.getLogger(__name__)
+_LOGGER = logging.getLogger("torch_tensorrt.dynamo.instrumentation")
 
 # TensorRT allows 4,096 bytes, and derives tensor names by appending to layer names.
 _NAME_BYTES = 3900
@@ -183,10 +183,12 @@ class Network:
             self.owners.append(node)
             if not self.enabled:
                 continue
-            source = source_of(node)
+            source, module = source_of(node), module_path(node)
+            if module is None and len(self.converting) > 1:  # a branch is its cond's
+                module = module_path(self.converting[0])
             layer.metadata = layer_metadata.encode(
                 layer_metadata.LayerOrigin(
-                    module_path(node), node.name, str(source) if source else None
+                    module, node.name, str(source) if source else None
                 )
             )
             if rename and not self._keeps_name(layer):

@@ -50,19 +50,18 @@ def module_path(node: torch.fx.Node) -> str | None:
     stack = node.meta.get("nn_module_stack")
     if not stack:  # Dynamo gives no stack to the ops of the frame's own module
         return frame.module if frame and node.meta.get("stack_trace") else None
-    key = next(reversed(stack))
-    path = str(stack[key][0])
-    if path.startswith("_empty_nn_module_stack"):
-        return None
-    if "['" not in path:
-        return path
-    path = _plain_path(path)
-    identity = key.partition("@")[0]
-    known = frame.paths.get(int(identity)) if frame and identity.isdigit() else None
-    if not frame or not known:
-        return path
-    from_frame = f"{frame.module}.{path}".strip(".")
-    return from_frame if from_frame in known else known[0]
+    for key in reversed(stack):
+        path = str(stack[key][0])
+        if "['" not in path:
+            return None if path.startswith("_empty_nn_module_stack") else path
+        if not (frame and frame.paths):
+            return _plain_path(path)
+        identity = key.partition("@")[0]
+        # A module that is no part of the model counts as code of the one that called it.
+        if identity.isdigit() and (known := frame.paths.get(int(identity))):
+            from_frame = f"{frame.module}.{_plain_path(path)}".strip(".")
+            return from_frame if from_frame in known else known[0]
+    return frame.module if frame else None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -87,10 +86,12 @@ def source_of(node: torch.fx.Node) -> Source | None:
 
 @functools.lru_cache(maxsize=4096)
 def _innermost(trace: str) -> Source | None:
+    # FX's generated code, and the glue with which it calls a torch.cond branch
+    generated = ("<eval_with_key>", "<string>") if "<eval_with_key>" in trace else ()
     frames = [
         Source(file, int(line), text.strip())
         for file, line, text in _FRAME_LINE.findall(trace)
-        if not file.startswith("<eval_with_key>")
+        if not file.startswith(generated)
     ]
     own = [frame for frame in frames if not is_library_file(frame.file)]
     own = own or [f for f in frames if "/torch/nn/" in f.file.replace("\\", "/")]

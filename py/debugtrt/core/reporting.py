@@ -1,5 +1,5 @@
 """Gather the partition report during `compile_module`, and deliver it to whoever asks:
-`dryrun`, `debug=True`, this module's logger at DEBUG, or a hook that reads `info.report`.
+`dryrun`, `debug=True`, the logger at DEBUG, or a hook that reads `info.report`.
 
 A report never fails a compile.
 """
@@ -28,7 +28,7 @@ from .scope import Slot, current_scope
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LOGGER = logging.getLogger(__name__)
+_LOGGER = logging.getLogger("torch_tensorrt.dynamo.instrumentation")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch.fx import GraphModule
 
-from .dispatch import Stage, graph_in
+from .dispatch import Run, Stage, graph_in
 from .hooks import Deferred, Layer, Phase, name_of
 from .input_specs import INPUT_BOUNDS, input_specs, without_data
 from .layer_names import NETWORK_LISTENER, Network
@@ -72,28 +72,27 @@ def observed_conversion(convert: F) -> F:
         assert gm is not None
         inputs = args[1] if len(args) > 1 else kwargs.get("inputs")
         name = kwargs.get("name") or run.path_of(gm) or name_of(convert)
-        known = {} if inputs is None else {"inputs": tuple(inputs)}
+        known: dict[str, Any] = {} if inputs is None else {"inputs": tuple(inputs)}
         stage = run.begin(name, gm, Phase.CONVERSION, **known)
-
-        def step() -> Any:
-            with _noting_layers(stage), _noting_messages(stage):
-                result = convert(*args, **kwargs)
-            if isinstance(result, torch.nn.Module):
-                stage.details["engine"] = Deferred(weakref.ref(result))
-                if not stage.path:
-                    run.engine = stage.details["engine"]
-                if getattr(result, "settings", None) is run.settings:
-                    vars(result)["settings"] = copy.copy(
-                        run.settings
-                    )  # sheds the hooks
-            return result
-
-        result = run.perform(stage, step)
+        step = functools.partial(convert, *args, **kwargs)
+        result = run.perform(stage, functools.partial(_convert, run, stage, step))
         if not stage.path:
             begin_finalize()
         return result
 
     return cast(F, as_stage)
+
+
+def _convert(run: Run, stage: Stage, convert: Callable[[], Any]) -> Any:
+    with _noting_layers(stage), _noting_messages(stage):
+        result = convert()
+    if isinstance(result, torch.nn.Module):
+        stage.details["engine"] = Deferred(weakref.ref(result))
+        if not stage.path:
+            run.engine = stage.details["engine"]
+        if getattr(result, "settings", None) is run.settings:
+            vars(result)["settings"] = copy.copy(run.settings)  # sheds the hooks
+    return result
 
 
 def unbuilt(refit: F) -> F:

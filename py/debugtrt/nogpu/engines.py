@@ -98,6 +98,8 @@ def _keep_unloaded(cls: Any, mode: Mode) -> None:
                 f"the driver with nvidia-smi, or compile with {STAND_IN}=1 to let "
                 "PyTorch run in the engines' place."
             )
+        if torch.compiler.is_exporting():  # would save PyTorch's ops as the engine
+            needs_engine(self)
         return stand_in(*inputs)
 
     def needs_engine(self: Any, *args: Any, **kwargs: Any) -> NoReturn:

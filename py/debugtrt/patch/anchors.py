@@ -13,28 +13,14 @@ class Anchor(Protocol):
     def find(self, body: Body) -> list[ast.stmt]: ...
 
 
-def _mentions(node: ast.AST, word: str) -> bool:
-    return any(
-        word in (getattr(part, "id", None), getattr(part, "attr", None))
-        or (isinstance(part, ast.Constant) and part.value == word)
-        for part in ast.walk(node)
-    )
-
-
 @dataclass(frozen=True)
 class Calling:
-    """The statements that call `callee`, with an argument that mentions `passing`."""
+    """The statements that call `callee`."""
 
     callee: str
-    passing: str | None = None
 
     def find(self, body: Body) -> list[ast.stmt]:
-        found = (
-            statement
-            for call, statement in body.calls_to(self.callee)
-            if self.passing is None or _mentions(call, self.passing)
-        )
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(found for _, found in body.calls_to(self.callee)))
 
 
 @dataclass(frozen=True)
@@ -65,7 +51,7 @@ class IfTesting:
         return [
             statement
             for statement in body.parents
-            if isinstance(statement, ast.If) and _mentions(statement.test, self.word)
+            if isinstance(statement, ast.If) and self.word in body.words[statement]
         ]
 
 
@@ -78,7 +64,9 @@ class Using:
     def find(self, body: Body) -> list[ast.stmt]:
         simple = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
         return [
-            s for s in body.parents if isinstance(s, simple) and _mentions(s, self.word)
+            s
+            for s in body.parents
+            if isinstance(s, simple) and self.word in body.words[s]
         ]
 
 
@@ -114,6 +102,16 @@ class Returning:
 
 
 @dataclass(frozen=True)
+class First:
+    """The first of `several`."""
+
+    several: Anchor
+
+    def find(self, body: Body) -> list[ast.stmt]:
+        return self.several.find(body)[:1]
+
+
+@dataclass(frozen=True)
 class StartOf:
     """The first statement inside each of `block`."""
 
@@ -144,5 +142,5 @@ class StartOfHandler:
             handler.body[0]
             for statement in body.parents
             for handler in getattr(statement, "handlers", ())
-            if handler.type and _mentions(handler.type, self.error)
+            if handler.type and self.error in ast.unparse(handler.type)
         ]

@@ -1,4 +1,4 @@
-"""The installed Torch-TensorRT, looked at without importing it."""
+"""A copy of Torch-TensorRT, looked at without importing it."""
 
 from __future__ import annotations
 
@@ -7,22 +7,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .table import FORK_PACKAGE
-
-FORK_FOLDER = FORK_PACKAGE.removeprefix("torch_tensorrt.").replace(".", "/")
+from .._fork import FORK_FOLDER
 
 
-@dataclass(frozen=True)
 class Package:
-    """A `torch_tensorrt` folder."""
-
-    root: Path
+    """The `torch_tensorrt` package, wherever it is kept."""
 
     def read(self, path: str) -> str | None:
-        try:
-            return (self.root / path).read_text(encoding="utf-8")
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        """A file's text, by its path in the package; None if there is no such file."""
+        raise NotImplementedError
 
     @property
     def version(self) -> str:
@@ -31,9 +24,20 @@ class Package:
 
     @property
     def is_fork(self) -> bool:
-        return (self.root / FORK_FOLDER / "__init__.py").exists()
+        return self.read(f"{FORK_FOLDER}/__init__.py") is not None
+
+
+@dataclass(frozen=True)
+class Folder(Package):
+    root: Path
+
+    def read(self, path: str) -> str | None:
+        try:
+            return (self.root / path).read_text(encoding="utf-8")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
 
 def installed() -> Package | None:
     spec = importlib.util.find_spec("torch_tensorrt")
-    return Package(Path(spec.origin).parent) if spec and spec.origin else None
+    return Folder(Path(spec.origin).parent) if spec and spec.origin else None

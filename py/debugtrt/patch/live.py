@@ -12,12 +12,12 @@ import functools
 import importlib
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from .edits import AddConstant, AddField, AddParameter, Decorate, Drop, Edit
+from .edits import AddConstant, AddField, AddParameter, Decorate, Edit
 from .rewrite import PatchError, Rewrite
 from .source import Line, Source, last_line
 
@@ -30,8 +30,7 @@ def apply(rewrite: Rewrite) -> ExitStack:
     rewrite.check()
     edits: defaultdict[str, list[tuple[str, Edit]]] = defaultdict(list)
     for outcome in rewrite.applied():
-        if not isinstance(outcome.edit, Drop):  # what nothing calls can stay
-            edits[outcome.place.file].append((outcome.place.qualname, outcome.edit))
+        edits[outcome.place.file].append((outcome.place.qualname, outcome.edit))
     imports = rewrite.imports()
 
     with ExitStack() as undo:
@@ -95,23 +94,13 @@ class _Module:
         for qualname, edit in edits:
             by_place[qualname].append(edit)
         for edit in by_place.pop("", ()):
-            if isinstance(edit, AddConstant):
-                self._add_constant(edit)
-            else:
-                for qualname in self._edited_functions():
-                    by_place.setdefault(qualname, [])
+            assert isinstance(edit, AddConstant)
+            self._add_constant(edit)
         for qualname, own in by_place.items():
             if any(isinstance(edit, AddField) for edit in own):
                 self._add_fields(qualname, own)
             else:
                 self._swap(qualname, own)
-
-    def _edited_functions(self) -> Iterator[str]:
-        for node in self.source.tree.body:
-            if isinstance(node, ast.FunctionDef):
-                lines = self.source.render(node.lineno, last_line(node))
-                if any(line.shift is None for line in lines):
-                    yield node.name
 
     def _add_constant(self, edit: AddConstant) -> None:
         defined: dict[str, Any] = {}
@@ -184,21 +173,28 @@ class _Module:
         if "." in qualname:  # inside its class, or `super()` would not work
             lines.insert(0, Line(f"class {qualname.partition('.')[0]}:", first, None))
         tree = ast.parse("\n".join(line.text for line in lines))
-        for part in ast.walk(tree):
-            if hasattr(part, "lineno"):
-                _move(part, lines)
+        _move(tree.body, lines)
         code: CodeType = compile(tree, self.file, "exec", self.flags, dont_inherit=True)
         return code
 
 
-def _move(node: Any, lines: list[Line]) -> None:
-    start, end = lines[node.lineno - 1], lines[node.end_lineno - 1]
-    if start.shift is None or end.shift is None:
-        _place(node, start.origin, end.origin)
-    else:
-        node.lineno, node.end_lineno = start.origin, end.origin
-        node.col_offset -= start.shift
-        node.end_col_offset -= end.shift
+def _move(statements: list[ast.stmt], lines: list[Line]) -> None:
+    parts: list[Any] = [statements]
+    for part in parts:  # several times faster than ast.walk
+        if type(part) is list:
+            parts += part
+        elif isinstance(part, ast.AST):
+            fields = vars(part)
+            parts += [fields[name] for name in part._fields if name in fields]
+            if "lineno" not in fields:
+                continue
+            start, end = lines[fields["lineno"] - 1], lines[fields["end_lineno"] - 1]
+            if start.shift is None or end.shift is None:
+                _place(part, start.origin, end.origin)
+            else:
+                fields["lineno"], fields["end_lineno"] = start.origin, end.origin
+                fields["col_offset"] -= start.shift
+                fields["end_col_offset"] -= end.shift
 
 
 def _place(node: Any, first: int, last: int) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from .edits import Edit, Place, Release
+from .edits import Drop, Edit, Place, Release
 from .source import NoFit, Source
 from .table import FEATURES, IMPORTS, NEWEST, OLDEST, Feature
 
@@ -79,13 +79,17 @@ def rewrite(
     read: Callable[[str], str | None],
     version: str,
     features: Sequence[Feature] = FEATURES,
+    tidy: bool = True,
 ) -> Rewrite:
-    """Fit `features` to the files that `read` gives by their path under torch_tensorrt/."""
+    """Fit `features` to the files that `read` gives by their path under torch_tensorrt/.
+
+    Without `tidy`, what the patch supersedes is not dropped: in memory it does no harm.
+    """
     result = Rewrite(version)
     release = release_of(version)
     for feature in features:
         for edit in feature.edits:
-            for place in edit.places:
+            for place in edit.places if tidy or not isinstance(edit, Drop) else ():
                 problem = None
                 try:
                     source = _source(result.sources, place.file, read)
@@ -106,8 +110,5 @@ def _source(
         text = read(path)
         if text is None:
             raise NoFit("there is no such file")
-        try:
-            sources[path] = Source(path, text)
-        except (SyntaxError, ValueError) as error:
-            raise NoFit(f"it is not valid Python ({error})") from None
+        sources[path] = Source(path, text)
     return sources[path]

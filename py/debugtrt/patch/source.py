@@ -1,19 +1,22 @@
 """One source file under edit: find things in its syntax tree, collect changes, render.
 
-Every change is given in the coordinates of the original text, so a file is parsed once
-however many edits it gets, and each rendered line knows where it came from.
+Every change is given in the coordinates of the original text, so a definition is parsed
+once however many edits it gets, and each rendered line knows where it came from.
 """
 
 from __future__ import annotations
 
 import ast
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 INDENT = "    "
+_NEXT_DEFINITION = re.compile(r"\n(?:@|def |class )")
 Definition = ast.FunctionDef | ast.ClassDef | ast.Module
 
 
@@ -43,33 +46,49 @@ def dotted(node: ast.expr) -> str:
 
 @dataclass
 class Body:
-    """The statements and calls of a definition, in source order."""
+    """The statements and calls of a definition."""
 
     node: Definition
     parents: dict[ast.stmt, ast.AST] = field(default_factory=dict)
     calls: list[tuple[str, ast.Call, ast.stmt]] = field(default_factory=list)
+    # The names, attributes and strings in each statement, those nested in it apart.
+    words: dict[ast.stmt, set[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for statement in self.node.body:
-            self._visit(statement, self.node, statement)
+        self._add(self.node.body, self.node)
 
-    def _visit(self, node: ast.AST, parent: ast.AST, statement: ast.stmt) -> None:
-        if isinstance(node, ast.stmt):
-            self.parents[node] = parent
-            statement = parent = node
-        elif isinstance(node, ast.Call):
-            self.calls.append((dotted(node.func), node, statement))
-        elif isinstance(node, (ast.Name, ast.Constant)):
-            return
-        for child in ast.iter_child_nodes(node):
-            self._visit(child, parent, statement)
+    def _add(self, statements: list[ast.stmt], parent: ast.AST) -> None:
+        for statement in statements:
+            self.parents[statement] = parent
+            words = self.words[statement] = set()
+            blocks = []
+            parts: list[Any] = [statement]
+            for part in parts:  # attaching spends its time here, hence no ast.walk
+                kind = type(part)
+                if kind is ast.Name:
+                    words.add(part.id)
+                elif kind is ast.Constant:
+                    words.add(part.value)
+                elif kind is list:
+                    inside = part and isinstance(part[0], ast.stmt)
+                    blocks.append(part) if inside else parts.extend(part)
+                elif kind is ast.Attribute:
+                    words.add(part.attr)
+                    parts.append(part.value)
+                elif isinstance(part, ast.AST) and kind is not ast.arguments:
+                    if isinstance(part, ast.Call):
+                        self.calls.append((dotted(part.func), part, statement))
+                    parts += [getattr(part, name) for name in part._fields]
+            for block in blocks:
+                self._add(block, statement)
 
     def calls_to(self, callee: str) -> list[tuple[ast.Call, ast.stmt]]:
         """Calls whose dotted name is `callee`, or ends with it."""
+        ending = f".{callee}"
         return [
             (call, statement)
             for name, call, statement in self.calls
-            if name == callee or name.endswith(f".{callee}")
+            if name == callee or name.endswith(ending)
         ]
 
 
@@ -77,7 +96,7 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.lines = text.split("\n")
-        self.tree = ast.parse(text, path)
+        self._text = text
         self._bodies: dict[str, Body] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._after: defaultdict[int, list[str]] = defaultdict(list)
@@ -93,7 +112,7 @@ class Source:
     def body(self, qualname: str) -> Body:
         """A function, a class or `Class.method`; "" for the whole module."""
         if qualname not in self._bodies:
-            node: Definition = self.tree
+            node: Definition = self._parse(qualname.partition(".")[0])
             for name in filter(None, qualname.split(".")):
                 found = [
                     child
@@ -106,6 +125,22 @@ class Source:
                 node = found[0]
             self._bodies[qualname] = Body(node)
         return self._bodies[qualname]
+
+    def _parse(self, name: str) -> ast.Module:
+        """The file or, to save time, only the part that holds its definition of `name`."""
+        starts = list(
+            re.finditer(rf"^(?:@.*\n)*(?:def|class) {name}\b", self._text, re.M)
+        )
+        if name and len(starts) == 1:
+            start, after = starts[0].span()
+            following = _NEXT_DEFINITION.search(self._text, after)
+            part = self._text[start : following.start() if following else None]
+            with suppress(SyntaxError):  # cut in the wrong place
+                return ast.parse("\n" * self._text.count("\n", 0, start) + part)
+        try:
+            return ast.parse(self._text)
+        except (SyntaxError, ValueError) as error:
+            raise NoFit(f"it is not valid Python ({error})") from None
 
     def insert_line(
         self, line: int, text: str, after: bool = False, first: bool = False

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from .anchors import (
     Assigning,
     Calling,
+    First,
     IfTesting,
     LoopCalling,
     Returning,
@@ -38,9 +39,6 @@ from .edits import (
 )
 
 OLDEST, NEWEST = (2, 11), (2, 15)
-NEVER = (99, 0)  # as `since`: applied only where it fits
-# Where core/ lives in the fork.
-FORK_PACKAGE = "torch_tensorrt.dynamo.instrumentation"
 
 
 @dataclass(frozen=True)
@@ -109,8 +107,9 @@ LAYER_NAMES = Feature("layer names", ("scope", "origin", "tracing", "layer_metad
     Within("layers_of(n)", Calling("super().run_node"), inside=RUN_NODE),
     Redirect("get_node_name", "converter_name", inside=RUN_BRANCH_NODE, since=(2, 15)),
     Within("layers_of(n)", Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
-    SetThrough("name", "name_layer", inside=Place(_UTILS)),
-    SetThrough("name", "name_layer", inside=tuple(Place(f"dynamo/conversion/impl/{name}.py") for name in ("attention", "cast", "shuffle")), since=NEVER),
+    SetThrough("name", "name_layer", inside=tuple(Place(_UTILS, name) for name in ("cast_trt_tensor", "create_constant", "prepend_ones", "set_layer_name"))),
+    SetThrough("name", "name_layer", inside=Place(_UTILS, "get_transposed_trt_tensor"), since=(2, 15)),
+    SetThrough("name", "name_layer", inside=(Place("dynamo/conversion/impl/cast.py", "to_copy"), Place("dynamo/conversion/impl/shuffle.py", "reshape"))),
     Insert("note_cached_engine()", before=Calling("settings_are_compatible"), inside=Place("dynamo/conversion/_conversion.py", "pull_cached_engine")),
 ))
 
@@ -170,7 +169,7 @@ PARTITION_HOOKS = Feature("hooks on partitions and submodules", ("input_specs", 
     Wrap("resource_partition", "observed({}, Phase.PARTITION)", inside=COMPILE_MODULE),
     Insert("note_input_bounds(user_symbol_bounds)", after=Assigning("user_symbol_bounds"), inside=COMPILE_MODULE, since=(2, 14)),
     Insert("announce_submodules(partitioned_module)", before=LoopCalling("convert_module"), inside=COMPILE_MODULE),
-    Insert("begin_conversion(name, submodule)", after=IfTesting("submodule_node_dict"), inside=COMPILE_MODULE),
+    Insert("begin_conversion(name, submodule)", after=First(IfTesting("submodule_node_dict")), inside=COMPILE_MODULE),
     *(Wrap(step, "observed({}, Phase.CONVERSION)", inside=COMPILE_MODULE, since=(2, 15)) for step in ("erase_export_guards", "reset_folded_constructors")),
     Wrap("repair_double_inputs", "observed({}, Phase.CONVERSION)", inside=(COMPILE_MODULE, REFIT)),
     Wrap("convert_module", "observed_conversion({})", inside=COMPILE_MODULE),
@@ -218,7 +217,7 @@ REPORT = Feature("the dryrun report", ("settings_table", "report", "report_text"
     Insert("note_subgraphs(subgraphs)", before=Start(), inside=Place(_FAST, "TRTPartitioner.remove_small_acc_subgraphs")),
     Insert("note_block(partition.nodes, compute_node_count)", before=IfTesting("compute_node_count"), inside=Place(_GLOBAL, "TRTPartitioner.propose_partitions")),
     *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
-    Drop(inside=(Place("dynamo/_DryRunTracker.py"), Place("dynamo/utils.py", "parse_graph_io"), Place("dynamo/utils.py", "get_graph_io_attrs"))),
+    Drop(inside=(Place("dynamo/_DryRunTracker.py"), *(Place("dynamo/utils.py", name) for name in ("parse_graph_io", "get_graph_io_attrs", "unwrap_tensor_shape", "unwrap_tensor_dtype")))),
 ))
 
 FEATURES = (LAYER_NAMES, NODE_IO, PASS_HOOKS, STAGE_HOOKS, PARTITION_HOOKS, DEBUG, REPORT)

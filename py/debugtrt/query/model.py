@@ -206,7 +206,7 @@ class Compile:
     def children(self) -> dict[int, list[int]]:
         """For each node, the later nodes that came from it."""
         found: dict[int, list[int]] = {}
-        for child, link in self.links.items():
+        for child, link in sorted(self.links.items()):
             for parent in link.parents:
                 found.setdefault(parent, []).append(child)
         return found

@@ -16,12 +16,12 @@ A new node for which none of these holds has no link.
 
 from __future__ import annotations
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch.fx import Node
 
 from .rows import arguments
@@ -37,17 +37,21 @@ class Known:
     name: str
     op: str
     target: Any
-    raw: tuple[Any, Any, Any]  # its args, kwargs and value, to compare with `is`
+    args: Any  # these three are held to be compared with `is`
+    kwargs: Any
+    value: Any
     inputs: list[int]
     row: list[Any]  # see docsrc/recording_format.rst
+
+
+_SHARED = frozenset({type(None), bool, int, float, str})
+_EMPTY = ()
 
 
 def _mark(node: Node) -> int | None:
     """Identifies a node's metadata, which copies share. Small ints would not tell."""
     value = node.meta.get("val")
-    if isinstance(value, (torch.Tensor, torch.SymInt)) or (
-        isinstance(value, (tuple, list)) and value
-    ):
+    if type(value) not in _SHARED and value is not _EMPTY:
         return id(value)
     sources = node.meta.get("from_node")
     return id(sources) if sources else None
@@ -75,6 +79,7 @@ class Linker:
                     strangers.setdefault(path, []).append(node)
         if strangers:
             self._by_metadata(strangers)
+            self._keep_twins()
         self._by_edges()
         self._keep_twins()
 
@@ -83,12 +88,13 @@ class Linker:
         self._claimed.add(known)
 
     def _by_metadata(self, strangers: Mapping[str, list[Node]]) -> None:
-        by_name: defaultdict[str, list[Known]] = defaultdict(list)
+        by_name: defaultdict[tuple[str, int | None], list[Known]] = defaultdict(list)
         by_mark: defaultdict[int | None, list[Known]] = defaultdict(list)
         by_place: dict[tuple[int, str], Known] = {}
         for known in self._old:
-            by_name[known.name].append(known)
-            by_mark[_mark(known.node)].append(known)
+            mark = _mark(known.node)
+            by_name[known.name, mark].append(known)
+            by_mark[mark].append(known)
             by_place[id(known.node.graph), known.name] = known
         old_graphs = {graph for graph, _ in by_place}
         old_paths = {known.path for known in self._old}
@@ -102,9 +108,7 @@ class Linker:
                 if node in self.kept or node.op == "output":
                     continue
                 mark = _mark(node)
-                namesakes = [
-                    k for k in by_name.get(node.name, ()) if _mark(k.node) == mark
-                ]
+                namesakes = by_name.get((node.name, mark), [])
                 sharers = namesakes or (by_mark.get(mark, []) if mark else [])
                 if node.op == "placeholder":
                     if path not in old_paths and len(sharers) == 1:
@@ -136,7 +140,7 @@ class Linker:
                 self._keep(node, by_name[node.name], "name")
 
     def _keep_copy(self, node: Node, namesakes: Iterable[Known]) -> bool:
-        if node.op == "call_function" and self._unpacks_submodule(node):
+        if self._unpacks_submodule(node):
             return False
         for known in namesakes:
             same = (known.op, known.target) == (node.op, node.target)
@@ -146,7 +150,7 @@ class Linker:
         return False
 
     def _unpacks_submodule(self, node: Node) -> bool:
-        first = node.args[0] if node.args else None
+        first = node.args[0] if node.target is operator.getitem else None
         return (
             isinstance(first, Node)
             and first.op == "call_module"
@@ -161,11 +165,12 @@ class Linker:
     def _by_edges(self) -> None:
         """See which new nodes stand where old ones stood among the inputs of kept nodes."""
         by_id = {known.id: known for known in self._old}
+        ids = {node: known.id for node, (known, _) in self.kept.items()}
         stands_for: defaultdict[Node, list[Known]] = defaultdict(list)
         for node, (known, _) in self.kept.items():
-            if node._args is known.raw[0] and node._kwargs is known.raw[1]:
+            if node._args is known.args and node._kwargs is known.kwargs:
                 continue
-            if node.op in ("placeholder", "get_attr"):
+            if [ids.get(argument) for argument in node._input_nodes] == known.inputs:
                 continue
             for old_id, new in self._swaps(known.inputs, arguments(node)[1]):
                 old = by_id.get(old_id)
@@ -187,12 +192,15 @@ class Linker:
         ]
         if not unlinked:
             return
-        alive = self._alive()
+        # A replaced region ends at what is still used, or has an heir of its own.
+        accounted = self._alive().union(
+            *(parents for _, parents in self.links.values())
+        )
         for nodes in self._graphs.values():
             for node in nodes:
                 if node in stands_for:
                     olds = list(dict.fromkeys(stands_for[node]))
-                    self._link_cone(node, olds, by_id, alive)
+                    self._link_cone(node, olds, by_id, accounted)
 
     def _swaps(self, old: Sequence[int], new: Sequence[Node]) -> list[tuple[int, Node]]:
         ids = [self.kept[node][0].id if node in self.kept else None for node in new]
@@ -219,7 +227,7 @@ class Linker:
         top: Node,
         olds: list[Known],
         by_id: Mapping[int, Known],
-        alive: set[Known],
+        accounted: set[Known],
     ) -> None:
         """Link `top`, and the new nodes that only it explains, to what it replaced."""
         cone, seen, uses = [top], {top}, set()
@@ -242,12 +250,12 @@ class Linker:
         else:
             # Which of a chain of replaced nodes a new one came from, edges can't tell.
             region, inside = list(olds), set(olds)
-            explained = {k for _, parents in self.links.values() for k in parents}
             for known in region:
                 for parent in filter(None, map(by_id.get, known.inputs)):
-                    if not (parent in alive or parent in inside or parent in explained):
+                    if parent not in accounted and parent not in inside:
                         inside.add(parent)
                         region.append(parent)
+            accounted.update(region)
             link = ("replaced", region)
         for node in cone:
             self.links.setdefault(node, link)

@@ -38,6 +38,7 @@ class Recorder:
         OSError: `directory` can't be written.
     """
 
+    read_only = True
     runs_last = True  # after the hooks whose findings it records
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
@@ -70,15 +71,21 @@ class Recorder:
                     assert compile_.journal is not None
                     self.files.append(compile_.journal.path)
                 step(compile_, gm, info)
-            except OSError as error:
+            except (
+                Exception
+            ) as error:  # a full disk, or our own fault: not the compile's
                 compile_.broken = True
                 compile_.close()
+                full = isinstance(error, OSError)
                 if self._warned.acquire(blocking=False):
                     _LOGGER.warning(
-                        "The recording in %s stops here: %s. The compile goes on. Free "
-                        "some space, or record to another folder.",
+                        "The recording in %s stops here: %s. The compile goes on. %s",
                         self.directory,
-                        error.strerror or error,
+                        error,
+                        "Free some space, or record to another folder."
+                        if full
+                        else "Please report this.",
+                        exc_info=not full,
                     )
         return compile_
 

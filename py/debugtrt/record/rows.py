@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any, Generic, TypeVar
+import functools
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
@@ -14,27 +15,22 @@ from .._hook_api import origin
 from ..core.values import brief, describe, value_of
 from ..query.model import SLOT
 
-T = TypeVar("T", bound=Hashable)
 _LITERALS = frozenset({int, float, bool, type(None)})
 
 
-class Table(Generic[T]):
-    """Numbers its values in order of first use, and hands over those not yet written."""
+class Table(dict[Any, int | None]):
+    """Numbers its keys in order of first use, and hands over those not yet written."""
 
     def __init__(self) -> None:
-        self._numbers: dict[T, int] = {}
-        self._new: list[T] = []
+        super().__init__({None: None})
+        self._new: list[Any] = []
 
-    def __call__(self, value: T | None) -> int | None:
-        if value is None:
-            return None
-        number = self._numbers.get(value)
-        if number is None:
-            number = self._numbers[value] = len(self._numbers)
-            self._new.append(value)
+    def __missing__(self, key: Any) -> int:
+        self._new.append(key)
+        number = self[key] = len(self) - 1
         return number
 
-    def take_new(self) -> list[T]:
+    def take_new(self) -> list[Any]:
         new, self._new = self._new, []
         return new
 
@@ -42,26 +38,32 @@ class Table(Generic[T]):
 def arguments(node: Node) -> tuple[str, list[Node]]:
     """The arguments as text with a SLOT for each node, and those nodes in order."""
     inputs: list[Node] = []
-    if not node._args and not node._kwargs:
-        return "", inputs
+    parts = _texts(node._args, inputs)
+    for key, value in node._kwargs.items():
+        parts.append(f"{key}={_texts((value,), inputs)[0]}")
+    return ", ".join(parts), inputs
 
-    def slot(argument: Node) -> str:
-        inputs.append(argument)
-        return SLOT
 
-    def text(value: Any) -> str:  # `describe`, with short cuts for what is common
+def _texts(values: Iterable[Any], inputs: list[Node]) -> list[str]:
+    """`describe` for each value, with short cuts for what is common."""
+    parts = []
+    for value in values:
         kind = type(value)
         if kind is Node:
-            return slot(value)
-        if kind in _LITERALS:
-            return repr(value)
-        if kind is immutable_list:
-            return f"[{', '.join(map(text, value))}]"
-        return describe(value, node=slot)
+            inputs.append(value)
+            parts.append(SLOT)
+        elif kind in _LITERALS:
+            parts.append(repr(value))
+        elif kind is immutable_list:
+            parts.append(f"[{', '.join(_texts(value, inputs))}]")
+        else:
+            parts.append(describe(value, node=functools.partial(_slot, inputs)))
+    return parts
 
-    parts = list(map(text, node._args))
-    parts += [f"{key}={text(value)}" for key, value in node._kwargs.items()]
-    return ", ".join(parts), inputs
+
+def _slot(inputs: list[Node], node: Node) -> str:
+    inputs.append(node)
+    return SLOT
 
 
 class Describer:
@@ -71,8 +73,7 @@ class Describer:
         self._targets: dict[int, tuple[Any, str]] = {}
         self._shapes: dict[tuple[torch.Size, torch.dtype], str] = {}
 
-    def target(self, node: Node) -> str:
-        target = node.target
+    def target(self, target: Any) -> str:
         if isinstance(target, str):
             return target
         known = self._targets.get(id(target))

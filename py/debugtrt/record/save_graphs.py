@@ -31,6 +31,8 @@ class SaveGraphs:
         dot: Also write `.before.dot` and `.after.dot` for each stage that changed.
     """
 
+    read_only = True
+
     def __init__(
         self,
         directory: str | os.PathLike[str],
@@ -56,7 +58,7 @@ class SaveGraphs:
 
     def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         if self._dot and self._passes_filters(info):
-            self._before[info.compile_id] = GraphState(gm)
+            self._before[info.compile_id] = GraphState.of(gm)
 
     def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         before = self._before.pop(info.compile_id, None)
@@ -69,7 +71,7 @@ class SaveGraphs:
         folder, stem = self._folder(info.compile_id), f"{info.index:03}_{name}"
         files = {"txt": _as_text(gm, info)}
         if before is not None and info.changed:
-            after = GraphState(gm)
+            after = GraphState.of(gm)
             delta = before.delta(after)
             edited = dict.fromkeys(delta.edited, "edited")
             erased = dict.fromkeys(delta.removed, "erased")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from torch.fx import GraphModule, Node
@@ -13,11 +13,19 @@ from ..core.graph_state import GraphState
 from .lineage import Known, Linker
 from .rows import Describer, Table, arguments, as_ranges, own_origin
 
-_MODULE, _SOURCE = 7, 8  # places in a row
+_VALUE, _MODULE, _SOURCE = 6, 7, 8  # places in a row
 
 
 def _within(path: str, root: str) -> bool:
     return not root or path == root or path.startswith(f"{root}.")
+
+
+def _parts(module: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """A graph, its children, and theirs if they are graphs: not all the weights' holders."""
+    yield path, module
+    if isinstance(module, GraphModule):
+        for name, child in module._modules.items():
+            yield from _parts(child, f"{path}.{name}".lstrip("."))
 
 
 class Tracker:
@@ -27,8 +35,8 @@ class Tracker:
         self._states: dict[str, GraphState] = {}
         self._known: dict[str, list[Known]] = {}
         self._ids = itertools.count()
-        self._strings: Table[str] = Table()
-        self._sources: Table[tuple[str, int, str]] = Table()
+        self._strings = Table()
+        self._sources = Table()
         self._describer = Describer()
 
     def ids_by_name(self, root: str) -> dict[str, int]:
@@ -42,9 +50,11 @@ class Tracker:
 
     def update(self, gm: GraphModule, root: str) -> dict[str, Any]:
         """The fields of a stage record for `gm` and the graphs inside it; {} if none changed."""
-        modules = dict(gm.named_modules(prefix=root))
+        modules = dict(_parts(gm, root))
         states = {
-            p: GraphState(m) for p, m in modules.items() if isinstance(m, GraphModule)
+            p: GraphState.of(m)
+            for p, m in modules.items()
+            if isinstance(m, GraphModule)
         }
         # A submodule that has become an engine stays in the recording as it last was.
         engines = [p for p in self._known if p in modules and p not in states]
@@ -80,9 +90,7 @@ class Tracker:
                     ids[node] = next(self._ids)
         rows: list[list[Any]] = []
         for path, state in fresh.items():
-            self._known[path] = [
-                self._note(n, path, ids, linker, rows) for n in state.nodes
-            ]
+            self._known[path] = list(self._note(state, path, ids, linker, rows))
 
         graphs: dict[str, list[int] | None] = dict.fromkeys(stale)
         graphs.update(
@@ -105,63 +113,62 @@ class Tracker:
 
     def _note(
         self,
-        node: Node,
+        state: GraphState,
         path: str,
         ids: dict[Node, int],
         linker: Linker,
         rows: list[list[Any]],
-    ) -> Known:
-        """What is known of `node` now. Its row joins `rows` unless it is as it was."""
-        before = linker.kept[node][0] if node in linker.kept else None
-        raw = (node._args, node._kwargs, node.meta.get("val"))
-        same_value = (
-            before is not None and raw[2] is not None and raw[2] is before.raw[2]
-        )
-        if (
-            before is not None
-            and same_value
-            and before.node is node
-            and raw[0] is before.raw[0]
-            and raw[1] is before.raw[1]
-            and (before.name, before.op) == (node.name, node.op)
-            and before.target is node.target
-        ):
-            before.path = path
-            return before
+    ) -> Iterator[Known]:
+        """What is known of each node now. Its row joins `rows` unless it is as it was."""
+        text, describer, kept = self._strings, self._describer, linker.kept
+        for node, value, (op, target, args, kwargs, name) in state.entries():
+            before = kept[node][0] if node in kept else None
+            if before is not None and value is not None and value is before.value:
+                shown = before.row[_VALUE]
+            else:
+                shown = text[describer.value(node)]
+            if (
+                before is not None
+                and before.node is node
+                and args is before.args
+                and kwargs is before.kwargs
+                and target is before.target
+                and name is before.name
+                and op is before.op
+                and shown == before.row[_VALUE]
+            ):
+                before.path, before.value = path, value
+                yield before
+                continue
 
-        text = self._strings
-        template, nodes = arguments(node)
-        inputs = [ids[argument] for argument in nodes if argument in ids]
-        if len(inputs) != len(nodes):  # a failed pass left an edge to an erased node
-            template, inputs = "<dangling arguments>", []
+            template, nodes = arguments(node) if args or kwargs else ("", [])
+            try:
+                inputs = [ids[argument] for argument in nodes]
+            except KeyError:  # a pass that failed left an edge to an erased node
+                template, inputs = "<dangling arguments>", []
+            number = ids[node]
+            row = [number, name, text[op], text[describer.target(target)]]
+            row += (text[template], inputs, shown, *self._origin(node, before, linker))
+            if before is None or row != before.row:
+                rows.append(row)
+            yield Known(
+                number, node, path, name, op, target, args, kwargs, value, inputs, row
+            )
+
+    def _origin(self, node: Node, before: Known | None, linker: Linker) -> Any:
+        """Module and source: as they were, or the node's own, or what its parents agree on."""
+        if before is not None and before.op == node.op:
+            return before.row[_MODULE:]
         module, source = own_origin(node)
-        row = [
-            ids[node],
-            node.name,
-            text(node.op),
-            text(self._describer.target(node)),
-            text(template),
-            inputs,
-            before.row[6]
-            if before and same_value
-            else text(self._describer.value(node)),
-            text(module),
-            self._sources(source),
+        own = [self._strings[module], self._sources[source]]
+        how, parents = linker.links.get(node, ("", []))
+        if how == "inserted" or None not in own:  # it is neither neighbour's
+            return own
+        ops = [parent for parent in parents if parent.op != "get_attr"]
+        return [
+            _agreed(op.row[place] for op in ops) if found is None else found
+            for place, found in zip((_MODULE, _SOURCE), own, strict=True)
         ]
-        how, parents = (
-            ("kept", [before]) if before else linker.links.get(node, ("", []))
-        )
-        if how != "inserted":  # that belongs to neither of its neighbours
-            for place in (_MODULE, _SOURCE):
-                if row[place] is None:
-                    row[place] = _agreed(
-                        p.row[place] for p in parents if p.op != "get_attr" or before
-                    )
-        if before is None or row != before.row:
-            rows.append(row)
-        return Known(
-            ids[node], node, path, node.name, node.op, node.target, raw, inputs, row
-        )
 
 
 def _agreed(values: Iterable[int | None]) -> int | None:
