@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from .._version import __version__
-from . import doctor, queries, run
+from . import doctor, patch, queries, reduce, report, run
 from .errors import is_user_error
 from .terminal import printable
 
 # Each has `add_commands(commands)`, and imports what is slow only when its command runs.
-_MODULES = (run, queries, doctor)
+_MODULES = (run, queries, report, reduce, patch, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

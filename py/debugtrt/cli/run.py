@@ -8,6 +8,7 @@ import os
 import runpy
 import shlex
 import sys
+import threading
 import traceback
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ..nogpu.mode import STAND_IN
 from ..query.failure import explain_failure
 from ..query.model import Compile, RecordingError
 from ..query.reader import read_compile
+from . import report
 from .errors import UsageError
 from .options import add_set_option
 from .terminal import printable
@@ -41,6 +43,14 @@ def add_commands(commands: Any) -> None:
         help="switch a lowering pass off; repeatable",
     )
     parser.add_argument(
+        "--verify",
+        action="store_true",
+        help="check after each stage that the graph still computes the same",
+    )
+    parser.add_argument(
+        "--open", action="store_true", help="write the HTML report and open it"
+    )
+    parser.add_argument(
         "--check-converters",
         action="store_true",
         help="build no engines; run the converters and list every node that would fail",
@@ -62,7 +72,11 @@ def run(arguments: argparse.Namespace) -> int:
     from .instrument import Instruments, Refusal
 
     _check_target(arguments)
-    writable_folder(arguments.output)
+    if arguments.open:
+        report.require_extra()
+    arguments.folder = writable_folder(
+        arguments.output
+    )  # the program may change directory
     os.environ.setdefault(STAND_IN, "1")
     instruments = Instruments(arguments)
     process = os.getpid()
@@ -74,6 +88,8 @@ def run(arguments: argparse.Namespace) -> int:
     if os.getpid() == process:  # not in a child that the program forked
         sys.stdout.flush()
         compiles = _summarize(instruments.files, arguments.output)
+        if arguments.open and compiles:
+            report.open_report(arguments.folder)
         if any(
             f.get("kind") == "converter_failure" for c in compiles for f in c.findings
         ):
@@ -149,16 +165,11 @@ def _run_target(arguments: argparse.Namespace) -> int:
 
 
 def _wait_for_threads() -> None:
-    import threading
-
     for thread in threading.enumerate():
+        work = getattr(thread, "_target", None) or type(thread)
         # An executor's idle workers end only when the interpreter does.
-        pooled = thread.name.startswith(("ThreadPoolExecutor", "asyncio_"))
-        own = type(thread) is threading.Thread and not thread.daemon and not pooled
-        if (
-            own
-            and getattr(getattr(thread, "_target", None), "__name__", "") != "_worker"
-        ):
+        pooled = str(getattr(work, "__module__", "")).startswith("concurrent.futures")
+        if not (pooled or thread.daemon or thread is threading.current_thread()):
             thread.join()
 
 
@@ -187,7 +198,7 @@ def _summarize(files: list[Path], output: str) -> list[Compile]:
 
     troubled = [c for c in compiles if c.status != "compiled"]
     reports = [c.report for c in compiles if c.report and c.status == "compiled"]
-    left = sum(len(report.fallbacks) for report in reports)
+    left = sum(len(r.fallbacks) for r in reports)
     outcome = (
         f"{sum(r.engines for r in reports)} engine(s), {left} op(s) left to PyTorch"
     )

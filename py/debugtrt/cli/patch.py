@@ -1,0 +1,51 @@
+"""`patch`: make the fork, as a wheel or as a branch."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from .errors import UsageError
+
+
+def add_commands(commands: Any) -> None:
+    summary = "build the patch into a Torch-TensorRT wheel or git checkout"
+    parser = commands.add_parser("patch", help=summary, description=summary)
+    parser.add_argument(
+        "target", type=Path, metavar="TARGET", help="a wheel or a checkout"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="where to write the wheel (default: here) or the pull request's description "
+        "(default: the checkout's .git)",
+    )
+    parser.add_argument(
+        "--branch", default="graph-hooks", help="the new branch (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--diff", action="store_true", help="print the patch; change nothing"
+    )
+    parser.set_defaults(command=patch)
+
+
+def patch(arguments: argparse.Namespace) -> None:
+    from ..patch import checkout, wheel
+
+    target: Path = arguments.target
+    if not target.exists():
+        raise UsageError(f"{target} does not exist. Give a wheel or a git checkout.")
+    if arguments.diff:
+        print((checkout if target.is_dir() else wheel).diff(target), end="")
+    elif target.is_dir():
+        description = checkout.patch(target, arguments.branch, arguments.output)
+        switch = shlex.join(["git", "-C", str(target), "switch", arguments.branch])
+        print(f"Made the branch {arguments.branch}; your files are as they were.")
+        print(f"The pull request's description is in {description}\nNext: {switch}")
+    else:
+        written = wheel.patch(target, arguments.output or Path())
+        print(f"Wrote {written}\nNext: pip install {shlex.quote(str(written))}")

@@ -1,0 +1,101 @@
+"""The commit series for upstream: each feature's code with its tests, docs and message.
+
+These live in `upstream/`, in one numbered folder for each feature of the edit table.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._fork import FORK_FOLDER, FORK_PACKAGE
+from .fork import Files, fork_files, formatted
+from .installed import Package
+from .table import FEATURES
+
+PACKAGE_FOLDER = "py/torch_tensorrt"
+TEST_FOLDER = "tests/py/dynamo/lowering"  # upstream's CI runs all of it
+UPSTREAM = Path(__file__).parent / "upstream"
+_PAGE = "inspecting_a_compile"
+
+Read = Callable[[str], str | None]
+
+
+@dataclass(frozen=True)
+class Commit:
+    message: str
+    files: Files  # all that differ from the base, by path in the repository
+
+
+def commits(package: Package, read: Read) -> Iterator[Commit]:
+    extras: Files = _list_package(read)
+    has_debugging = read("docsrc/debugging/index.rst") is not None
+    page = f"docsrc/{'debugging' if has_debugging else 'user_guide'}/{_PAGE}.rst"
+    extras.update(_link_page(read, has_debugging))
+
+    folders = sorted(path for path in UPSTREAM.iterdir() if path.name[0].isdigit())
+    for count, folder in enumerate(folders, 1):
+        texts = {f.name: f.read_text("utf-8") for f in folder.iterdir() if f.is_file()}
+        extras[page] = "\n".join(filter(None, (extras.get(page), texts["page.rst"])))
+        for name, text in texts.items():
+            if name.endswith("_example.py"):
+                extras[f"examples/dynamo/{name}"] = formatted(text)
+                extras.update(_list_example(read, name.removesuffix(".py")))
+            elif name.endswith(".py"):
+                extras[f"{TEST_FOLDER}/{name}"] = formatted(text)
+        code = fork_files(package, FEATURES[:count])
+        files = {f"{PACKAGE_FOLDER}/{path}": text for path, text in code.items()}
+        yield Commit(texts["message.txt"], {**files, **extras})
+
+
+def _list_package(read: Read) -> Files:
+    """setup.py names every package. Wherever it names `debug`, name ours in order."""
+    lines = (read("setup.py") or "").splitlines(keepends=True)
+    sibling = "torch_tensorrt.dynamo.debug"
+    result = []
+    for line in lines:
+        result.append(line)
+        if line.lstrip().startswith(f'"{sibling}"'):
+            ours = line.replace(sibling, FORK_PACKAGE)
+            result.append(ours.replace("dynamo/debug", FORK_FOLDER))
+    return {"setup.py": "".join(result)} if result != lines else {}
+
+
+def _link_page(read: Read, has_debugging: bool) -> Files:
+    path = "docsrc/debugging/index.rst" if has_debugging else "docsrc/index.rst"
+    entry = _PAGE if has_debugging else f"user_guide/{_PAGE}"
+    text = read(path)
+    if text is None:
+        return {}
+    sibling = "debugger" if has_debugging else r"user_guide/\w+"
+    found = list(re.finditer(rf"^( +){sibling}\n", text, re.M))
+    if not found:
+        return {path: f"{text.rstrip()}\n\n.. toctree::\n   :hidden:\n\n   {entry}\n"}
+    end = found[-1].end()
+    return {path: f"{text[:end]}{found[-1][1]}{entry}\n{text[end:]}"}
+
+
+def _list_example(read: Read, label: str) -> Files:
+    path = "examples/dynamo/README.rst"
+    text = read(path) or ""
+    line = f"* :ref:`{label}`: Watching the graph through a compile\n"
+    changed = re.sub(r"(?m)^(?=\* :ref:`debugger_example`)", line, text, count=1)
+    return {path: changed} if changed != text else {}
+
+
+def description(series: Sequence[Commit], read: Read) -> str:
+    """The pull request's text, under the headings and check list of upstream's template."""
+    subjects = (commit.message.partition("\n")[0] for commit in series)
+    listed = "\n".join(f"{n}. {subject}" for n, subject in enumerate(subjects, 1))
+    text = (UPSTREAM / "description.md").read_text("utf-8").replace("{commits}", listed)
+
+    template = read(".github/pull_request_template.md") or ""
+    kinds = re.findall(r"(?m)^- (?:New feature|This change requires a doc).*", template)
+    if kinds:
+        text += "\n## Type of change\n\n" + "\n".join(kinds) + "\n"
+    # Making the branch runs no test and no linter, so there is nothing to tick.
+    if boxes := re.findall(r"(?m)^- \[ \] .*", template):
+        text += "\n# Checklist:\n\n" + "\n".join(boxes) + "\n"
+    return text
