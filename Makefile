@@ -2,13 +2,14 @@ PYTHON ?= python3
 RELEASES := 2.11 2.12 2.13 2.14 2.15
 NEWEST := $(lastword $(RELEASES))
 BIN := .venv/bin
+PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test lint docs smoke matrix bench
+.PHONY: demo test lint lint-viewer docs smoke matrix bench
 .SECONDARY:
 
-.venv/.ready: toolchains/2.13.txt toolchains/lint.txt $(PINS)
-	$(PYTHON) toolchains/make_env.py 2.13 .venv toolchains/lint.txt
+.venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
+	$(PYTHON) toolchains/make_env.py 2.13 .venv toolchains/lint.txt toolchains/viewer.txt
 	touch $@
 
 .venvs/%/.ready: toolchains/%.txt $(PINS)
@@ -23,26 +24,31 @@ demo: .venv/.ready
 	$(BIN)/debugtrt why build/demo
 
 test: .venv/.ready
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The report's scripts. Only this needs Node.js.
+lint-viewer:
+	npm install --no-audit --no-fund --no-package-lock
+	npm run lint
+
 docs: .venv/.ready
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docsrc build/html
 
 # A short end-to-end run on the newest release.
 smoke: .venvs/$(NEWEST)/.ready
-	.venvs/$(NEWEST)/bin/python -m pytest -m smoke
+	.venvs/$(NEWEST)/bin/python $(PYTEST) -m smoke
 
 matrix: $(RELEASES:%=test-%)
 
 test-2.13: test
 
 test-%: .venvs/%/.ready
-	.venvs/$*/bin/python -m pytest -m "not packaging" $(ARGS)
+	.venvs/$*/bin/python $(PYTEST) -m "not packaging and not browser" $(ARGS)
 
 bench: .venv/.ready
 	$(BIN)/python benchmarks/overhead.py

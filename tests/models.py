@@ -57,9 +57,9 @@ def vit():
     return _transformer("ViT", image, image_size=32, patch_size=8, **_sizes(1))
 
 
-def swin():
+def swin(window=4):
     image = torch.randn(1, 3, 32, 32)
-    sizes = {"embed_dim": 16, "depths": [2], "num_heads": [2], "window_size": 4}
+    sizes = {"embed_dim": 16, "depths": [2], "num_heads": [2], "window_size": window}
     return _transformer("Swin", image, image_size=32, patch_size=4, **sizes)
 
 
@@ -101,3 +101,15 @@ def shared():
 
 
 FAMILIES = {f.__name__: f for f in (resnet, vit, swin, bert, t5, llama, lstm, shared)}
+
+
+def compilable(family, path):
+    """(model, inputs, options) that avoid what stock fails on under torch.compile."""
+    if (family, path) == ("swin", "torch_compile"):  # a view of several windows
+        return *swin(window=8), {}
+    if (family, path) == (
+        "t5",
+        "torch_compile",
+    ):  # an embedding of constant int64 indices
+        return *t5(), {"torch_executed_ops": {"torch.ops.aten.embedding.default"}}
+    return *FAMILIES[family](), {}

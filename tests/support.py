@@ -1,5 +1,6 @@
 """What the tests share: ways into the compiler, and a hook that keeps its events."""
 
+import gc
 import inspect
 import os
 import subprocess
@@ -15,6 +16,8 @@ import debugtrt  # noqa: F401  (before torch_tensorrt, which needs it where ther
 # isort: split
 import torch_tensorrt
 from torch_tensorrt.dynamo import lowering
+
+gc.freeze()  # upstream collects after every engine, and need not walk its imports
 
 ROOT = Path(__file__).parents[1]
 RELEASE = tuple(int(part) for part in torch_tensorrt.__version__.split(".")[:2])
@@ -76,7 +79,7 @@ def by_torch_compile(model, inputs, dynamic=None, **options):
             torch._dynamo.mark_dynamic(tensor, axis, min=dim.min, max=dim.max)
     torch._dynamo.reset()
     options = {"min_block_size": 1, "pass_through_build_failures": True, **options}
-    with torch.no_grad():
+    with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
         return torch.compile(model, backend="tensorrt", options=options)(*inputs)
 
 

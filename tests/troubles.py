@@ -3,12 +3,13 @@
 Each gives the arguments of `support.by_export`: (model, inputs) or (model, inputs, dynamic).
 """
 
+import pytest
 import torch
 from torch.export import Dim
 from torch.nn import functional
 
 from models import FirstOutput
-from support import InBlock
+from support import RELEASE, InBlock
 
 
 def _batch():
@@ -91,3 +92,12 @@ FOUR_FALLBACKS = {
     "torch_executed_ops": {"torch.ops.aten.floor.default"},
     "min_block_size": 2,
 }
+
+
+# The first release on which a model above compiles.
+_MENDED_IN = {}
+
+
+def skip_if_mended(trouble):
+    if _MENDED_IN.get(trouble, (99,)) <= RELEASE:
+        pytest.skip(f"{trouble.__name__} compiles on this release")

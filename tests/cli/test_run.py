@@ -1,0 +1,137 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import debugtrt
+import models
+import troubles
+from support import Events, InBlock, by_export, export, line_of, python
+
+SCRIPT = """\
+import os, sys, threading
+print("torch" in sys.modules, __name__, sys.argv[1:])
+os.chdir("/")
+import torch, torch_tensorrt
+
+def broken(x):
+    y = x.sin()
+    torch._dynamo.graph_break()
+    return y.cos()
+
+x = torch.zeros(1, device="cuda" if torch.cuda.is_available() else "cpu")
+print(round(torch.compile(broken, backend="tensorrt")(x).item()))
+model = torch.nn.Tanh()
+threading.Thread(target=torch_tensorrt.compile, args=(model, "dynamo", [x])).start()
+sys.exit(7)
+"""
+
+
+def run(*arguments, cwd):
+    return python("-m", "debugtrt", "run", *arguments, cwd=cwd)
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize(
+    "target", [["script.py"], ["-m", "script"]], ids=["file", "module"]
+)
+def test_an_unmodified_program(target, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    done = run(
+        "-o", "out", "--set", "min_block_size=1", *target, "-o", "x y", cwd=tmp_path
+    )
+
+    assert (done.returncode, done.stdout) == (7, "False __main__ ['-o', 'x y']\n1\n"), (
+        done.stderr
+    )
+    assert done.stderr.endswith(
+        "recorded 3 compile(s) in out: 3 engine(s), 0 op(s) left to PyTorch.\n"
+        "Next: debugtrt stages out\n"
+    )
+    assert ("PyTorch stands in" in done.stderr) == (not torch.cuda.is_available())
+    assert debugtrt.load(tmp_path / "out").why("cos").data["source"] == "script.py:9"
+
+
+def test_a_failing_pt2_is_explained(tmp_path):
+    torch.export.save(
+        export(*troubles.in_a_lazily_checked_layer()), tmp_path / "model.pt2"
+    )
+    done = run("model.pt2", "--set", "min_block_size=1", "-o", "out", cwd=tmp_path)
+    assert done.returncode == 1 and done.stderr.endswith("Next: debugtrt why out\n")
+    assert line_of(troubles.in_a_lazily_checked_layer, "torch.topk") in done.stderr
+
+
+def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):
+    def twice_wrong(x):
+        top = x.topk(3).values * 2
+        wide = x.sin().cos()
+        return top, wide.topk(2).values + 1
+
+    torch.export.save(
+        export(InBlock(twice_wrong), [torch.ones(9)]), tmp_path / "model.pt2"
+    )
+    done = run("--check-converters", "-o", "out", "model.pt2", cwd=tmp_path)
+
+    compile_ = debugtrt.load(tmp_path / "out").compile()
+    lines = [line_of(twice_wrong, text) for text in ("x.topk", "wide.topk")]
+    assert sorted(finding["source"] for finding in compile_.findings) == lines
+    assert done.returncode == 1 and done.stderr.count("at least 2 dimensions") == 2
+    assert compile_.status == "compiled" and not compile_.layers
+
+
+@pytest.mark.parametrize("family", ["resnet", "llama"])
+def test_checking_converters_raises_no_false_alarm(family):
+    from debugtrt.diagnose.converters import check_converters  # imports torch_tensorrt
+
+    events = Events()
+    by_export(
+        *models.FAMILIES[family](), dryrun=True, graph_hooks=[check_converters, events]
+    )
+    assert events.of("submodule") and events[-1].findings == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Say what to run"),
+        (["missing.py"], "does not exist"),
+        (["-m", "missing"], "no module named"),
+        (["text.pt2"], "is no .pt2 archive"),
+        (["zip.pt2"], "torch.export.save"),
+        (["-o", "text.pt2", "empty.py"], "Choose another folder"),
+        (["--set", "min_blok_size=1", "imports.py"], "Did you mean 'min_block_size'?"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, message, tmp_path):
+    (tmp_path / "text.pt2").write_text("not a model")
+    (tmp_path / "zip.pt2").write_bytes(b"PK\x05\x06" + bytes(18))
+    (tmp_path / "empty.py").touch()
+    (tmp_path / "imports.py").write_text("import torch_tensorrt")
+    done = run(*arguments, cwd=tmp_path)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert message in done.stderr.splitlines()[-1]
+
+
+def test_a_programs_own_error_is_printed_as_python_would(tmp_path):
+    (tmp_path / "script.py").write_text("1 / 0\n")
+    done = run("script.py", cwd=tmp_path)
+    assert done.returncode == 1 and done.stderr.count("File ") == 1
+    assert "nothing was recorded" in done.stderr
+
+
+def test_progress_is_shown_on_a_terminal(tmp_path):
+    torch.export.save(
+        export(InBlock(torch.sin), [torch.ones(2)]), tmp_path / "model.pt2"
+    )
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "debugtrt", "run", "model.pt2"]
+    with subprocess.Popen(command, stderr=theirs, cwd=tmp_path):
+        os.close(theirs)
+        output = b""
+        with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
+            while True:  # until the other end closes
+                output += terminal.read(4096)
+    assert b"decomposition run_decompositions\r" in output

@@ -1,0 +1,98 @@
+import copy
+import io
+import pickle
+
+import pytest
+import torch
+
+import debugtrt
+import models
+from support import PATHS, by_export, export, python, torch_tensorrt
+
+pytestmark = pytest.mark.nogpu
+
+
+def test_everyone_else_sees_the_true_cuda():
+    assert not torch.cuda.is_available()
+    assert torch.cuda.current_device.__module__ == "torch.cuda"
+    with pytest.raises((AssertionError, RuntimeError)):
+        torch.cuda.get_device_capability()
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize("path", PATHS)
+def test_calling_the_result_is_a_clear_error(path):
+    model, inputs = models.shared()
+    with pytest.raises(debugtrt.NoGpuError, match="DEBUGTRT_STAND_IN=1"):
+        PATHS[path](model, inputs, pass_through_build_failures=False)(*inputs)
+
+
+def test_nothing_is_saved_unless_the_mode_was_asked_for(tmp_path, stand_in):
+    model, inputs = models.shared()
+    compiled, program = by_export(model, inputs), export(model, inputs)
+    to_engine = torch_tensorrt.dynamo.convert_exported_program_to_serialized_trt_engine
+    attempts = [
+        lambda: pickle.dumps(compiled._run_on_acc_0),
+        lambda: torch.save(compiled, io.BytesIO()),
+        compiled.state_dict,
+        lambda: torch_tensorrt.save(
+            compiled, str(tmp_path / "m.pt2"), arg_inputs=inputs
+        ),
+        lambda: torch.export.export(compiled, tuple(inputs)),
+        lambda: to_engine(program, arg_inputs=inputs),
+    ]
+    for attempt in attempts:
+        with pytest.raises(debugtrt.NoGpuError):
+            attempt()
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_pytorch_stands_in_when_asked_to(stand_in, fast):
+    model, inputs = models.resnet()
+    options = {
+        "torch_executed_ops": {
+            "torch.ops.aten.avg_pool2d.default",
+            "torch.ops.aten.mean.dim",
+        }
+    }
+    compiled = by_export(model, inputs, use_fast_partitioner=fast, **options)
+    torch.testing.assert_close(copy.deepcopy(compiled)(*inputs), model(*inputs))
+
+
+def test_asked_for_it_announces_itself_and_saves_what_needs_no_debugtrt():
+    code = """if True:
+        import pickle, models
+        from support import *
+        model, inputs = models.shared()
+        compiled = by_export(model, inputs, graph_hooks=lambda gm, info: None)
+        saved = pickle.dumps(compiled._run_on_acc_0)
+        compiled(*inputs)
+        print(len(saved) > 10_000, b"debugtrt" in saved)
+    """
+    switches = {"DEBUGTRT_NO_GPU": "1", "DEBUGTRT_STAND_IN": "1"}
+    done = python("-c", code, DEBUGTRT_COMPUTE_CAPABILITY="8.6", **switches)
+    assert done.stdout.endswith("True False\n"), done.stderr
+    mode, stand_in = [
+        line for line in done.stderr.splitlines() if line.startswith("debugtrt:")
+    ]
+    assert "compute capability 8.6" in mode and "not TensorRT's" in stand_in
+
+
+def test_it_can_be_forced_off():
+    code = """if True:
+        import debugtrt, models
+        from support import *
+        by_export(*models.shared())
+    """
+    done = python("-c", code, DEBUGTRT_NO_GPU="0")
+    assert done.returncode == 1 and "debugtrt:" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["DEBUGTRT_NO_GPU", "DEBUGTRT_COMPUTE_CAPABILITY"])
+def test_a_bad_switch_is_named(name, monkeypatch):
+    from debugtrt.nogpu import mode
+
+    monkeypatch.setenv(name, "maybe")
+    with pytest.raises(ValueError, match=f"{name} is 'maybe'. Set it to"):
+        mode.choose()
