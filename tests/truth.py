@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import defaultdict
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -28,6 +29,8 @@ def eager_places(model, inputs):
             places[module, source].add(getattr(function, "__name__", ""))
             return function(*args, **(kwargs or {}))
 
-    with torch.no_grad(), Watch():
-        model(*inputs)
+    for tracing in (False, True):  # transformers has branches that only tracers take
+        pretend = mock.patch.object(torch.compiler, "is_compiling", return_value=tracing)
+        with torch.no_grad(), pretend, Watch():
+            model(*inputs)
     return dict(places)

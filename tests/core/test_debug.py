@@ -33,7 +33,7 @@ def test_debug_logs_this_compile_alone(path, stand_in, caplog):
     ours = [
         r.getMessage() for r in caplog.records if r.name.startswith("torch_tensorrt.")
     ]
-    stage = r"Stage (\d+) \w+ (\S+): \d+ added, \d+ removed, \d+ edited, [\d.]+ ms"
+    stage = r"Stage (\d+) \w+ (\S+)(?: in \S+)?: \d+ added, \d+ removed, \d+ edited, [\d.]+ ms"
     lines = [found.groups() for text in ours if (found := re.fullmatch(stage, text))]
     assert lines == [(str(info.index), info.name) for info in events]
     shown = [i.name for i in events if i.changed or i.phase in ("input", "submodule")]

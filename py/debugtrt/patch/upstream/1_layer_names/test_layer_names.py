@@ -1,6 +1,7 @@
+import unittest
+
 import torch
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 from torch_tensorrt.dynamo.conversion.converter_utils import get_node_name
 
 from .instrumentation_utils import FRONTENDS, Model, built_layers, compile_function
@@ -10,7 +11,7 @@ def scaled_add(x):
     return torch.add(x.cos(), x, alpha=2)
 
 
-class TestLayerNames(TestCase):
+class TestLayerNames(unittest.TestCase):
     @parameterized.expand(FRONTENDS)
     def test_names_are_unique_and_lead_to_the_source(self, ir):
         with built_layers() as layers:
@@ -35,4 +36,4 @@ class TestLayerNames(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

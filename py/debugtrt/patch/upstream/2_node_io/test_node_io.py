@@ -1,13 +1,14 @@
+import unittest
+
 import torch
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 
 from .instrumentation_utils import compile_function
 
 LOGGER = "torch_tensorrt.dynamo.conversion._TRTInterpreter"
 
 
-class TestNodeIO(TestCase):
+class TestNodeIO(unittest.TestCase):
     @parameterized.expand(
         [
             ("list", lambda x: torch.cat([x, x.sin()]), "sin: (2, 4)@torch.float32]"),
@@ -21,4 +22,4 @@ class TestNodeIO(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

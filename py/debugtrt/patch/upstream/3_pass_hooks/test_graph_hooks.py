@@ -1,8 +1,8 @@
 import pickle
+import unittest
 
 import torch
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 from torch_tensorrt.dynamo import CompilationSettings
 from torch_tensorrt.dynamo.instrumentation.hooks import GraphHookError
 from torch_tensorrt.dynamo.lowering import ATEN_POST_LOWERING_PASSES
@@ -10,7 +10,7 @@ from torch_tensorrt.dynamo.lowering import ATEN_POST_LOWERING_PASSES
 from .instrumentation_utils import FRONTENDS, compile_function
 
 
-class TestGraphHooks(TestCase):
+class TestGraphHooks(unittest.TestCase):
     @parameterized.expand(FRONTENDS)
     def test_called_after_each_pass(self, ir):
         names = []
@@ -36,4 +36,4 @@ class TestGraphHooks(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

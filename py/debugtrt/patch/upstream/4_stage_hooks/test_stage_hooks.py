@@ -1,14 +1,14 @@
+import unittest
 from unittest import mock
 
 import torch
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 from torch_tensorrt.dynamo.lowering import ATEN_POST_LOWERING_PASSES
 
 from .instrumentation_utils import FRONTENDS, compile_function
 
 
-class TestStageHooks(TestCase):
+class TestStageHooks(unittest.TestCase):
     @parameterized.expand(FRONTENDS)
     def test_from_input_to_compiled(self, ir):
         seen = []
@@ -31,4 +31,4 @@ class TestStageHooks(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

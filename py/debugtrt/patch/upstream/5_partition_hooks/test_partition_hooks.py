@@ -1,10 +1,11 @@
+import unittest
+
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 
 from .instrumentation_utils import compile_function
 
 
-class TestPartitionHooks(TestCase):
+class TestPartitionHooks(unittest.TestCase):
     @parameterized.expand(
         [(True, ["tensorrt", "torch", "tensorrt"]), (False, ["tensorrt", "tensorrt"])]
     )
@@ -21,4 +22,4 @@ class TestPartitionHooks(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

@@ -1,14 +1,14 @@
 import logging
+import unittest
 from logging.handlers import BufferingHandler
 
 import torch
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 
 from .instrumentation_utils import FRONTENDS, compile_function
 
 
-class TestDebugOption(TestCase):
+class TestDebugOption(unittest.TestCase):
     @parameterized.expand(FRONTENDS)
     def test_logs_and_leaves_the_level_alone(self, ir):
         logger, handler = logging.getLogger("torch_tensorrt"), BufferingHandler(10**6)
@@ -24,4 +24,4 @@ class TestDebugOption(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

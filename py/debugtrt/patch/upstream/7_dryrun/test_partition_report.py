@@ -1,13 +1,13 @@
 import contextlib
 import io
+import unittest
 
 from parameterized import parameterized
-from torch.testing._internal.common_utils import TestCase, run_tests
 
 from .instrumentation_utils import compile_function
 
 
-class TestPartitionReport(TestCase):
+class TestPartitionReport(unittest.TestCase):
     @parameterized.expand([(True,), (False,)])
     def test_reasons_and_advice(self, fast):
         seen = []
@@ -32,4 +32,4 @@ class TestPartitionReport(TestCase):
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()
