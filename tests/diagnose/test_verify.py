@@ -213,6 +213,8 @@ def test_dynamic_shapes_are_checked_and_stay_dynamic(path, stand_in):
     def model(x):
         return wave(x).reshape(x.shape[0] * 2, 2)
 
+    if path == "torch_compile":  # 2.11 can't take a dynamic size from `*inputs`
+        model = Named(model)
     shapes = []
 
     def note(gm, info):
@@ -245,6 +247,15 @@ def test_input_specs_with_no_tensor():
         torch_tensorrt.compile(Wave().to(DEVICE), **options)
 
 
+class Named(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
 class Wave(nn.Module):
     def forward(self, x):
         return wave(x)
@@ -275,7 +286,7 @@ def test_complex_lowering(path, stand_in):
         return torch.view_as_real(pairs * turn).flatten(1)
 
     inputs = ramp(3, 4), torch.polar(torch.ones(3, 2), ramp(3, 2))
-    if RELEASE >= (2, 12) or path == "export":  # 2.11 does not adapt the caller's input
+    if RELEASE >= (2, 12):  # 2.11 lowers it, but then refuses a complex input
         assert not verified(rotate, *inputs, path=path)
     with extra_pass(COSINE):
         assert caught(rotate, *inputs, path=path).finding["stage"] == "faulty"
@@ -407,6 +418,17 @@ def test_model_that_cannot_run_passes_nothing():
     verify = debugtrt.Verify()
     kinds = verified(lambda x: engine_only(x.sin()), ramp(3, 4), verify=verify)
     assert list(kinds) == ["not_checked"] and verify.findings[-1]["graphs"] == 0
+
+
+def test_running_out_of_memory_fails_no_compile_and_passes_nothing(monkeypatch):
+    def exhausted(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr("debugtrt.diagnose.verify.follower.judge", exhausted)
+    verify = debugtrt.Verify()
+    by_export(InBlock(wave), [ramp(3, 4)], graph_hooks=[verify], dryrun=True)
+    assert {found["kind"] for found in verify.findings} == {"not_checked"}
+    assert "gave up on this compile after MemoryError" in verify.findings[0]["message"]
 
 
 def test_output_folded_into_a_shared_constant():

@@ -7,8 +7,16 @@ from numbers import Real
 from torch.fx import GraphModule
 
 from ..._hook_api import GraphHookInfo, Phase
+from ...core.failure import first_line
 from .comparison import Tolerance
-from .findings import FAULTS, Finding, error_for, finding, not_checked
+from .findings import (
+    FAULTS,
+    Finding,
+    VerificationError,
+    error_for,
+    finding,
+    not_checked,
+)
 from .follower import Follower
 
 
@@ -61,10 +69,20 @@ class Verify:
             return
         if follower is None:
             if info.changed:
-                self._note(not_checked(info, "it ran outside a compile."), info)
+                self._note(
+                    not_checked(info, "there is nothing to compare it with."), info
+                )
             return
-        for found in follower.after_stage(gm, info):
-            self._note(found, info)
+        try:
+            for found in follower.after_stage(gm, info):
+                self._note(found, info)
+        except VerificationError:
+            raise
+        except Exception as error:  # such as memory running out; the compile can go on
+            self._followers.pop(info.compile_id, None)
+            reason = f"Verify gave up on this compile after {first_line(error)}"
+            self._note(not_checked(info, reason), info)
+            return
         if info.phase is Phase.COMPILED:
             self._note(_summary(follower, info), info)
 
