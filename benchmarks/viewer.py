@@ -78,7 +78,7 @@ def one_round(page, file, times):
     visit_stages("stage switch, in Diff")
     page.evaluate(CLICK, '[data-key="graph"]')
     times["search"] += [page.evaluate(SEARCH, query) for query in QUERIES]
-    page.evaluate(SEARCH, "linear_9")
+    page.evaluate(SEARCH, "linear_5")
     times["go to a result"].append(page.evaluate(CLICK, ".hit"))
     visit_stages("stage switch, with a node selected")
 
