@@ -29,24 +29,25 @@ BURIED = (
 )
 
 
+def harmless(x: torch.Tensor) -> torch.Tensor:
+    """Pointwise ops, since those ahead of a failure in a later engine are really built."""
+    for _ in range(500):
+        x = x.sin() + 1
+    return x
+
+
 class Buried(nn.Module):
     """The troubled model reads the result of 1,000 ops, and feeds 1,000 more."""
 
     def __init__(self, troubled: nn.Module) -> None:
         super().__init__()
         self.troubled = troubled
-        self.before, self.after = (
-            nn.Sequential(
-                *(m for _ in range(500) for m in (nn.Linear(4, 4), nn.ReLU()))
-            )
-            for _ in range(2)
-        )
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         first, *others, filler = inputs
-        filler = self.before(filler)
+        filler = harmless(filler)
         result = self.troubled(first + filler.sum().to(first.dtype), *others)
-        return self.after(filler + result.float().sum())
+        return harmless(filler + result.float().sum())
 
 
 def measure(name: str, program: torch.export.ExportedProgram) -> None:

@@ -114,6 +114,8 @@ class Buried(nn.Module):
     ],
 )
 def test_buried_failure_reduces_to_a_few_ops(trouble, op, tmp_path):
+    if op == "topk" and RELEASE >= (2, 15):
+        pytest.skip("this release compiles it")
     model, inputs, *dynamic = trouble()
     dynamic = [[*shapes, {}] for shapes in dynamic]
     result = reduce(
