@@ -33,7 +33,7 @@ lint: .venv/.ready
 
 # The report's scripts. Only this needs Node.js.
 lint-viewer:
-	npm install --no-audit --no-fund --no-package-lock
+	npm ci --no-audit --no-fund
 	npm run lint
 
 docs: .venv/.ready
@@ -52,3 +52,6 @@ test-%: .venvs/%/.ready
 
 bench: .venv/.ready
 	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/overhead.py stock recorder --layers 480
+	$(BIN)/python benchmarks/viewer.py
+	$(BIN)/python benchmarks/reduce.py

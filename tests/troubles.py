@@ -95,7 +95,7 @@ FOUR_FALLBACKS = {
 
 
 # The first release on which a model above compiles.
-_MENDED_IN = {}
+_MENDED_IN = {in_decomposition: (2, 15), in_a_lazily_checked_layer: (2, 15)}
 
 
 def skip_if_mended(trouble):

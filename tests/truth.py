@@ -30,7 +30,8 @@ def eager_places(model, inputs):
             return function(*args, **(kwargs or {}))
 
     for tracing in (False, True):  # transformers has branches that only tracers take
-        pretend = mock.patch.object(torch.compiler, "is_compiling", return_value=tracing)
+        answers = dict.fromkeys(("is_compiling", "is_exporting"), lambda t=tracing: t)
+        pretend = mock.patch.multiple(torch.compiler, **answers)
         with torch.no_grad(), pretend, Watch():
             model(*inputs)
     return dict(places)

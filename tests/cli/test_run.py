@@ -56,6 +56,7 @@ def test_an_unmodified_program(target, tmp_path):
 
 
 def test_a_failing_pt2_is_explained(tmp_path):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     torch.export.save(
         export(*troubles.in_a_lazily_checked_layer()), tmp_path / "model.pt2"
     )
@@ -65,6 +66,8 @@ def test_a_failing_pt2_is_explained(tmp_path):
 
 
 def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
+
     def twice_wrong(x):
         top = x.topk(3).values * 2
         wide = x.sin().cos()

@@ -56,6 +56,7 @@ def test_the_counts_in_a_stage_line(caplog):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_a_failure_gains_a_note_and_leaves_logging_as_it_was(path, stand_in):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     PATHS[path](*models.shared(), dryrun=True)
     before = logging_state()
     with pytest.raises(Exception) as raised:

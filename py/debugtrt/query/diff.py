@@ -70,7 +70,7 @@ def diff(compile_: Compile, before: Stage | None, after: Stage) -> Diff:
     for number in new:
         if before is not None and number in old and len(compile_.history[number]) > 1:
             was, now = (compile_.node(number, stage.index) for stage in (before, after))
-            if was is not now and (fields := _differences(compile_, was, now)):
+            if was is not now and (fields := differences(compile_, was, now)):
                 edited.append(Edit(was, now, fields))
     return Diff(
         compile_,
@@ -93,7 +93,7 @@ def _ids(stage: Stage | None) -> dict[int, None]:
     return dict.fromkeys(number for ranges in graphs for number in expand(ranges))
 
 
-def _differences(compile_: Compile, was: Node, now: Node) -> list[str]:
+def differences(compile_: Compile, was: Node, now: Node) -> list[str]:
     def facts(node: Node) -> dict[str, Any]:
         inputs = list(map(compile_.across_boundaries, node.inputs))
         return {

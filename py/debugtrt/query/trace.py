@@ -12,7 +12,7 @@ from .model import Compile, Node, Stage, in_ranges
 
 Rows = list[tuple[str, str | None]]
 _LISTED = 8
-_EVIDENCE = {
+EVIDENCE = {
     "from_node": "the tracer's from_node",
     "metadata": "it has that node's metadata",
     "replaced": "it took over the users",
@@ -150,7 +150,7 @@ def _making(compile_: Compile, number: int) -> str:
         f"{_with_op(p)} at {p.source}" if p.source and not first.source else _with_op(p)
         for p in parents
     ]
-    evidence = _EVIDENCE.get(link.how, link.how)
+    evidence = EVIDENCE.get(link.how, link.how)
     return f"{stage} made {first.name} from {listing(names)} [{evidence}]"
 
 

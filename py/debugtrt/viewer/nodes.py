@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
-from ..query.diff import _differences
+from ..query.diff import differences
 from ..query.model import Compile, Node, Source
 from ..query.trace import (
-    _EVIDENCE,
+    EVIDENCE,
     ancestry,
     descendants,
     folded_into,
@@ -40,7 +40,7 @@ def version_rows(
         look = next(
             place
             for place, other in enumerate(versions)
-            if other is node or not _differences(compile_, other, node)
+            if other is node or not differences(compile_, other, node)
         )
         names = map(text, (node.name, node.op, short_op(node), node.args, node.value))
         origin = text(node.module or None), sources(node.source)
@@ -80,7 +80,7 @@ def lineage_rows(
         link = compile_.links.get(number)
         family = descendants(compile_, number) if layers else ()
         return [
-            text(_EVIDENCE.get(link.how, link.how) if link else None),
+            text(EVIDENCE.get(link.how, link.how) if link else None),
             link.parents if link else [],
             len(ancestry(compile_, number)) - 1,
             folded.get(number, []),
