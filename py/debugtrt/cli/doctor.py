@@ -33,11 +33,9 @@ def doctor(arguments: argparse.Namespace) -> int:
 
     problem = None
     try:
-        import torch
+        import torch  # noqa: I001
         import torch_tensorrt
-
-        # isort: split
-        import tensorrt  # on TensorRT-RTX, a name that torch_tensorrt provides
+        import tensorrt  # last: on TensorRT-RTX, torch_tensorrt provides this name
 
         flavour = "RTX" if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else "classic"
         say(f"TensorRT        {tensorrt.__version__} ({flavour})")
