@@ -107,9 +107,6 @@ def compilable(family, path):
     """(model, inputs, options) that avoid what stock fails on under torch.compile."""
     if (family, path) == ("swin", "torch_compile"):  # a view of several windows
         return *swin(window=8), {}
-    if (family, path) == (
-        "t5",
-        "torch_compile",
-    ):  # an embedding of constant int64 indices
+    if (family, path) == ("t5", "torch_compile"):  # an embedding of constant indices
         return *t5(), {"torch_executed_ops": {"torch.ops.aten.embedding.default"}}
     return *FAMILIES[family](), {}

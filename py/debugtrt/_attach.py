@@ -111,9 +111,7 @@ def _keep_helper_frames() -> None:
 @contextmanager
 def _importing_torch() -> Iterator[None]:
     yield
-    if (
-        "torch_tensorrt" not in sys.modules
-    ):  # or it is half imported, and attaches later
+    if "torch_tensorrt" not in sys.modules:  # if half imported, it attaches later
         _keep_helper_frames()
 
 

@@ -30,9 +30,8 @@ def load_program(path: Path) -> ExportedProgram:
     check_program(path)
     import torch
 
-    logger = logging.getLogger(
-        "torch.export"
-    )  # logs a traceback, then tries an old format
+    # On a bad file torch logs a traceback, then tries an old format.
+    logger = logging.getLogger("torch.export")
     was_disabled, logger.disabled = logger.disabled, True
     try:
         program = torch.export.load(path)

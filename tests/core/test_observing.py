@@ -92,9 +92,8 @@ def test_kept_infos_hold_no_graph_weight_or_engine(fast, tmp_path):
     )
     assert events.of("conversion")[-1].engine in list(compiled.children())
     del compiled
-    by_export(
-        InBlock(torch.sin), [torch.ones(1)], dryrun=True
-    )  # torch caches the last trace
+    # torch caches the last trace.
+    by_export(InBlock(torch.sin), [torch.ones(1)], dryrun=True)
     gc.collect()
     assert [type(ref()) for ref in refs if ref() is not None] == []
     assert events[-1].report.engines == 2

@@ -74,9 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
     _check_target(arguments)
     if arguments.open:
         report.require_extra()
-    arguments.folder = writable_folder(
-        arguments.output
-    )  # the program may change directory
+    # The program may change directory.
+    arguments.folder = writable_folder(arguments.output)
     os.environ.setdefault(STAND_IN, "1")
     instruments = Instruments(arguments)
     process = os.getpid()

@@ -53,9 +53,8 @@ class Stage:
 def hooks_for(settings: Any) -> tuple[GraphHook, ...]:
     """The hooks of a compile that starts now, each once, in the order of calling."""
     found: list[GraphHook] = []
-    calling = (
-        IN_HOOK.get() or ()
-    )  # a hook that compiles must not be called for that too
+    # A hook that compiles must not be called for that too.
+    calling = IN_HOOK.get() or ()
     for hook in (
         *interface.checked_hooks(getattr(settings, "graph_hooks", None)),
         *(interface.AMBIENT_HOOKS.get() or ()),

@@ -43,9 +43,7 @@ class _CompileNames:
     """What the networks of one compile share."""
 
     owners: dict[str, int] = field(default_factory=dict)  # name -> id of its graph
-    stacks: dict[int, tuple[Any, Any]] = field(
-        default_factory=dict
-    )  # see scratch_stack
+    stacks: dict[int, tuple[Any, Any]] = field(default_factory=dict)  # scratch copies
 
 
 _COMPILE: Slot[_CompileNames] = Slot("compile_names")
@@ -144,9 +142,7 @@ class Network:
         self.net = interpreter.ctx.net
         self.module = interpreter.module
         self.enabled: bool = settings.name_layers
-        self.converting: list[
-            torch.fx.Node
-        ] = []  # a torch.cond, then its branch's node
+        self.converting: list[torch.fx.Node] = []  # a cond, then its branch's node
         self.owners: list[torch.fx.Node] = []  # by layer index
         self._interpreter = interpreter
         self._refittable = not settings.immutable_weights
@@ -179,7 +175,7 @@ class Network:
         renamed: dict[str, str] = {}
         for index in range(len(self.owners), self.net.num_layers):
             layer = self.net.get_layer(index)
-            node = self._owner_of(layer)
+            node = self._owner_of(index)
             self.owners.append(node)
             if not self.enabled:
                 continue
@@ -194,19 +190,33 @@ class Network:
             if rename and not self._keeps_name(layer):
                 self._name_finally(layer, node, renamed)
 
-    def _owner_of(self, layer: Any) -> torch.fx.Node:
-        """The node being converted; for a cast on the way out, the node whose value it is."""
+    def _owner_of(self, index: int) -> torch.fx.Node:
+        """The node being converted; on the way out, the node whose value the layer gives."""
         node = self.converting[-1]
-        if node.op == "output" and layer.num_inputs:
+        if node.op != "output":
+            return node
+        producer = self._cast_from(index, node) or self._returned_as(index, node)
+        return node if producer is None or producer.op == "placeholder" else producer
+
+    def _cast_from(self, index: int, output: torch.fx.Node) -> torch.fx.Node | None:
+        layer = self.net.get_layer(index)
+        if layer.num_inputs:
             tensor = layer.get_input(0).name
-            for producer in node.all_input_nodes:
-                value = self._interpreter.env.get(producer)
-                if (
-                    producer.op != "placeholder"
-                    and getattr(value, "name", "") == tensor
-                ):
+            for producer in output.all_input_nodes:
+                if getattr(self._interpreter.env.get(producer), "name", "") == tensor:
                     return producer
-        return node
+        return None
+
+    def _returned_as(self, index: int, output: torch.fx.Node) -> torch.fx.Node | None:
+        """A constant that is returned gets its layer only at the output node."""
+        tensor = self.net.get_layer(index).get_output(0).name
+        for later in map(self.net.get_layer, range(index + 1, self.net.num_layers)):
+            if later.num_inputs and later.get_input(0).name == tensor:
+                tensor = later.get_output(0).name
+        (values,) = output.args
+        returned = values if isinstance(values, (tuple, list)) else (values,)
+        value = {f"output{i}": value for i, value in enumerate(returned)}.get(tensor)
+        return value if isinstance(value, torch.fx.Node) else None
 
     def _keeps_name(self, layer: Any) -> bool:
         return self._refittable and layer.type.name in _WEIGHTED

@@ -96,9 +96,8 @@ def _write(
     wheel: Wheel, changes: Files, old_stem: str, stem: str, archive: zipfile.ZipFile
 ) -> None:
     members = {member.filename: member for member in wheel.archive.infolist()}
-    like_source = members[
-        f"{_PACKAGE}__init__.py"
-    ]  # its date keeps the output reproducible
+    # New files take this one's date, which keeps the output reproducible.
+    like_source = members[f"{_PACKAGE}__init__.py"]
     record = io.StringIO()
     rows = csv.writer(record, lineterminator="\n")
 

@@ -71,9 +71,8 @@ class Recorder:
                     assert compile_.journal is not None
                     self.files.append(compile_.journal.path)
                 step(compile_, gm, info)
-            except (
-                Exception
-            ) as error:  # a full disk, or our own fault: not the compile's
+            # A full disk, or our own fault: not the compile's.
+            except Exception as error:
                 compile_.broken = True
                 compile_.close()
                 full = isinstance(error, OSError)

@@ -21,9 +21,8 @@ class Candidate:
 
     ops: tuple[Node, ...]
     bypassed: frozenset[Node] = frozenset()  # their users read their input instead
-    real: frozenset[str] | None = (
-        frozenset()
-    )  # what keeps its true values; None for all
+    # What keeps its true values; None for all.
+    real: frozenset[str] | None = frozenset()
 
 
 class Model:

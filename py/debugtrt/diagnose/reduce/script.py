@@ -158,9 +158,8 @@ class _Writer:
         self._ops = set(candidate.ops)
         self._read: set[Node] = set()
         self._outside: dict[Node, str] = {}
-        self.inputs: dict[
-            str, tuple[str, str]
-        ] = {}  # name: (value, dynamic dimensions)
+        # By name: (value, dynamic dimensions).
+        self.inputs: dict[str, tuple[str, str]] = {}
         self.constants: list[str] = []
         self.functions: list[str] = []
         self.tensors: dict[str, torch.Tensor] = {}
@@ -168,13 +167,11 @@ class _Writer:
     def forward(self) -> list[str]:
         lines = []
         for op in self._candidate.ops:
-            read = (
-                set(self._read) if op.meta.get("val") is None or _is_size(op) else None
-            )
+            # A size or an assertion keeps no tensor alive, so its reads don't count.
+            uncounted = op.meta.get("val") is None or _is_size(op)
+            read = set(self._read) if uncounted else self._read
             lines.append(_statement(op, self._spell))
-            self._read = (
-                self._read if read is None else read
-            )  # these keep no tensor alive
+            self._read = read
         returned = {self._resolved(node) for node in self._model.outputs}
         results = [
             node

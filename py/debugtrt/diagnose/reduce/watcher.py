@@ -39,10 +39,8 @@ class Watcher:
 
     def _wrong_result(self, error: VerificationError) -> Failure:
         found = error.finding
-        place = (
-            found["source"],
-            found.get("module"),
-        )  # a pass's own nodes have no ancestry
+        # A pass's own nodes have no ancestry.
+        place = (found["source"], found.get("module"))
         return Failure(
             found["phase"],
             step_of(found["stage"]),
@@ -109,7 +107,6 @@ def _raised_in(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     frames = traceback.extract_tb(error.__traceback__)[-3:]
-    written = (
-        f for f in frames if not f.filename.startswith("<")
-    )  # not generated code
+    # Generated code has no stable file name.
+    written = (f for f in frames if not f.filename.startswith("<"))
     return " ".join(f"{os.path.basename(f.filename)}:{f.name}" for f in written)

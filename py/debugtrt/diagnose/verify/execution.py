@@ -187,11 +187,8 @@ class _Run:
             if tensor.is_meta or _is_released(node, tensor):
                 raise _Stuck(f"{name} holds no data that can be read")
             copy = tensor.detach().to(device_for(node, tensor), copy=True)
-            self._copies[id(tensor)] = (
-                name,
-                tensor,
-                copy.data,
-            )  # its version starts at 0
+            # The version counter of `.data` starts at 0.
+            self._copies[id(tensor)] = (name, tensor, copy.data)
         return self._copies[id(tensor)][2]
 
     def _noted(
@@ -247,9 +244,8 @@ class _Run:
             inner = _joined(path, getattr(node.args[taken], "target", ""))
             return self._submodule(args[taken], args[3], inner)
         if target in (aten.view.default, aten._unsafe_view.default):
-            target = (
-                aten.reshape.default
-            )  # lowering need not keep strides: TensorRT has none
+            # Lowering need not keep strides: TensorRT has none.
+            target = aten.reshape.default
         value = target(
             *args, **{k: kwargs[k] for k in kwargs if k not in _CONVERTER_OPTIONS}
         )
