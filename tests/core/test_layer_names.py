@@ -64,13 +64,17 @@ def stock():
 def test_every_layer_has_a_unique_name_and_the_right_module(
     family, path, fast, stand_in, caplog
 ):
-    if RELEASE == (2, 11) and (family, path, fast) == ("t5", "torch_compile", False):
-        pytest.skip("stock deletes a constant that the top graph still reads")
     model, inputs, options = models.compilable(family, path)
     truth = eager_places(*on_device(model, inputs))
     if family == "resnet":  # a split graph is where names repeat and modules go wrong
         options["torch_executed_ops"] = {"torch.ops.aten.add.Tensor"}
-    layers = layers_of(path, model, inputs, use_fast_partitioner=fast, **options)
+    with networks() as built:
+        try:
+            PATHS[path](model, inputs, use_fast_partitioner=fast, **options)
+        except AttributeError as error:
+            # The engines are built, but stock deleted a constant that the top graph reads.
+            assert (family, fast) == ("t5", False) and "_frozen_param" in str(error)
+    layers = [layer for network in built for layer in network]
 
     assert_named_and_unique(layers)
     assert "setName" not in caplog.text

@@ -113,3 +113,20 @@ def test_any_node_formats_as_one_line_with_every_tensors_shape(
     for leaf in torch.utils._pytree.tree_leaves((argument, keyword, value)):
         if isinstance(leaf, torch.Tensor):
             assert f"{tuple(leaf.shape)}@torch.float32" in text
+
+
+@pytest.mark.smoke
+def test_a_value_that_tensorrt_rejects_is_shown_as_invalid():
+    import tensorrt as trt
+
+    builder = trt.Builder(trt.Logger(trt.Logger.INTERNAL_ERROR))
+    net = builder.create_network()
+    vector, matrix = (
+        net.add_input(str(shape), trt.float32, shape) for shape in ((3,), (2, 5))
+    )
+    layer = net.add_elementwise(vector, matrix, trt.ElementWiseOperation.SUM)
+
+    graph = export(InBlock(torch.sin), [torch.ones(3)]).graph
+    (node,) = graph.output_node().all_input_nodes
+    line = node_io.get_node_io(node, {node: layer.get_output(0)})
+    assert line.endswith("sin: (3,)@torch.float32 (TensorRT: invalid))")

@@ -250,12 +250,9 @@ def test_names_the_faulty_pass_and_node(name):
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("family", models.FAMILIES)
 def test_no_false_alarm_and_nothing_unchecked(family, path, stand_in):
-    if (family, path) == ("lstm", "torch_compile"):
-        pytest.skip("Dynamo does not trace nn.LSTM")
-    if (family, path) == ("swin", "torch_compile"):
-        pytest.skip("Torch-TensorRT fails to decompose it, with or without Verify")
+    model, inputs, options = models.compilable(family, path)
     verify = debugtrt.Verify()
-    PATHS[path](*models.FAMILIES[family](), graph_hooks=[verify], dryrun=True)
+    PATHS[path](model, inputs, graph_hooks=[verify], dryrun=True, **options)
 
     *others, summary = verify.findings
     assert [f["message"] for f in others if "engines" not in f] == []

@@ -76,7 +76,7 @@ def tensorrt_type(tensor: Any) -> tuple[tuple[int, ...] | None, str]:
 
     try:
         shape = tuple(tensor.shape)
-    except ValueError:
+    except (ValueError, RuntimeError):  # which one depends on TensorRT's version
         return None, "unknown"
     try:
         return shape, str(dtype._from(tensor.dtype).to(torch.dtype))
