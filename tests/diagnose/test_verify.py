@@ -279,6 +279,7 @@ def test_nested_keyword_and_constant_inputs():
     assert not by_kind(verify) and verify.findings[-1]["graphs"] >= 1
 
 
+@pytest.mark.skipif(RELEASE < (2, 12), reason="2.11 refuses a complex input")
 @pytest.mark.parametrize("path", PATHS)
 def test_complex_lowering(path, stand_in):
     def rotate(x, turn):
@@ -286,8 +287,7 @@ def test_complex_lowering(path, stand_in):
         return torch.view_as_real(pairs * turn).flatten(1)
 
     inputs = ramp(3, 4), torch.polar(torch.ones(3, 2), ramp(3, 2))
-    if RELEASE >= (2, 12):  # 2.11 lowers it, but then refuses a complex input
-        assert not verified(rotate, *inputs, path=path)
+    assert not verified(rotate, *inputs, path=path)
     with extra_pass(COSINE):
         assert caught(rotate, *inputs, path=path).finding["stage"] == "faulty"
 

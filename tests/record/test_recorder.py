@@ -9,7 +9,7 @@ import torch
 import debugtrt
 import models
 import troubles
-from support import PATHS, Events, InBlock, by_export, line_of, python
+from support import PATHS, RELEASE, Events, InBlock, by_export, line_of, python
 
 
 def failure(tmp_path, path, trouble):
@@ -35,6 +35,8 @@ def test_a_failure_in_decomposition(tmp_path):
 @pytest.mark.smoke
 @pytest.mark.parametrize("path", PATHS)
 def test_a_failure_on_a_node_that_the_user_never_wrote(tmp_path, path, stand_in):
+    if (RELEASE, path) == ((2, 11), "torch_compile"):
+        pytest.skip("2.11 fails earlier, on a dynamic size that is passed in *args")
     text, data = failure(tmp_path, path, troubles.in_converter)
     node = data["node"]
     assert (node["name"], node["module"]) == ("_adaptive_avg_pool2d", "block")
