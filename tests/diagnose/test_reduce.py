@@ -114,8 +114,7 @@ class Buried(nn.Module):
     ],
 )
 def test_buried_failure_reduces_to_a_few_ops(trouble, op, tmp_path):
-    if op == "topk" and RELEASE >= (2, 15):
-        pytest.skip("this release compiles it")
+    troubles.skip_if_mended(trouble)
     model, inputs, *dynamic = trouble()
     dynamic = [[*shapes, {}] for shapes in dynamic]
     result = reduce(

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import debugtrt
@@ -121,6 +121,7 @@ junk = st.sampled_from(
 @given(
     st.sampled_from(TELLING), st.lists(st.integers(0, 99), min_size=1, max_size=4), junk
 )
+@example(0, [6, 0, 0], [])  # a setting's name
 def test_any_wrong_value_is_refused_or_harmless(line, route, value):
     records = json.loads(json.dumps(RECORDS))
     holder, key = records, line

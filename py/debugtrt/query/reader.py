@@ -158,7 +158,8 @@ class _Reader:
         names = ("started", "rank", "versions", "gpu", "settings")
         self.compile = Compile(file, **{name: header[name] for name in names})
         _check_fields(self.compile, names)
-        _require(all(len(setting) == 3 for setting in self.compile.settings))
+        for setting in self.compile.settings:
+            _require(list(map(type, setting)) == [str, str, bool])
         self._strings: dict[int | None, Any] = {None: None}
         self._sources: dict[int | None, Source | None] = {None: None}
 
@@ -167,14 +168,8 @@ class _Reader:
         names = ["index", "phase", "name", "graph_path"]
         if record["type"] != "begin":
             _require(record["type"] == "stage")
-            names += [
-                "changed",
-                "elapsed",
-                "runs_in",
-                "skipped",
-                "messages",
-                "findings",
-            ]
+            names += ["changed", "elapsed", "runs_in", "skipped"]
+            names += ["messages", "findings"]
             names += ["cached"] if "cached" in record else []
         stage = Stage(**{name: record[name] for name in names})
         _check_fields(stage, names)
@@ -220,20 +215,11 @@ class _Reader:
 
         earlier = len(history)
         used: list[int] = []
-        for number, name, op, target, args, inputs, value, module, source in record[
-            "nodes"
-        ]:
-            node = Node(
-                *(
-                    number,
-                    stage.index,
-                    name,
-                    strings[op],
-                    strings[target],
-                    strings[args],
-                ),
-                *(inputs, strings[value], strings[module], sources[source]),
-            )
+        for row in record["nodes"]:
+            number, name, op, target, args, inputs, value, module, source = row
+            call = (strings[op], strings[target], strings[args], inputs)
+            facts = (strings[value], strings[module], sources[source])
+            node = Node(number, stage.index, name, *call, *facts)
             _require(
                 type(name) is str and type(inputs) is list and None not in node[3:5]
             )
