@@ -7,7 +7,6 @@ under way, and stops whenever it calls back into the compiler.
 
 import argparse
 import contextlib
-import functools
 import gc
 import io
 import json
@@ -44,7 +43,6 @@ class Clock:
             self._switch(leave=phase == "stop")
 
     def charging(self, account, function):
-        @functools.wraps(function)
         def timed(*args, **kwargs):
             self._switch(account)
             try:
@@ -52,6 +50,8 @@ class Clock:
             finally:
                 self._switch(leave=True)
 
+        # This runs for each node's validator, where functools.wraps would be most of the cost.
+        timed.__name__ = getattr(function, "__name__", "")
         return timed
 
 

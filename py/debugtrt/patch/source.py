@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 INDENT = "    "
+_DEFINITION = re.compile(r"\n(?:@.*\n)*(?:def|class) (\w+)")
 _NEXT_DEFINITION = re.compile(r"\n(?:@|def |class )")
 Definition = ast.FunctionDef | ast.ClassDef | ast.Module
 
@@ -97,6 +98,7 @@ class Source:
         self.path = path
         self.lines = text.split("\n")
         self._text = text
+        self._definitions = list(_DEFINITION.finditer(text))
         self._bodies: dict[str, Body] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._after: defaultdict[int, list[str]] = defaultdict(list)
@@ -128,10 +130,8 @@ class Source:
 
     def _parse(self, name: str) -> ast.Module:
         """The file or, to save time, only the part that holds its definition of `name`."""
-        starts = list(
-            re.finditer(rf"^(?:@.*\n)*(?:def|class) {name}\b", self._text, re.M)
-        )
-        if name and len(starts) == 1:
+        starts = [found for found in self._definitions if found[1] == name]
+        if len(starts) == 1:
             start, after = starts[0].span()
             following = _NEXT_DEFINITION.search(self._text, after)
             part = self._text[start : following.start() if following else None]
