@@ -17,6 +17,9 @@ import tempfile
 import time
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
+sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "examples")]
+
 MODES = ("stock", "attached", "noop", "recorder")
 
 
@@ -99,9 +102,9 @@ def measure(mode, layers, folder):
         debugtrt.attach()
     result = {"import": imported - start, "attach": time.process_time() - imported}
 
-    from workloads import deep_bert
+    from models import bert
 
-    model, inputs = deep_bert(layers)
+    model, inputs = bert(layers)
     program = torch.export.export(model, tuple(inputs))
     clock, hooks = Clock(), []
     if mode == "noop":

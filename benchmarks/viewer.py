@@ -9,6 +9,7 @@ import contextlib
 import io
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -18,6 +19,9 @@ from playwright.sync_api import sync_playwright
 
 import debugtrt
 from debugtrt.viewer.document import render
+
+ROOT = Path(__file__).parents[1]
+sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "examples")]
 
 ROUNDS = 5
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -53,9 +57,9 @@ def record(layers, folder):
     import torch
     import torch_tensorrt
 
-    from workloads import deep_bert
+    from models import bert
 
-    model, inputs = deep_bert(layers)
+    model, inputs = bert(layers)
     program = torch.export.export(model, tuple(inputs))
     with contextlib.redirect_stdout(io.StringIO()):
         hooks = [debugtrt.Recorder(folder)]

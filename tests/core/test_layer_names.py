@@ -73,7 +73,8 @@ def test_every_layer_has_a_unique_name_and_the_right_module(
             PATHS[path](model, inputs, use_fast_partitioner=fast, **options)
         except AttributeError as error:
             # The engines are built, but stock deleted a constant that the top graph reads.
-            assert (family, fast) == ("t5", False) and "_frozen_param" in str(error)
+            assert (family, path, fast) == ("t5", "torch_compile", False)
+            assert "_frozen_param" in str(error)
     layers = [layer for network in built for layer in network]
 
     assert_named_and_unique(layers)

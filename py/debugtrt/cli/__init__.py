@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from .._version import __version__
 from . import doctor, patch, queries, reduce, report, run
 from .errors import is_user_error
-from .terminal import printable
+from .terminal import tell
 
 # Each has `add_commands(commands)`, and imports what is slow only when its command runs.
 _MODULES = (run, queries, report, reduce, patch, doctor)
@@ -42,5 +42,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if not is_user_error(error):
             raise
-        print(f"debugtrt: {printable(str(error))}", file=sys.stderr)
+        tell(f"debugtrt: {error}")
         return 2

@@ -6,14 +6,13 @@ import argparse
 import math
 import shlex
 import signal
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
 from .errors import UsageError
 from .options import add_set_option, checked_options
-from .terminal import printable, say
+from .terminal import say, tell
 
 
 def add_commands(commands: Any) -> None:
@@ -80,9 +79,9 @@ def run(arguments: argparse.Namespace) -> int:
     from ..diagnose.reduce.reduction import Job, reduce
     from ..nogpu import mode
 
-    def tell(line: str) -> None:
+    def progress(line: str) -> None:
         elapsed = time.monotonic() - started
-        print(f"[{elapsed:4.0f} s] {printable(line)}", file=sys.stderr, flush=True)
+        tell(f"[{elapsed:4.0f} s] {line}")
 
     imports = [str(path.resolve()) for path in arguments.imports]
     job = Job(
@@ -95,9 +94,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        result = reduce(job, tell)
+        result = reduce(job, progress)
     except KeyboardInterrupt:
-        tell("Interrupted before any script was seen to fail. Nothing was written.")
+        progress("Interrupted before any script was seen to fail. Nothing was written.")
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)

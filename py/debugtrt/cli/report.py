@@ -5,13 +5,12 @@ from __future__ import annotations
 import argparse
 import itertools
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 from ..query.reader import load
 from .errors import UsageError
-from .terminal import printable
+from .terminal import tell
 
 
 def add_commands(commands: Any) -> None:
@@ -54,7 +53,7 @@ def open_report(folder: Path) -> None:
     file = next(filter(_is_free, itertools.chain([folder / "report.html"], others)))
     _write(folder, file, source=True)
     if not webbrowser.open(file.resolve().as_uri()):
-        _tell("Found no browser. Copy the file to a machine that has one.")
+        tell("Found no browser. Copy the file to a machine that has one.")
 
 
 def _is_free(file: Path) -> bool:
@@ -98,8 +97,4 @@ def _write(folder: Path, file: Path, *, source: bool) -> None:
         if source
         else "It holds no source lines, but does name your files, modules and ops."
     )
-    _tell(f"Wrote {file} ({len(page) / 1e6:.1f} MB). {holds}")
-
-
-def _tell(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    tell(f"Wrote {file} ({len(page) / 1e6:.1f} MB). {holds}")

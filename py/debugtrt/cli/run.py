@@ -21,7 +21,7 @@ from ..query.reader import read_compile
 from . import report
 from .errors import UsageError
 from .options import add_set_option
-from .terminal import printable
+from .terminal import tell
 
 
 def add_commands(commands: Any) -> None:
@@ -180,9 +180,6 @@ def _print_as_python_would(error: BaseException) -> None:
 
 
 def _summarize(files: list[Path], output: str) -> list[Compile]:
-    def tell(text: str) -> None:
-        print(printable(text), file=sys.stderr)
-
     compiles = []
     for file in files:
         try:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 
-_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -20,3 +20,8 @@ def say(text: str = "", style: str | None = None) -> None:
     if style and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_CODES[style]}m{text}\x1b[0m"
     print(text)
+
+
+def tell(text: str) -> None:
+    """Print to standard error, which leaves standard output to the results."""
+    print(printable(text), file=sys.stderr, flush=True)

@@ -14,7 +14,7 @@ from torch.fx import GraphModule, Node
 
 from .explanation import NOTE_TITLE, code_row, failure_headline, layout
 from .hooks import GraphHookError, GraphHookInfo, Phase
-from .origin import module_path, op_name, source_of
+from .origin import module_path, op_name, source_of, traced_from
 from .values import brief, value_of
 
 # "ITensor::getDimensions: Error Code 3: API Usage Error (REASON In f at /file.cpp:828)"
@@ -80,7 +80,7 @@ def blame(gm: GraphModule, info: GraphHookInfo) -> Blame:
         return Blame(reason, tripped, tripped)
     if tripped is not None and nodes[tripped].op not in ("placeholder", "output"):
         return Blame(reason, tripped, tripped, None, errors, _way_round(nodes[tripped]))
-    for node_at_edge, role in _engine_edges(gm):
+    for node_at_edge, role in engine_edges(gm):
         dtype = getattr(value_of(node_at_edge), "dtype", None)
         if dtype is not None and re.search(rf"{dtype}\b", str(error)):
             value = brief(value_of(node_at_edge))
@@ -103,8 +103,11 @@ def note_for(gm: GraphModule, info: GraphHookInfo) -> str:
         rows.append(("your code", code_row(source_of(node), module_path(node))))
     rows += [("layer", found.layer), ("way round", found.way_round)]
     headline = failure_headline(found.node, found.tripped, found.reason)
-    title = f"{NOTE_TITLE} {info.index} ({info.phase} {info.name})."
-    return f"{title}\n{layout(headline, rows)}"
+    return titled(info, layout(headline, rows))
+
+
+def titled(info: GraphHookInfo, text: str) -> str:
+    return f"{NOTE_TITLE} {info.index} ({info.phase} {info.name}).\n{text}"
 
 
 def first_line(error: BaseException) -> str:
@@ -124,7 +127,7 @@ def _running_node(error: BaseException | None, nodes: dict[str, Node]) -> str | 
         for frame, _ in traceback.walk_tb(error.__traceback__):
             if frame.f_code is torch.fx.Interpreter.run.__code__:
                 node = frame.f_locals.get("node")
-                for key in _identities(node) if isinstance(node, Node) else ():
+                for key in identities(node) if isinstance(node, Node) else ():
                     if key in names:
                         found = names[key]
                         break
@@ -132,15 +135,12 @@ def _running_node(error: BaseException | None, nodes: dict[str, Node]) -> str | 
     return found
 
 
-def _identities(node: Node) -> Iterator[tuple[int, str]]:
-    yield id(node.graph), node.name
-    sources = list(node.meta.get("from_node", ()))
-    for source in sources:
-        yield source.graph_id, source.name
-        sources.extend(source.from_node)
+def identities(node: Node) -> list[tuple[int, str]]:
+    """(id of the graph, name) of `node`, then of the nodes that it was traced from."""
+    return [(id(node.graph), node.name), *traced_from(node)]
 
 
-def _engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
+def engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
     for node in gm.graph.find_nodes(op="placeholder"):
         yield node, "input"
     for output in gm.graph.find_nodes(op="output"):

@@ -84,14 +84,14 @@ def tensorrt_type(tensor: Any) -> tuple[tuple[int, ...] | None, str]:
         return shape, str(tensor.dtype)
 
 
-def _is_itensor(value: Any) -> bool:
+def is_itensor(value: Any) -> bool:
     return type(value).__name__ == "ITensor"
 
 
 def _tensorrt_value(actual: Any) -> str:
     if isinstance(actual, (list, tuple)):
         return format_shape(_tensorrt_value(item) or describe(item) for item in actual)
-    if not _is_itensor(actual):
+    if not is_itensor(actual):
         return ""
     shape, dtype = tensorrt_type(actual)
     return "invalid" if shape is None else f"{format_shape(map(str, shape))}@{dtype}"
@@ -100,7 +100,7 @@ def _tensorrt_value(actual: Any) -> str:
 def _differs(expected: Any, actual: Any) -> bool:
     if isinstance(expected, (list, tuple)) and isinstance(actual, (list, tuple)):
         return any(map(_differs, expected, actual))
-    if not (_is_itensor(actual) and hasattr(expected, "shape")):
+    if not (is_itensor(actual) and hasattr(expected, "shape")):
         return False
     shape, dtype = tensorrt_type(actual)
     if (

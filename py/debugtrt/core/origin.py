@@ -6,7 +6,7 @@ import functools
 import importlib.util
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -112,6 +112,14 @@ def is_library_file(file: str) -> bool:
 def _library_folders() -> tuple[str, ...]:
     specs = map(importlib.util.find_spec, ("torch", "torch_tensorrt"))
     return tuple(os.path.dirname(s.origin) + os.sep for s in specs if s and s.origin)
+
+
+def traced_from(node: torch.fx.Node) -> Iterator[tuple[int, str]]:
+    """(id of the graph, name) of each node that `node` was traced from, nearest first."""
+    sources = list(node.meta.get("from_node", ()))
+    for source in sources:
+        yield source.graph_id, source.name
+        sources.extend(source.from_node)
 
 
 def op_name(target: Any) -> str:

@@ -15,8 +15,8 @@ from torch_tensorrt.dynamo.conversion._TRTInterpreter import TRTInterpreter
 from torch_tensorrt.logging import MESSAGE_LISTENERS
 
 from .._hook_api import GraphHookInfo, Phase, origin
-from ..core.failure import first_line, tensorrt_errors
-from ..core.node_io import tensorrt_type
+from ..core.failure import engine_edges, first_line, tensorrt_errors
+from ..core.node_io import is_itensor, tensorrt_type
 from ..core.values import brief, value_of
 
 
@@ -59,11 +59,7 @@ def failing_nodes(gm: GraphModule, settings: Any) -> Iterator[tuple[Node, str]]:
     """
     settings = copy.copy(settings)
     remaining = [node for node in gm.graph.nodes if node.op.startswith("call_")]
-    edges = [
-        *gm.graph.find_nodes(op="placeholder"),
-        *gm.graph.output_node().all_input_nodes,
-    ]
-    for node in dict.fromkeys(edges):
+    for node in dict(engine_edges(gm)):
         value = value_of(node)
         if isinstance(value, torch.Tensor) and dtype.try_from(value.dtype) is None:
             yield node, f"its value {brief(value)} can't go into or out of an engine"
@@ -99,7 +95,7 @@ def _convert(
             return count, first_line(error)
         # TensorRT validates a layer only when asked for a shape.
         for output in result if isinstance(result, (list, tuple)) else [result]:
-            if type(output).__name__ == "ITensor" and tensorrt_type(output)[0] is None:
+            if is_itensor(output) and tensorrt_type(output)[0] is None:
                 return count, "TensorRT rejects its layers"
     return len(nodes), None
 

@@ -5,14 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.explanation import failure_headline
-from .model import Compile, Stage
+from .model import Compile
 from .trace import Answer, Rows, explain_node, origin_rows, short_op
-
-
-def _stage_dict(stage: Stage) -> dict[str, Any]:
-    return {
-        key: getattr(stage, key) for key in ("index", "phase", "name", "graph_path")
-    }
 
 
 def explain_failure(compile_: Compile) -> Answer:
@@ -45,7 +39,7 @@ def explain_failure(compile_: Compile) -> Answer:
         )
     data = {
         "compile": compile_.number,
-        "stage": _stage_dict(stage),
+        "stage": stage.heading(),
         "error": {
             **vars(error),
             "node": node.name if node else None,
@@ -64,7 +58,7 @@ def _explain_other_end(compile_: Compile) -> Answer:
     stage = compile_.running or (compile_.stages[-1] if compile_.stages else None)
     when = "in" if compile_.running else "after"
     place = f"{when} {stage}" if stage else "before its first stage"
-    data["stage"] = _stage_dict(stage) if stage else None
+    data["stage"] = stage.heading() if stage else None
     headline = (
         f"The recording ends {place}: the process crashed or was killed there, its disk "
         "filled, or it is still running."

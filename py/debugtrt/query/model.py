@@ -16,6 +16,14 @@ from typing import Any, NamedTuple
 from ..core.report import PartitionReport
 
 SLOT = "\0"  # stands for an input node in the text of a node's arguments
+# What a finding may say beyond its message, and the label of each.
+FACTS = {
+    "was": "was",
+    "now": "now",
+    "altered": "altered",
+    "output": "result",
+    "way_round": "to confirm",
+}
 
 
 class RecordingError(Exception):
@@ -105,6 +113,10 @@ class Stage:
 
     def __str__(self) -> str:
         return f"stage {self.index} ({self.phase} {self.name})"
+
+    def heading(self) -> dict[str, Any]:
+        keys = ("index", "phase", "name", "graph_path")
+        return {key: getattr(self, key) for key in keys}
 
     def holds(self, node: int) -> str | None:
         """The path of the graph that has the node, if any has."""
@@ -209,6 +221,30 @@ class Compile:
         for child, link in sorted(self.links.items()):
             for parent in link.parents:
                 found.setdefault(parent, []).append(child)
+        return found
+
+    def folded_into(self, constant: int) -> list[Node]:
+        """The ops and parameters that a folded constant was computed from."""
+        link = self.links.get(constant)
+        if link is None or link.how != "folded":
+            return []
+        before = self.history[constant][0].stage - 1
+        found = [self.node(parent, before) for parent in link.parents]
+        seen = set(link.parents)
+        for node in found:
+            for number in node.inputs:
+                if number not in seen:
+                    seen.add(number)
+                    found.append(self.node(number, before))
+        return found
+
+    @cached_property
+    def constants(self) -> dict[int, list[int]]:
+        """For each node, the constants that it was folded into."""
+        found: dict[int, list[int]] = {}
+        for constant in self.links:
+            for part in self.folded_into(constant):
+                found.setdefault(part.id, []).append(constant)
         return found
 
     @cached_property

@@ -11,7 +11,6 @@ from .model import Compile, RecordingError
 from .trace import Answer
 from .why import why
 
-_HEADING = ("index", "phase", "name", "graph_path")
 _OUTCOME = (
     "changed",
     "elapsed",
@@ -65,7 +64,7 @@ class Recording:
         }
         return {
             "compile": found.number,
-            **{key: getattr(chosen, key) for key in _HEADING},
+            **chosen.heading(),
             "nodes": graphs.pop(root, []),
             "subgraphs": graphs,
         }
@@ -111,7 +110,8 @@ def _overview(compile_: Compile) -> dict[str, Any]:
         delta = diff_from_previous(compile_, stage)
         stages.append(
             {
-                **{key: getattr(stage, key) for key in (*_HEADING, *_OUTCOME)},
+                **stage.heading(),
+                **{key: getattr(stage, key) for key in _OUTCOME},
                 "nodes": sum(stage.graphs.get(stage.graph_path, [])[1::2]),
                 "added": len(delta.created),
                 "removed": len(delta.erased),
@@ -130,5 +130,5 @@ def _overview(compile_: Compile) -> dict[str, Any]:
         },
         "settings": {name: value for name, value, _ in compile_.settings},
         "stages": stages,
-        "running": running and {key: getattr(running, key) for key in _HEADING},
+        "running": running and running.heading(),
     }

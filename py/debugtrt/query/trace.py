@@ -71,22 +71,6 @@ def ancestry(compile_: Compile, node: int) -> list[int]:
     return chain
 
 
-def folded_into(compile_: Compile, constant: int) -> list[Node]:
-    """The ops and parameters that a folded constant was computed from."""
-    link = compile_.links.get(constant)
-    if link is None or link.how != "folded":
-        return []
-    before = made_in(compile_, constant).index - 1
-    found = [compile_.node(parent, before) for parent in link.parents]
-    seen = set(link.parents)
-    for node in found:
-        for number in node.inputs:
-            if number not in seen:
-                seen.add(number)
-                found.append(compile_.node(number, before))
-    return found
-
-
 def erased_in(compile_: Compile, node: int) -> Stage | None:
     previous = None
     for stage in compile_.stages[compile_.history[node][-1].stage :]:
@@ -96,24 +80,19 @@ def erased_in(compile_: Compile, node: int) -> Stage | None:
     return None
 
 
-def successors(compile_: Compile, node: int) -> list[int]:
-    """The nodes that carry on the work of an erased one."""
+def successors(compile_: Compile, node: int, erased: int) -> list[int]:
+    """The nodes that carry on the work of one that stage number `erased` erased."""
     found = [
         child
         for child in compile_.children.get(node, ())
         if compile_.links[child].how not in ("boundary", "inserted")
     ]
-    if not found and node in compile_.replaced:
+    if found:
+        return found
+    if node in compile_.replaced:
         return [compile_.replaced[node]]
-    if not found and (stage := erased_in(compile_, node)):
-        constants = (n for n, link in compile_.links.items() if link.how == "folded")
-        found = [
-            constant
-            for constant in constants
-            if made_in(compile_, constant).index <= stage.index
-            and any(part.id == node for part in folded_into(compile_, constant))
-        ]
-    return found
+    constants = compile_.constants.get(node, ())
+    return [c for c in constants if made_in(compile_, c).index <= erased]
 
 
 def descendants(compile_: Compile, node: int) -> list[int]:
@@ -132,7 +111,7 @@ def origin_rows(compile_: Compile, number: int) -> Rows:
     rows: Rows = [("your code", code_row(node.source, node.module))]
     for step in ancestry(compile_, number):
         rows.append(("made by", _making(compile_, step)))
-    parts = folded_into(compile_, number)
+    parts = compile_.folded_into(number)
     weights = [part.target for part in parts if part.op == "get_attr"]
     ops = [_with_op(part) for part in parts if part.op.startswith("call_")]
     return [*rows, ("folded ops", listing(ops)), ("parameters", listing(weights))]
@@ -163,8 +142,9 @@ def explain_node(compile_: Compile, number: int) -> Answer:
         ("also named", listing(v.name for v in versions if v.name != node.name))
     )
 
-    heirs = [compile_.node(n) for n in successors(compile_, number)] if erased else []
+    heirs = []
     if erased:
+        heirs = [compile_.node(n) for n in successors(compile_, number, erased.index)]
         became = f": now {listing(map(_with_op, heirs))}" if heirs else ""
         rows.append(("fate", f"erased by {erased}{became}"))
     path = compile_.stages[-1].holds(number)
@@ -204,7 +184,7 @@ def explain_node(compile_: Compile, number: int) -> Answer:
             for how, ranges in stage.kept.items()
             if in_ranges(number, ranges)
         ],
-        "folded": [node_dict(compile_, part) for part in folded_into(compile_, number)],
+        "folded": [node_dict(compile_, part) for part in compile_.folded_into(number)],
         "erased_by": erased.index if erased else None,
         "became": [heir.name for heir in heirs],
         "graph_path": path,

@@ -24,6 +24,7 @@ from typing import Any
 
 from torch.fx import Node
 
+from .._hook_api import origin
 from .rows import arguments
 
 
@@ -280,9 +281,4 @@ class Linker:
 
 
 def _traced_from(node: Node, by_place: Mapping[tuple[int, str], Known]) -> Known | None:
-    sources = list(node.meta.get("from_node", ()))
-    for source in sources:
-        if known := by_place.get((source.graph_id, source.name)):
-            return known
-        sources.extend(source.from_node)
-    return None
+    return next(filter(None, map(by_place.get, origin.traced_from(node))), None)

@@ -7,6 +7,7 @@ import os
 import platform
 import sys
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ import torch
 
 from .._hook_api import GraphHookInfo, Phase
 from .._version import __version__
-from ..core.explanation import NOTE_TITLE, add_note
-from ..core.failure import blame, note_for
+from ..core.explanation import add_note
+from ..core.failure import blame, note_for, titled
 from ..core.settings_table import settings_table
 from ..nogpu import mode
 from ..query.failure import explain_failure
@@ -44,7 +45,7 @@ class Recorder:
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = writable_folder(directory)
         self.files: list[Path] = []
-        self._compiles: dict[int, _Compile] = {}
+        self._compiles: defaultdict[int, _Compile] = defaultdict(_Compile)
         self._warned = threading.Lock()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Recorder:
@@ -63,7 +64,7 @@ class Recorder:
     def _record(
         self, step: Any, gm: torch.fx.GraphModule, info: GraphHookInfo
     ) -> _Compile:
-        compile_ = self._compiles.setdefault(info.compile_id, _Compile())
+        compile_ = self._compiles[info.compile_id]
         if not compile_.broken:
             try:
                 if compile_.journal is None:
@@ -92,12 +93,12 @@ class Recorder:
         self, compile_: _Compile, gm: torch.fx.GraphModule, info: GraphHookInfo
     ) -> None:
         assert info.error is not None
-        note = note_for(gm, info)
+        note = None
         if compile_.journal is not None and not compile_.broken:
             with suppress(RecordingError):
                 answer = explain_failure(read_compile(compile_.journal.path))
-                title = f"{NOTE_TITLE} {info.index} ({info.phase} {info.name})."
-                note = f"{title}\n{answer.text}\nRecorded in {self.directory}"
+                note = titled(info, f"{answer.text}\nRecorded in {self.directory}")
+        note = note or note_for(gm, info)
         add_note(info.error, note)
         # Python 3.10 prints no notes, and torch.compile wraps the error without them.
         wrapped = torch._guards.CompileContext.try_get() is not None

@@ -8,21 +8,11 @@ from typing import Any
 
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
-from ..query.model import Compile, Source, Stage
+from ..query.model import FACTS, Compile, Source, Stage
 from .drawings import Drawings
 from .nodes import Table, lineage_rows, version_rows
 
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
-
-
-# What a finding may say beyond its message, and the label of each.
-FACTS = {
-    "was": "was",
-    "now": "now",
-    "altered": "altered",
-    "output": "result",
-    "way_round": "to confirm",
-}
 
 
 def summary(compile_: Compile) -> dict[str, Any]:

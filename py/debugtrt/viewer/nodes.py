@@ -8,14 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from ..query.diff import differences
 from ..query.model import Compile, Node, Source
-from ..query.trace import (
-    EVIDENCE,
-    ancestry,
-    descendants,
-    folded_into,
-    short_op,
-    successors,
-)
+from ..query.trace import EVIDENCE, ancestry, descendants, short_op, successors
 
 T = TypeVar("T", bound=Hashable)
 
@@ -53,28 +46,9 @@ def lineage_rows(
     compile_: Compile, erased: dict[int, int], text: Table[str]
 ) -> list[list[Any]]:
     """`erased` gives the index of the stage that erased each node."""
-    folded = {
-        number: [part.id for part in folded_into(compile_, number)]
-        for number, link in compile_.links.items()
-        if link.how == "folded"
-    }
-    constants: defaultdict[int, list[int]] = defaultdict(list)
-    for constant, parts in folded.items():
-        for part in parts:
-            constants[part].append(constant)
     layers: defaultdict[int, list[int]] = defaultdict(list)
     for place, layer in enumerate(x for s in compile_.stages for x in s.layers):
         layers[layer.node].append(place)
-
-    def heirs(number: int) -> list[int]:
-        if number not in erased:
-            return []
-        # For a node with no child, `successors` searches every link. Look that case up.
-        hows = (compile_.links[c].how for c in compile_.children.get(number, ()))
-        if number in compile_.replaced or set(hows) - {"boundary", "inserted"}:
-            return successors(compile_, number)
-        made = constants.get(number, ())
-        return [c for c in made if compile_.history[c][0].stage <= erased[number]]
 
     def row(number: int) -> list[Any]:
         link = compile_.links.get(number)
@@ -83,9 +57,9 @@ def lineage_rows(
             text(EVIDENCE.get(link.how, link.how) if link else None),
             link.parents if link else [],
             len(ancestry(compile_, number)) - 1,
-            folded.get(number, []),
+            [part.id for part in compile_.folded_into(number)],
             erased.get(number, -1),
-            heirs(number),
+            successors(compile_, number, erased[number]) if number in erased else [],
             [place for member in family for place in layers.get(member, ())],
         ]
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ..query.model import Compile, Source, Stage
-from .data import FACTS
+from ..query.model import FACTS, Compile, Source, Stage
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
 

@@ -10,9 +10,8 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from ..._hook_api import GraphHookInfo, Phase, origin
-from ...core.failure import blame, first_line, nodes_by_name
+from ...core.failure import blame, first_line, identities, nodes_by_name
 from ..verify.findings import VerificationError
-from ..verify.steps import ancestry_of
 from .outcome import Failure, step_of, without_names
 
 
@@ -90,7 +89,7 @@ class Watcher:
         """Where to start looking. A wrong name here costs a trial, and nothing else."""
         names = []
         for node in nodes:
-            ancestry = [(id(node.graph), node.name), *ancestry_of(node)]
+            ancestry = identities(node)
             exact = [name for graph, name in ancestry if graph == self._graph_id]
             names += exact or [ancestry[-1][1]]
         return tuple(names)

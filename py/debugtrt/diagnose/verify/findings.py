@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._hook_api import GraphHookError, GraphHookInfo
 from ...core.explanation import code_row, layout
+from ...query.model import FACTS
 from .comparison import Difference
 from .steps import Step
 
@@ -68,13 +69,6 @@ def place(facts: Finding) -> str:
 
 
 def error_for(found: Finding) -> VerificationError:
-    labels = {
-        "code": "your code",
-        "was": "was",
-        "now": "now",
-        "altered": "altered",
-        "output": "result",
-        "way_round": "to confirm",
-    }
+    labels = {"code": "your code", **FACTS}
     rows = [(label, found.get(key)) for key, label in labels.items()]
     return VerificationError(layout(found["message"], rows), found)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +10,15 @@ import torch
 from torch.fx import Graph, Node
 
 from ..._hook_api import origin
-from ...core.values import describe
+from ...query.model import SLOT
+from ...record.rows import arguments
 
 
 @dataclass(frozen=True)
 class Step:
     name: str
     op: str
-    call: str  # the op and its arguments, with a NUL for each node
+    call: str  # the op and its arguments, with a SLOT for each node
     inputs: tuple[str, ...]  # the nodes among the arguments, in order
     ancestry: tuple[tuple[int, str], ...]  # (graph id, name) of what it was traced from
     source: Any
@@ -32,34 +32,18 @@ class Step:
         return f"{self.branch}/{name}".lstrip("/")
 
     def __str__(self) -> str:
-        pieces = self.call.split("\0")
+        pieces = self.call.split(SLOT)
         names = (*self.inputs, "")
         return "".join(a + b for a, b in zip(pieces, names, strict=False))
 
 
 def step_of(node: Node, value: Any, live: bool) -> Step:
-    inputs: list[str] = []
-
-    def blank(used: Node) -> str:
-        inputs.append(used.name)
-        return "\0"
-
-    op = origin.op_name(node.target)
-    shown = [describe(argument, node=blank) for argument in node.args]
-    shown += [f"{key}={describe(v, node=blank)}" for key, v in node.kwargs.items()]
-    call = f"{op.removeprefix('torch.ops.')}({', '.join(shown)})"
+    op, (shown, nodes) = origin.op_name(node.target), arguments(node)
+    call = f"{op.removeprefix('torch.ops.')}({shown})"
+    inputs = tuple(used.name for used in nodes)
     source, module = origin.source_of(node), origin.module_path(node)
-    ancestry = tuple(ancestry_of(node))
-    return Step(
-        node.name, op, call, tuple(inputs), ancestry, source, module, value, live
-    )
-
-
-def ancestry_of(node: Node) -> Iterator[tuple[int, str]]:
-    sources = list(node.meta.get("from_node", ()))
-    for source in sources:
-        yield source.graph_id, source.name
-        sources.extend(source.from_node)
+    ancestry = tuple(origin.traced_from(node))
+    return Step(node.name, op, call, inputs, ancestry, source, module, value, live)
 
 
 def live_nodes(graph: Graph) -> set[Node]:
