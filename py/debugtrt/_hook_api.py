@@ -9,19 +9,51 @@ from ._attach import require_attached
 from .core import hooks as interface
 from .core import origin, passes
 from .core.dispatch import IN_HOOK
+from .core.explanation import add_note
+from .core.failure import (
+    blame,
+    engine_edges,
+    first_line,
+    identities,
+    nodes_by_name,
+    note_for,
+    tensorrt_errors,
+    titled,
+)
+from .core.graph_state import GraphState
 from .core.hooks import GraphHook, GraphHookError, GraphHookInfo, Phase
+from .core.node_io import is_itensor, tensorrt_type
+from .core.settings_table import settings_table
+from .core.values import SYMBOLIC, brief, describe, value_of
 
 __all__ = [
     "IN_HOOK",
+    "SYMBOLIC",
     "GraphHook",
     "GraphHookError",
     "GraphHookInfo",
+    "GraphState",
     "Phase",
+    "add_note",
+    "blame",
+    "brief",
+    "describe",
+    "engine_edges",
+    "first_line",
     "hooks",
+    "identities",
     "interface",
+    "is_itensor",
+    "nodes_by_name",
+    "note_for",
     "origin",
     "passes",
+    "settings_table",
     "skip_passes",
+    "tensorrt_errors",
+    "tensorrt_type",
+    "titled",
+    "value_of",
 ]
 
 

@@ -7,8 +7,7 @@ import json
 import sys
 from typing import Any
 
-from ..core.report import PartitionReport
-from ..core.report_text import render
+from ..format.from_core import PartitionReport, render_partition_report
 from ..query.reader import load
 from .terminal import say
 
@@ -148,4 +147,4 @@ def partitions(arguments: argparse.Namespace) -> None:
         return _print_json(reports)
     for report in reports:
         say(f"compile {report.pop('compile')}", "bold")
-        say(render(PartitionReport.from_dict(report)))
+        say(render_partition_report(PartitionReport.from_dict(report)))

@@ -14,10 +14,18 @@ from torch_tensorrt import dtype
 from torch_tensorrt.dynamo.conversion._TRTInterpreter import TRTInterpreter
 from torch_tensorrt.logging import MESSAGE_LISTENERS
 
-from .._hook_api import GraphHookInfo, Phase, origin
-from ..core.failure import engine_edges, first_line, tensorrt_errors
-from ..core.node_io import is_itensor, tensorrt_type
-from ..core.values import brief, value_of
+from .._hook_api import (
+    GraphHookInfo,
+    Phase,
+    brief,
+    engine_edges,
+    first_line,
+    is_itensor,
+    origin,
+    tensorrt_errors,
+    tensorrt_type,
+    value_of,
+)
 
 
 def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core.explanation import failure_headline
+from ..format.from_core import failure_headline
 from .model import Compile
 from .trace import Answer, Rows, explain_node, origin_rows, short_op
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.report import PartitionReport
+from ..format.from_core import PartitionReport
 
 SLOT = "\0"  # stands for an input node in the text of a node's arguments
 # What a finding may say beyond its message, and the label of each.

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.report import PartitionReport
+from ..format.from_core import PartitionReport
 from .model import (
     SLOT,
     Compile,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.explanation import code_row, layout
+from ..format.from_core import code_row, layout
 from .diff import node_dict
 from .model import Compile, Node, Stage, in_ranges
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..core import layer_metadata
+from ..format.from_core import layer_metadata
 from .diff import node_dict
 from .failure import explain_failure
 from .model import Compile, Node, RecordingError, suggestion

@@ -14,11 +14,16 @@ from typing import Any
 
 import torch
 
-from .._hook_api import GraphHookInfo, Phase
+from .._hook_api import (
+    GraphHookInfo,
+    Phase,
+    add_note,
+    blame,
+    note_for,
+    settings_table,
+    titled,
+)
 from .._version import __version__
-from ..core.explanation import add_note
-from ..core.failure import blame, note_for, titled
-from ..core.settings_table import settings_table
 from ..nogpu import mode
 from ..query.failure import explain_failure
 from ..query.reader import FORMAT, RecordingError, read_compile

@@ -11,8 +11,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 from torch.fx.immutable_collections import immutable_list
 
-from .._hook_api import origin
-from ..core.values import brief, describe, value_of
+from .._hook_api import brief, describe, origin, value_of
 from ..query.model import SLOT
 
 _LITERALS = frozenset({int, float, bool, type(None)})

@@ -11,9 +11,7 @@ from typing import Any
 
 import torch
 
-from .._hook_api import GraphHookInfo, Phase, origin
-from ..core.graph_state import GraphState
-from ..core.values import brief, value_of
+from .._hook_api import GraphHookInfo, GraphState, Phase, brief, origin, value_of
 from .journal import writable_folder
 
 _COLOURS = {"erased": "#f8b4b4", "created": "#b7e4c7", "edited": "#ffe8a3"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch.fx import GraphModule, Node
 
-from ..core.graph_state import GraphState
+from .._hook_api import GraphState
 from .lineage import Known, Linker
 from .rows import Describer, Table, arguments, as_ranges, own_origin
 

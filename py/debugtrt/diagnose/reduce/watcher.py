@@ -9,8 +9,15 @@ from collections.abc import Callable, Iterable
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
-from ..._hook_api import GraphHookInfo, Phase, origin
-from ...core.failure import blame, first_line, identities, nodes_by_name
+from ..._hook_api import (
+    GraphHookInfo,
+    Phase,
+    blame,
+    first_line,
+    identities,
+    nodes_by_name,
+    origin,
+)
 from ..verify.findings import VerificationError
 from .outcome import Failure, step_of, without_names
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ...core.values import brief
+from ..._hook_api import brief
 
 # dtype: (rtol, the least atol), from the most precise to the least.
 _DEFAULTS = {

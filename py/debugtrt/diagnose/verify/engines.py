@@ -12,9 +12,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ..._hook_api import GraphHookInfo
-from ...core.failure import first_line
-from ...core.values import value_of
+from ..._hook_api import GraphHookInfo, first_line, value_of
 from ...nogpu import mode
 from .comparison import Difference, Tolerance, coarsest, difference
 from .execution import Call, execute, kept, own_random_state

@@ -14,8 +14,7 @@ from torch.fx import GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ...core.failure import first_line
-from ...core.values import value_of
+from ..._hook_api import first_line, value_of
 from .steps import Step, live_nodes, step_of
 
 aten = torch.ops.aten

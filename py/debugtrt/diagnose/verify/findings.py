@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ..._hook_api import GraphHookError, GraphHookInfo
-from ...core.explanation import code_row, layout
+from ...format.from_core import code_row, layout
 from ...query.model import FACTS
 from .comparison import Difference
 from .steps import Step

@@ -6,8 +6,7 @@ from numbers import Real
 
 from torch.fx import GraphModule
 
-from ..._hook_api import GraphHookInfo, Phase
-from ...core.failure import first_line
+from ..._hook_api import GraphHookInfo, Phase, first_line
 from .comparison import Tolerance
 from .findings import (
     FAULTS,

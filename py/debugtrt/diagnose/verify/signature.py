@@ -12,8 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from ..._hook_api import GraphHookInfo, Phase
-from ...core.values import SYMBOLIC, value_of
+from ..._hook_api import SYMBOLIC, GraphHookInfo, Phase, value_of
 from .execution import own_random_state
 
 

@@ -1,0 +1,15 @@
+"""The plain data and text that the fork defines, and that recordings share with it."""
+
+from ..core import layer_metadata
+from ..core.explanation import code_row, failure_headline, layout
+from ..core.report import PartitionReport
+from ..core.report_text import render as render_partition_report
+
+__all__ = [
+    "PartitionReport",
+    "code_row",
+    "failure_headline",
+    "layer_metadata",
+    "layout",
+    "render_partition_report",
+]
