@@ -1,0 +1,131 @@
+"""CPU references for the attention ops that PyTorch implements only for CUDA.
+
+Nothing is registered with torch. Whoever runs a graph on the CPU looks each op up::
+
+    kernel = CPU_KERNELS.get(node.target, node.target)
+
+Each reference takes its op's arguments, and gives outputs with the op's shapes and dtypes.
+The outputs that only a backward pass reads, such as the random state, are zeros.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+aten = torch.ops.aten
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor | None,
+    dropout_p: float,
+    diagonal: int | None,
+    scale: float | None,
+) -> tuple[Tensor, Tensor]:
+    """The attention of (batch, heads, length, width) tensors, and its log-sum-exp.
+
+    With a `diagonal`, query i sees only the keys up to i + diagonal.
+    """
+    # The kernels accumulate in float32, and round only their result.
+    wide = torch.promote_types(query.dtype, torch.float32)
+    group = query.shape[1] // key.shape[1]
+    key, value = (t.to(wide).repeat_interleave(group, dim=1) for t in (key, value))
+    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    scores = query.to(wide) @ key.mT * scale
+    if bias is not None and bias.dtype is torch.bool:
+        scores = scores.masked_fill(~bias, -math.inf)
+    elif bias is not None:
+        scores = scores + bias.to(wide)
+    if diagonal is not None:
+        seen = scores.new_ones(scores.shape[-2:], dtype=torch.bool).tril(diagonal)
+        scores = scores.masked_fill(~seen, -math.inf)
+    # A query that sees no key gives zeros, where softmax would give NaN.
+    blind = scores.isneginf().all(-1, keepdim=True)
+    weights = scores.softmax(-1).masked_fill(blind, 0)
+    if dropout_p:
+        weights = torch.dropout(weights, dropout_p, train=True)
+    return (weights @ value).to(query.dtype), scores.logsumexp(-1).float()
+
+
+def _laid_out_as(query: Tensor, output: Tensor) -> Tensor:
+    """Later views in the graph rely on the strides that the op gave when it was traced."""
+    order = sorted(range(4), key=lambda axis: -query.stride(axis))
+    empty = torch.empty_permuted(
+        output.shape, order, dtype=output.dtype, device=output.device
+    )
+    return empty.copy_(output)
+
+
+def _flash(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    return_debug_mask: bool = False,
+    *,
+    scale: float | None = None,
+) -> tuple[Any, ...]:
+    queries, keys = query.shape[2], key.shape[2]
+    # Flash attention alone lines its causal mask up with the last key, not the first.
+    diagonal = keys - queries if is_causal else None
+    output, total = _attend(query, key, value, None, dropout_p, diagonal, scale)
+    state = query.new_zeros(2, dtype=torch.uint64)
+    output, no_mask = _laid_out_as(query, output), query.new_zeros(0)
+    return output, total, None, None, queries, keys, state, state[0], no_mask
+
+
+def _efficient(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_bias: Tensor | None,
+    compute_log_sumexp: bool,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> tuple[Any, ...]:
+    diagonal = 0 if is_causal else None
+    output, total = _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
+    if compute_log_sumexp:
+        padding = (0, -total.shape[-1] % 32)
+        total = torch.nn.functional.pad(total, padding, value=math.inf)
+    else:
+        total = total[..., :0]
+    state = query.new_zeros((), dtype=torch.long)
+    return output.transpose(1, 2).contiguous().transpose(1, 2), total, state, state
+
+
+def _cudnn(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_bias: Tensor | None,
+    compute_log_sumexp: bool,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    return_debug_mask: bool = False,
+    *,
+    scale: float | None = None,
+) -> tuple[Any, ...]:
+    diagonal = 0 if is_causal else None
+    output, total = _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
+    state = query.new_zeros((), dtype=torch.long)
+    output, lengths = _laid_out_as(query, output), (query.shape[2], key.shape[2])
+    return output, total[..., None], None, None, *lengths, state, state, None
+
+
+CPU_KERNELS: dict[OpOverload, Callable[..., Any]] = {
+    aten._scaled_dot_product_flash_attention.default: _flash,
+    aten._scaled_dot_product_efficient_attention.default: _efficient,
+    aten._scaled_dot_product_cudnn_attention.default: _cudnn,
+}
