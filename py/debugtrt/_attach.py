@@ -39,6 +39,8 @@ def attach() -> None:
         else:
             with _without_gc():
                 _undo = live.apply(rewrite(package.read, package.version, tidy=False))
+        if package is not None:
+            from . import _extensions  # noqa: F401
 
 
 @contextmanager

@@ -126,7 +126,7 @@ class Run:
         # Between two passes of a manager nothing else runs, so one look does for both.
         last, self._after_pass = self._after_pass, None
         stage.before = last[1] if is_pass and last and last[0] is gm else GraphState(gm)
-        stage.is_pass = is_pass
+        stage.is_pass = details["is_pass"] = is_pass
         listeners = [hook for hook in self.hooks if hasattr(hook, "before_stage")]
         if listeners:
             self._call(listeners, gm, self._info(stage), stage.before, before=True)
@@ -152,6 +152,7 @@ class Run:
 
         info = self._info(stage, changed=changed, elapsed=elapsed)
         self._index += 1
+        stage.details.pop("context", None)
         stage.details.pop("messages", None)  # not again, should a hook now fail
         self._call(self.hooks, gm, info, after)
         self._after_pass = (gm, after) if stage.is_pass else None
@@ -192,6 +193,7 @@ class Run:
             elapsed=time.perf_counter() - stage.started,
             error=self.hook_error or error,
         )
+        stage.details.pop("context", None)
         self._call(self.hooks, stage.gm, info, after)
 
     def _info(self, stage: Stage, **outcome: Any) -> GraphHookInfo:
@@ -218,7 +220,7 @@ class Run:
     ) -> None:
         """Call every hook even if one fails, so that a recording shows the stage."""
         failure = None
-        with _shielding_compile(self.hooks), current_code(gm):
+        with _shielding_compile(self.hooks), current_code(gm), _during_call(gm, info):
             for hook in hooks:
                 try:
                     with SHOWN.set_to((gm, state)):
@@ -243,6 +245,16 @@ class Run:
             raise failure
         if failure and self.hook_error is None:  # the compiler's own error comes first
             _LOGGER.warning("%s", failure, exc_info=failure)
+
+
+@contextmanager
+def _during_call(gm: GraphModule, info: GraphHookInfo) -> Iterator[None]:
+    info._during_call["gm"] = gm
+    try:
+        yield
+    finally:
+        info._during_call.clear()
+        vars(info)["_context"] = None
 
 
 def _led_to(first: BaseException, last: BaseException | None) -> bool:

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 import torch
 from torch.fx import GraphModule, Node
 
+from .converted import nested_graphs
 from .explanation import NOTE_TITLE, code_row, failure_headline, layout
 from .hooks import GraphHookError, GraphHookInfo, Phase
+from .naming import branch_key
 from .origin import module_path, op_name, source_of, traced_from
 from .values import brief, value_of
 
@@ -34,14 +36,17 @@ class Blame:
     tripped: str | None = None  # the node that the exception was raised for
     layer: str | None = None
     tensorrt: tuple[str, ...] = ()  # TensorRT's errors, without their framing
-    way_round: str | None = None
+    exclude: str | None = None  # an op whose exclusion from TensorRT avoids the failure
+
+    @property
+    def way_round(self) -> str | None:
+        return self.exclude and f'torch_executed_ops={{"{self.exclude}"}}'
 
 
 def nodes_by_name(gm: GraphModule) -> dict[str, Node]:
     return {
-        f"{path}/{node.name}".lstrip("/"): node
-        for path, part in gm.named_modules()
-        if isinstance(part, GraphModule)
+        branch_key(path, node.name): node
+        for path, part in nested_graphs(gm)
         for node in part.graph.nodes
     }
 
@@ -72,14 +77,16 @@ def blame(gm: GraphModule, info: GraphHookInfo) -> Blame:
             *_, layer, node = min(named)
             reason = f"TensorRT says: {text.removeprefix(layer).lstrip(': ')}"
             return Blame(
-                reason, node, tripped, layer, errors, _way_round(nodes.get(node))
+                reason, node, tripped, layer, errors, _op_to_exclude(nodes.get(node))
             )
 
     reason = first_line(error)
     if info.phase is not Phase.CONVERSION:
         return Blame(reason, tripped, tripped)
     if tripped is not None and nodes[tripped].op not in ("placeholder", "output"):
-        return Blame(reason, tripped, tripped, None, errors, _way_round(nodes[tripped]))
+        return Blame(
+            reason, tripped, tripped, None, errors, _op_to_exclude(nodes[tripped])
+        )
     for node_at_edge, role in engine_edges(gm):
         dtype = getattr(value_of(node_at_edge), "dtype", None)
         if dtype is not None and re.search(rf"{dtype}\b", str(error)):
@@ -101,7 +108,7 @@ def note_for(gm: GraphModule, info: GraphHookInfo) -> str:
             ("op", op_name(node.target) if node.op == "call_function" else None)
         )
         rows.append(("your code", code_row(source_of(node), module_path(node))))
-    rows += [("layer", found.layer), ("way round", found.way_round)]
+    rows += [("layer", found.layer), ("workaround", found.way_round)]
     headline = failure_headline(found.node, found.tripped, found.reason)
     return titled(info, layout(headline, rows))
 
@@ -148,10 +155,10 @@ def engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
             yield node, "output"
 
 
-def _way_round(node: Node | None) -> str | None:
+def _op_to_exclude(node: Node | None) -> str | None:
     """An op that is left to PyTorch is not converted, so it can't fail that way."""
     if node is None or node.op != "call_function" or node.target is operator.getitem:
         return None
     if not isinstance(node.target, torch._ops.OpOverload):
         return None
-    return f'torch_executed_ops={{"{op_name(node.target)}"}}'
+    return op_name(node.target)

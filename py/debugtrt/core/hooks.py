@@ -19,11 +19,15 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from .scope import Slot
+
+if TYPE_CHECKING:
+    from .protocols import Context, Engine, Settings
+    from .report import PartitionReport
 
 
 class Phase(str, enum.Enum):
@@ -36,6 +40,24 @@ class Phase(str, enum.Enum):
     CONVERSION = "conversion"
     FINALIZE = "finalize"
     COMPILED = "compiled"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class SignatureChange(str, enum.Enum):
+    """How a stage rearranges the graph's inputs or outputs."""
+
+    FUNCTIONALIZED = "functionalized"  # in-place updates become leading outputs
+    AUTOGRAD = (
+        "autograd"  # the same, and values saved for backward become trailing ones
+    )
+    UNLIFTED = "unlifted"  # weights stop being inputs, and updates being outputs
+    SYMBOLS_REMOVED = "symbols_removed"  # symbolic sizes stop being inputs
+    BUFFERS_LIFTED = "buffers_lifted"  # updated buffers become inputs and last outputs
+    BUFFERS_INLINED = "buffers_inlined"  # those buffers stop being inputs
+    UPDATES_HIDDEN = "updates_hidden"  # their updates stop being outputs
+    COMPLEX_RESTORED = "complex_restored"  # pairs of reals are complex numbers again
 
     def __str__(self) -> str:
         return self.value
@@ -116,6 +138,14 @@ class GraphHookInfo:
         messages: TensorRT's warnings and errors during the stage, as (severity, text).
         findings: One list for the whole compile, to which a hook may append a dict of
             plain data for other hooks to read.
+        is_pass: Whether the stage is a lowering pass.
+        is_build: Whether the stage builds, finds or refits an engine.
+        is_refit: Whether it refits one.
+        changes_precision: Whether the stage is meant to change dtypes, as autocast is.
+        changes_signature: How the stage may rearrange the inputs or outputs, or None.
+        context: After a build, even a failed one, the `ConversionContext` of the complete
+            network, with its weights. None on a cache hit, after a failed conversion,
+            and once the hooks have returned.
     """
 
     compile_id: int
@@ -127,15 +157,40 @@ class GraphHookInfo:
     elapsed: float = 0.0
     runs_in: str | None = None
     layers: Mapping[str, tuple[Layer, ...]] | None = None
-    engine: Any = _deferrable(None)
-    report: Any = _deferrable(None)
+    engine: Engine | None = _deferrable(None)
+    report: PartitionReport | None = _deferrable(None)
     inputs: Sequence[Any] = _deferrable(())
     skipped: bool = False
     error: BaseException | None = None
-    settings: Any = None
+    settings: Settings = _deferrable(None)
     weights: Mapping[str, Any] = _deferrable(Deferred(dict))
     messages: tuple[tuple[str, str], ...] = ()
     findings: list[dict[str, Any]] = field(default_factory=list)
+    is_pass: bool = False
+    is_build: bool = False
+    is_refit: bool = False
+    changes_precision: bool = False
+    changes_signature: SignatureChange | None = None
+    context: Context | None = _deferrable(None)
+    # The graph, and the added attributes computed so far. Emptied after the hooks' call.
+    _during_call: dict[str, Any] = field(default_factory=dict)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """One that `add_attribute` added."""
+
+    @classmethod
+    def add_attribute(cls, name: str, compute: GraphHook) -> None:
+        """Make `info.name` give `compute(gm, info)` during a call, and None after it."""
+
+        def read(info: GraphHookInfo) -> object:
+            known = info._during_call
+            if known and name not in known:
+                known[name] = compute(known["gm"], info)
+            return known.get(name)
+
+        setattr(cls, name, property(read))
 
     def __repr__(self) -> str:
         shown = ("compile_id", "index", "name", "graph_path", "changed", "error")

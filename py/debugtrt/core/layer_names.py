@@ -26,6 +26,8 @@ from typing import Any
 import torch
 
 from . import layer_metadata
+from .converted import ConvertedNode, nested_graphs
+from .naming import branch_key
 from .origin import DYNAMO_FRAME, module_path, source_of
 from .scope import Slot
 from .tracing import RecoveredStack
@@ -85,6 +87,7 @@ def layers_of(node: torch.fx.Node) -> Iterator[None]:
         return
     network.claim_new_layers()  # a torch.cond's own, made before this node of a branch
     network.converting.append(node)
+    network.record_of(node)
     try:
         yield
         network.claim_new_layers()
@@ -93,6 +96,16 @@ def layers_of(node: torch.fx.Node) -> Iterator[None]:
         raise
     finally:
         network.converting.pop()
+
+
+def note_result(node: torch.fx.Node, result: object) -> None:
+    if network := _NETWORK.get():
+        network.record_of(node).result = result
+
+
+def note_converter(converter: Callable[..., object]) -> None:
+    if (network := _NETWORK.get()) and network.converting:
+        network.record_of(network.converting[-1]).converter = converter
 
 
 def name_layer(layer: Any, name: str) -> None:
@@ -139,7 +152,9 @@ class Network:
     def __init__(self, interpreter: Any, compile_names: _CompileNames) -> None:
         settings = interpreter.ctx.compilation_settings
         frame = DYNAMO_FRAME.get()
+        self.ctx = interpreter.ctx
         self.net = interpreter.ctx.net
+        self._paths = {p.graph: path for path, p in nested_graphs(interpreter.module)}
         self.module = interpreter.module
         self.enabled: bool = settings.name_layers
         self.converting: list[torch.fx.Node] = []  # a cond, then its branch's node
@@ -150,6 +165,13 @@ class Network:
         self._suffix = f"-[graph {frame.tag}]" if frame and frame.tag != "0/0" else ""
         self._given: dict[torch.fx.Node, str] = {}
         self._taken: set[str] = set()
+
+    def key_of(self, node: torch.fx.Node) -> str:
+        return branch_key(self._paths.get(node.graph, ""), node.name)
+
+    def record_of(self, node: torch.fx.Node) -> ConvertedNode:
+        records: dict[str, ConvertedNode] = self.ctx.converted_nodes
+        return records.setdefault(self.key_of(node), ConvertedNode(node))
 
     def converter_name(self, node: torch.fx.Node) -> str:
         if self.enabled and not self._refittable:
@@ -177,6 +199,7 @@ class Network:
             layer = self.net.get_layer(index)
             node = self._owner_of(index)
             self.owners.append(node)
+            self.record_of(node).layers.append(index)
             if not self.enabled:
                 continue
             source, module = source_of(node), module_path(node)

@@ -43,7 +43,13 @@ def run_pass(lowering_pass: Callable[[Any, Any], Any], gm: Any, settings: Any) -
     run = RUN.get()
     if run is None or run.busy or not isinstance(gm, torch.fx.GraphModule):
         return gm if skipped else lowering_pass(gm, settings)
-    stage = run.begin(name, gm, is_pass=True, skipped=skipped)
+    stage = run.begin(
+        name,
+        gm,
+        is_pass=True,
+        skipped=skipped,
+        changes_precision=name == "rule_based_autocast" and settings.enable_autocast,
+    )
     return run.perform(stage, lambda: gm if skipped else lowering_pass(gm, settings))
 
 

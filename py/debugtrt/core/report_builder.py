@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 
 from .decisions import Block, Decisions
 from .input_specs import INPUT_BOUNDS, input_specs, without_data
+from .naming import is_engine
 from .origin import module_path, op_name, source_of
 from .report import Advice, Cause, Fallback, PartitionReport, Segment, Setting, percent
 from .settings_table import settings_table
@@ -80,7 +81,7 @@ class Split:
                 self._add_torch_run(pending)
                 pending = []
                 calls.add(node)
-                runs_in = "tensorrt" if "_run_on_acc" in str(node.target) else "torch"
+                runs_in = "tensorrt" if is_engine(str(node.target)) else "torch"
                 self.add_submodule(str(node.target), part, runs_in)
             elif _is_op(node) and not (
                 op_name(node.target) == "_operator.getitem" and node.args[0] in calls

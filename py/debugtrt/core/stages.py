@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 import torch
 
 from .dispatch import RUN, Run, Stage, graph_in, hooks_for, release_hooks
-from .hooks import Deferred, GraphHookError, Phase, name_of
+from .hooks import Deferred, GraphHookError, Phase, SignatureChange, name_of
 from .scope import current_scope
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -59,7 +59,12 @@ def continue_compile(
         run.top, run.place = gm, Stage("compile", phase, gm, "")
 
 
-def observed(step: F, phase: Phase | None = None, name: str | None = None) -> F:
+def observed(
+    step: F,
+    phase: Phase | None = None,
+    name: str | None = None,
+    signature: SignatureChange | None = None,
+) -> F:
     """`step` as a stage. It works on a graph among its arguments, or else on the last one."""
     run = current_run()
     if run is None:
@@ -69,7 +74,7 @@ def observed(step: F, phase: Phase | None = None, name: str | None = None) -> F:
     def as_stage(*args: Any, **kwargs: Any) -> Any:
         gm = graph_in(getattr(step, "__self__", None), *args[:1])
         gm = run.place.gm if gm is None else gm
-        stage = run.begin(name or name_of(step), gm, phase)
+        stage = run.begin(name or name_of(step), gm, phase, changes_signature=signature)
 
         def call() -> Any:
             result = step(*args, **kwargs)
@@ -86,7 +91,12 @@ def begin_aot_autograd(gm: torch.fx.GraphModule) -> None:
     """Begin the decomposition whose result AOTAutograd hands to `resume_backend`."""
     run = current_run()
     if run is not None:
-        run.begin("aot_autograd", gm, Phase.DECOMPOSITION).ends_elsewhere = True
+        run.begin(
+            "aot_autograd",
+            gm,
+            Phase.DECOMPOSITION,
+            changes_signature=SignatureChange.AUTOGRAD,
+        ).ends_elsewhere = True
 
 
 def resume_backend(gm: torch.fx.GraphModule, settings: Any, inputs: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from .dispatch import Run, Stage, graph_in
 from .hooks import Deferred, Layer, Phase, name_of
 from .input_specs import INPUT_BOUNDS, input_specs, without_data
 from .layer_names import NETWORK_LISTENER, Network
+from .naming import is_engine
 from .node_io import tensorrt_type
 from .stages import current_run
 from .values import value_of
@@ -32,7 +34,7 @@ def submodules_in_order(gm: GraphModule) -> Iterator[tuple[str, GraphModule, str
         if node.op == "call_module":
             name, part = str(node.target), gm.get_submodule(str(node.target))
             if isinstance(part, GraphModule):
-                yield name, part, "tensorrt" if "_run_on_acc" in name else "torch"
+                yield name, part, "tensorrt" if is_engine(name) else "torch"
 
 
 def announce_submodules(partitioned: GraphModule) -> None:
@@ -60,7 +62,7 @@ def begin_finalize() -> None:
         run.place = Stage("compile", Phase.FINALIZE, run.top, "")
 
 
-def observed_conversion(convert: F) -> F:
+def observed_conversion(convert: F, refit: bool = False) -> F:
     """`convert(graph, inputs, ...)` as the stage that builds, finds or refits an engine."""
     run = current_run()
     if run is None:
@@ -73,7 +75,9 @@ def observed_conversion(convert: F) -> F:
         inputs = args[1] if len(args) > 1 else kwargs.get("inputs")
         name = kwargs.get("name") or run.path_of(gm) or name_of(convert)
         known: dict[str, Any] = {} if inputs is None else {"inputs": tuple(inputs)}
-        stage = run.begin(name, gm, Phase.CONVERSION, **known)
+        stage = run.begin(
+            name, gm, Phase.CONVERSION, is_build=True, is_refit=refit, **known
+        )
         step = functools.partial(convert, *args, **kwargs)
         result = run.perform(stage, functools.partial(_convert, run, stage, step))
         if not stage.path:
@@ -123,9 +127,12 @@ def _specs_of(submodule: GraphModule) -> Deferred:
 
 @contextmanager
 def _noting_layers(stage: Stage) -> Iterator[None]:
+    weights: list[torch.Tensor] = []
+
     def note(network: Network, complete: bool) -> None:
-        parts = network.module.named_modules()
-        paths = {p.graph: path for path, p in parts if isinstance(p, GraphModule)}
+        if complete:
+            stage.details["context"] = network.ctx
+            weights.extend(network.ctx.cpu_weights_reference_holder)
         layers: dict[str, list[Layer]] = {}
         for index, node in enumerate(network.owners):
             layer = network.net.get_layer(index)
@@ -133,17 +140,32 @@ def _noting_layers(stage: Stage) -> Iterator[None]:
             count = layer.num_outputs if complete else 0
             types = [tensorrt_type(layer.get_output(i)) for i in range(count)]
             shapes, dtypes = tuple(t[0] for t in types), tuple(t[1] for t in types)
-            key = f"{paths.get(node.graph, '')}/{node.name}".lstrip("/")
+            key = network.key_of(node)
             found = Layer(layer.name, layer.type.name, shapes, dtypes)
             layers.setdefault(key, []).append(found)
         stage.details["layers"] = {key: tuple(found) for key, found in layers.items()}
 
-    with NETWORK_LISTENER.set_to(note):
-        yield
+    try:
+        with NETWORK_LISTENER.set_to(note):
+            yield
+    finally:
+        # The network points into these tensors, which the build has let go.
+        if weights:
+            stage.details["context"].cpu_weights_reference_holder[:] = weights
 
 
 @contextmanager
 def _noting_messages(stage: Stage) -> Iterator[None]:
+    with tensorrt_log() as messages:
+        try:
+            yield
+        finally:
+            stage.details["messages"] = tuple(messages)
+
+
+@contextmanager
+def tensorrt_log(quiet: bool = False) -> Iterator[list[tuple[str, str]]]:
+    """Collect TensorRT's warnings and errors as (severity, text); if `quiet`, log none."""
     from torch_tensorrt.logging import MESSAGE_LISTENERS
 
     thread = threading.get_ident()
@@ -155,11 +177,13 @@ def _noting_messages(stage: Stage) -> Iterator[None]:
         if ours and severity.name not in ("INFO", "VERBOSE"):
             messages.append((severity.name.lower(), text))
 
+    logger = logging.getLogger("torch_tensorrt [TensorRT Conversion Context]")
+    was_disabled, logger.disabled = logger.disabled, logger.disabled or quiet
     _CONVERTING_THREADS.add(thread)
     MESSAGE_LISTENERS.append(note)
     try:
-        yield
+        yield messages
     finally:
         MESSAGE_LISTENERS.remove(note)
         _CONVERTING_THREADS.discard(thread)
-        stage.details["messages"] = tuple(messages)
+        logger.disabled = was_disabled

@@ -32,7 +32,11 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
     """A graph hook for dry runs. It adds a finding for each node that would not convert."""
     if info.phase is Phase.SUBMODULE and info.runs_in == "tensorrt":
         engine = info.name
-    elif info.phase is Phase.COMPILED and _is_one_unsplit_engine(gm, info):
+    elif (
+        info.phase is Phase.COMPILED
+        and info.report
+        and _is_one_unsplit_engine(gm, info)
+    ):
         engine = info.report.segments[0].name
     else:
         return

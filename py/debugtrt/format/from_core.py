@@ -2,13 +2,17 @@
 
 from ..core import layer_metadata
 from ..core.explanation import code_row, failure_headline, layout
+from ..core.naming import branch_key, is_engine, is_segment
 from ..core.report import PartitionReport
 from ..core.report_text import render as render_partition_report
 
 __all__ = [
     "PartitionReport",
+    "branch_key",
     "code_row",
     "failure_headline",
+    "is_engine",
+    "is_segment",
     "layer_metadata",
     "layout",
     "render_partition_report",

@@ -117,7 +117,11 @@ class _Module:
         moved = ["__init__", "__doc__", "__dataclass_fields__", "__match_args__"]
         moved += [
             "__annotations__",
-            *(e.name for e in edits if isinstance(e, AddField)),
+            *(
+                e.name
+                for e in edits
+                if isinstance(e, AddField) and e.name in vars(twin)
+            ),
         ]
         for attribute in moved:
             _set(live, attribute, getattr(twin, attribute), self.undo)

@@ -93,7 +93,7 @@ def option(name: str, annotation: str, default: str, doc: str) -> Iterator[Edit]
     yield Insert(f"aot_settings.{name} = settings.{name}", after=Assigning("aot_settings"), inside=BACKEND, since=(2, 12))
 
 
-LAYER_NAMES = Feature("layer names", ("scope", "origin", "tracing", "layer_metadata", "layer_names"), (
+LAYER_NAMES = Feature("layer names", ("scope", "origin", "tracing", "layer_metadata", "naming", "converted", "layer_names"), (
     *option("name_layers", "bool", "True", "Give every TensorRT layer a unique name, and metadata with its module, FX node and source line. If False, tracing keeps no extra origins and layers keep the names that converters give them."),
     Decorate("scoped", outermost=True, inside=COMPILE_MODULE),
     Decorate("scoped", inside=(REFIT, BACKEND)),
@@ -107,6 +107,10 @@ LAYER_NAMES = Feature("layer names", ("scope", "origin", "tracing", "layer_metad
     Within("layers_of(n)", Calling("super().run_node"), inside=RUN_NODE),
     Redirect("get_node_name", "converter_name", inside=RUN_BRANCH_NODE, since=(2, 15)),
     Within("layers_of(n)", Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
+    AddField("converted_nodes", "dict[str, ConvertedNode]", "field(default_factory=dict)", inside=Place("dynamo/conversion/_ConversionContext.py", "ConversionContext")),
+    Insert("note_result(n, trt_node)", after=Calling("super().run_node"), inside=RUN_NODE),
+    Insert("note_result(n, result)", after=Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
+    Insert("note_converter(converter)", before=IfTesting("calling_convention"), inside=tuple(Place(_INTERPRETER, f"TRTInterpreter.call_{kind}") for kind in ("function", "method", "module"))),
     SetThrough("name", "name_layer", inside=tuple(Place(_UTILS, name) for name in ("cast_trt_tensor", "create_constant", "prepend_ones", "set_layer_name"))),
     SetThrough("name", "name_layer", inside=Place(_UTILS, "get_transposed_trt_tensor"), since=(2, 15)),
     SetThrough("name", "name_layer", inside=(Place("dynamo/conversion/impl/cast.py", "to_copy"), Place("dynamo/conversion/impl/shuffle.py", "reshape"))),
@@ -122,7 +126,7 @@ NODE_IO = Feature("node I/O lines", ("values", "log", "node_io"), (
     Within("logging_failure(_LOGGER, self, n)", Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
 ))
 
-PASS_HOOKS = Feature("hooks on passes", ("hooks", "graph_state", "current_code", "dispatch", "passes"), (
+PASS_HOOKS = Feature("hooks on passes", ("protocols", "report", "hooks", "graph_state", "current_code", "dispatch", "passes"), (
     *option("graph_hooks", HOOKS_TYPE, "()", "Functions to call as hook(gm, info) with the graph after each stage of the compile. They must not edit it, and are not saved with the engine."),
     Decorate("scoped", inside=PASS_MANAGER),
     Insert("start_passes(self, gm, settings)", after=Calling("self.validate"), inside=PASS_MANAGER),
@@ -141,25 +145,26 @@ STAGE_HOOKS = Feature("hooks on the other stages", ("stages",), (
     Decorate("scoped", inside=(CROSS_COMPILE, PRETRACED)),
     Insert("start_compile(exported_program, settings, trt_arg_inputs, trt_kwarg_inputs)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS),
     Insert("start_compile(new_weight_module, settings, arg_inputs, kwarg_inputs)", before=Calling("pre_export_lowering"), inside=REFIT),
-    Wrap("run_decompositions", "observed({}, Phase.DECOMPOSITION)", inside=(*EXPORT_PATHS, REFIT)),
+    Wrap("run_decompositions", "observed({}, Phase.DECOMPOSITION, signature=SignatureChange.FUNCTIONALIZED)", inside=(*EXPORT_PATHS, REFIT)),
     Wrap("remove_alias_from_exported_program", "observed({})", inside=(*EXPORT_PATHS, REFIT), since=(2, 15)),
-    Wrap("exported_program.module", "observed({})", inside=EXPORT_PATHS),
-    Wrap("new_weight_module.module", "observed({})", inside=REFIT),
-    Wrap("lift_mutated_buffers", "observed({})", inside=(COMPILE, TO_ENGINE), since=(2, 14)),
+    Wrap("exported_program.module", "observed({}, signature=SignatureChange.UNLIFTED)", inside=EXPORT_PATHS),
+    Wrap("new_weight_module.module", "observed({}, signature=SignatureChange.UNLIFTED)", inside=REFIT),
+    Wrap("lift_mutated_buffers", "observed({}, signature=SignatureChange.BUFFERS_LIFTED)", inside=(COMPILE, TO_ENGINE), since=(2, 14)),
     Wrap("flush_deferred_graph_cleanup", "observed({})", inside=POST_LOWERING, since=(2, 15)),
     Wrap("incremental_update", "observed({})", inside=POST_LOWERING),
     Insert("continue_compile(gm, settings, sample_arg_inputs, sample_kwarg_inputs, Phase.PARTITION)", before=Calling("state_dict"), inside=COMPILE_MODULE),
-    Wrap("_insert_complex_io_adapters", "observed({}, Phase.FINALIZE)", inside=COMPILE_MODULE, since=(2, 12)),
+    Wrap("_insert_complex_io_adapters", "observed({}, Phase.FINALIZE, signature=SignatureChange.COMPLEX_RESTORED)", inside=COMPILE_MODULE, since=(2, 12)),
     *(Wrap(step, "observed({}, Phase.FINALIZE)", inside=COMPILE_MODULE, since=(2, 15)) for step in ("restore_reshape", "pin_torch_executed_state")),
-    *(Wrap(step, "observed({}, Phase.FINALIZE)", inside=COMPILE, since=(2, 14)) for step in ("inline_lifted_buffers_into_gm", "hide_copyback_outputs")),
+    *(Wrap(step, f"observed({{}}, Phase.FINALIZE, signature=SignatureChange.{change})", inside=COMPILE, since=(2, 14)) for step, change in (("inline_lifted_buffers_into_gm", "BUFFERS_INLINED"), ("hide_copyback_outputs", "UPDATES_HIDDEN"))),
     # torch.compile
     Insert("surface_hook_errors(aot_torch_tensorrt_aten_backend)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
     Insert("start_compile(gm, settings, sample_inputs)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
     Insert("begin_aot_autograd(gm)", before=Calling("aot_autograd"), inside=BACKEND),
     Insert("resume_backend(gm, settings, sample_inputs)", before=Start(), inside=PRETRACED),
-    *(Wrap(step, "observed({})", inside=PRETRACED) for step in ("repair_input_aliasing", "remove_sym_nodes", "remove_detach")),
+    *(Wrap(step, "observed({})", inside=PRETRACED) for step in ("repair_input_aliasing", "remove_detach")),
+    Wrap("remove_sym_nodes", "observed({}, signature=SignatureChange.SYMBOLS_REMOVED)", inside=PRETRACED),
     *(Wrap(step, "observed({})", inside=PRETRACED, since=(2, 12)) for step in ("fold_get_attr_item_calls", "_cast_bool_sdpa_attn_masks")),
-    Wrap("aot_export_joint_simple", "observed({}, Phase.DECOMPOSITION)", outside=True, inside=PRETRACED),
+    Wrap("aot_export_joint_simple", "observed({}, Phase.DECOMPOSITION, signature=SignatureChange.FUNCTIONALIZED)", outside=True, inside=PRETRACED),
     Wrap("_strip_trt_sdpa_kwargs", "observed({}, Phase.FINALIZE)", inside=PRETRACED, since=(2, 12)),
     Insert("report_failure()", before=StartOfHandler("RuntimeError"), inside=PRETRACED),
 ))
@@ -177,7 +182,7 @@ PARTITION_HOOKS = Feature("hooks on partitions and submodules", ("input_specs", 
     Wrap("interpret_module_to_result", "observed_conversion({})", inside=TO_ENGINE),
     Insert("announce_submodules(new_partitioned_module)", before=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
     Insert("begin_conversion(name, new_submodule)", before=Calling("construct_submodule_inputs"), inside=REFIT),
-    Wrap("_refit_single_trt_engine_with_gm", "observed_conversion({})", inside=REFIT),
+    Wrap("_refit_single_trt_engine_with_gm", "observed_conversion({}, refit=True)", inside=REFIT),
     Insert("begin_finalize()", after=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
     Wrap("_construct_trt_network_def", "unbuilt({})", inside=Place(REFIT.file, "construct_refit_mapping")),
     AddConstant("# Each is told of every message, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
@@ -204,7 +209,7 @@ _FALLBACK_TESTS = (
     ("_has_bf16_on_turing", '"unsupported_dtype", "bfloat16 on Turing"', (2, 15)),
 )
 
-REPORT = Feature("the dryrun report", ("settings_table", "report", "report_text", "decisions", "report_builder", "reporting"), (
+REPORT = Feature("the dryrun report", ("settings_table", "report_text", "decisions", "report_builder", "reporting"), (
     Insert("start_report(gm, settings)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     Insert("note_support(num_supported_ops, total_ops)", after=Using("total_ops_in_graph"), inside=COMPILE_MODULE),
     Insert("note_single_engine(gm)", before=StartOf(IfTesting("_placeholders_are_engine_bindings")), inside=COMPILE_MODULE, since=(2, 15)),
@@ -228,9 +233,10 @@ IMPORTS = {
     for module, names in {
         ".scope": "scoped compile_scope",
         ".tracing": "keeping_origins note_dynamo_frame helper_frames",
-        ".layer_names": "start_naming naming_layers converter_name layers_of name_layer scratch_stack note_cached_engine",
+        ".layer_names": "note_result note_converter start_naming naming_layers converter_name layers_of name_layer scratch_stack note_cached_engine",
+        ".converted": "ConvertedNode",
         ".node_io": "log_converted logging_failure",
-        ".hooks": "GraphHook Phase check_front_end checked_hooks using_hooks hooks_left_out",
+        ".hooks": "GraphHook SignatureChange Phase check_front_end checked_hooks using_hooks hooks_left_out",
         ".passes": "start_passes run_pass",
         ".stages": "start_compile continue_compile observed begin_aot_autograd resume_backend report_failure surface_hook_errors",
         ".input_specs": "note_input_bounds",
