@@ -15,14 +15,15 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from ._hook_api import GraphHookError, GraphHookInfo, Phase, hooks, skip_passes
+    from ._recorder import Recorder
     from .core.kernels import list_kernels
     from .diagnose.verify.findings import VerificationError
     from .diagnose.verify.hook import Verify
     from .nogpu.mode import NoGpuError
     from .patch.rewrite import PatchError
-    from .query.reader import RecordingError, load
-    from .record.recorder import Recorder
+    from .query.model import RecordingError
     from .record.save_graphs import SaveGraphs
+    from .viewer.notebook import load
 
 __all__ = [
     "GraphHookError",
@@ -50,14 +51,14 @@ _HOMES = {
     "NoGpuError": ".nogpu.mode",
     "PatchError": ".patch.rewrite",
     "Phase": "._hook_api",
-    "Recorder": ".record.recorder",
-    "RecordingError": ".query.reader",
+    "Recorder": "._recorder",
+    "RecordingError": ".query.model",
     "SaveGraphs": ".record.save_graphs",
     "VerificationError": ".diagnose.verify.findings",
     "Verify": ".diagnose.verify.hook",
     "hooks": "._hook_api",
     "list_kernels": ".core.kernels",
-    "load": ".query.reader",
+    "load": ".viewer.notebook",
     "skip_passes": "._hook_api",
 }
 

@@ -16,7 +16,14 @@ from types import ModuleType
 FORK_PACKAGE = "torch_tensorrt.dynamo.instrumentation"
 FORK_FOLDER = "dynamo/instrumentation"  # under torch_tensorrt/
 # Plain data. Reading a recording needs these, and must not import torch.
-_OWN = ("explanation", "layer_metadata", "naming", "report", "report_text")
+_OWN = (
+    "explanation",
+    "layer_metadata",
+    "naming",
+    "node_versions",
+    "report",
+    "report_text",
+)
 
 
 def fork_has(module: str = "__init__") -> bool:

@@ -22,7 +22,6 @@ from .core.failure import (
     tensorrt_errors,
     titled,
 )
-from .core.graph_state import GraphState
 from .core.hooks import (
     GraphHook,
     GraphHookError,
@@ -31,8 +30,11 @@ from .core.hooks import (
     Phase,
     SignatureChange,
 )
+from .core.lineage import TrackedNode
+from .core.matching import Changes, NodeMatcher, is_within
 from .core.naming import branch_key, is_engine, is_segment
 from .core.node_io import is_itensor, tensorrt_type
+from .core.node_text import arguments
 from .core.passes import check_pass_names
 from .core.protocols import Context, Engine, Settings
 from .core.settings_table import settings_table
@@ -43,19 +45,22 @@ __all__ = [
     "IN_HOOK",
     "SYMBOLIC",
     "Blame",
+    "Changes",
     "Context",
     "ConvertedNode",
     "Engine",
     "GraphHook",
     "GraphHookError",
     "GraphHookInfo",
-    "GraphState",
     "Layer",
+    "NodeMatcher",
     "Phase",
     "Settings",
     "SignatureChange",
+    "TrackedNode",
     "add_note",
     "add_process_hooks",
+    "arguments",
     "blame",
     "branch_key",
     "brief",
@@ -70,6 +75,7 @@ __all__ = [
     "is_engine",
     "is_itensor",
     "is_segment",
+    "is_within",
     "nested_graphs",
     "nodes_by_name",
     "note_for",

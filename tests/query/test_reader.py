@@ -85,7 +85,7 @@ def grow_sparsely(file):
         (replace_line(4, b"{oops\n"), "corrupt at line 5"),
         (replace_line(4, b""), "corrupt at line"),
         (
-            replace_line(0, lambda line: line.replace(b'"format":1', b'"format":2')),
+            replace_line(0, lambda line: line.replace(b'"format":1', b'"format":99')),
             "Upgrade",
         ),
         (replace_line(2, b"[" * 200_000 + b"\n"), "nested too deeply"),

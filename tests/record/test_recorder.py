@@ -45,7 +45,7 @@ def test_a_failure_on_a_node_that_the_user_never_wrote(tmp_path, path, stand_in)
     assert "functional.interpolate(bright" in text
 
 
-def test_the_rejected_layer_is_blamed_and_the_way_round_works(tmp_path):
+def test_the_rejected_layer_is_blamed_and_the_workaround_works(tmp_path):
     text, data = failure(tmp_path, "export", troubles.in_a_lazily_checked_layer)
     assert text.startswith(
         "mul failed, but the cause is topk: TensorRT says: at least 2"

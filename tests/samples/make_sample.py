@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import debugtrt
-from debugtrt.query.reader import FORMAT
+from debugtrt.format.records import FORMAT
 
 # isort: split
 import torch
@@ -55,5 +55,6 @@ for model, hooks in ((Good(), [annotate]), (bad, [])):
         debugtrt.hooks(debugtrt.Recorder(folder), hooks),
     ):
         torch_tensorrt.compile(model, inputs=[torch.ones(4)], min_block_size=1)
+prefix = str(Path(torch.__file__).parents[4])  # the environment that holds torch
 for file in folder.iterdir():  # leave out this machine's paths
-    file.write_text(file.read_text().replace(f"{here}/", "").replace(sys.prefix, ""))
+    file.write_text(file.read_text().replace(f"{here}/", "").replace(prefix, ""))

@@ -25,8 +25,8 @@ class Instruments:
     def install(self) -> None:
         from .._attach import attach
         from .._hook_api import interface
+        from .._recorder import Recorder
         from ..patch.rewrite import PatchError
-        from ..record.recorder import Recorder
 
         arguments = self._arguments
         try:

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from ..format.from_core import PartitionReport, render_partition_report
+from ..format.nodes import node_line
 from ..query.reader import load
 from .terminal import say
 
@@ -85,10 +86,8 @@ def _print_stage(stage: dict[str, Any], width: int) -> None:
 
 def _node_line(node: dict[str, Any]) -> str:
     value = f": {node['value']}" if node["value"] else ""
-    origin = "  ".join(part for part in (node["module"], node["source"]) if part)
-    return f"%{node['name']}{value} = {node['call']}" + (
-        f"  # {origin}" if origin else ""
-    )
+    statement = f"%{node['name']}{value} = {node['call']}"
+    return node_line(statement, node["module"], node["source"])
 
 
 def show(arguments: argparse.Namespace) -> None:

@@ -33,6 +33,26 @@ def failure_headline(node: str | None, tripped: str | None, reason: str) -> str:
     return f"{node} failed: {reason}"
 
 
+def failure_rows(
+    op: str | None,
+    origin: Iterable[tuple[str, str | None]],
+    layer: str | None,
+    reason: str,
+    tensorrt: Iterable[str],
+    workaround: str | None,
+) -> list[tuple[str, str | None]]:
+    """The rows below `failure_headline`. `origin` says where the guilty node came from."""
+    # Once a layer is named, TensorRT's other errors only follow from that layer's.
+    logged = [] if layer else [text for text in tensorrt if text not in reason]
+    return [
+        ("op", op),
+        *origin,
+        ("layer", layer),
+        *(("TensorRT", text) for text in logged),
+        ("workaround", workaround),
+    ]
+
+
 def add_note(error: BaseException, note: str) -> None:
     """Attach `note`, in place of an earlier one of ours. Python 3.10 keeps it unprinted."""
     notes = getattr(error, "__notes__", [])

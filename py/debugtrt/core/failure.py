@@ -13,7 +13,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from .converted import nested_graphs
-from .explanation import NOTE_TITLE, code_row, failure_headline, layout
+from .explanation import NOTE_TITLE, code_row, failure_headline, failure_rows, layout
 from .hooks import GraphHookError, GraphHookInfo, Phase
 from .naming import branch_key
 from .origin import module_path, op_name, source_of, traced_from
@@ -102,13 +102,14 @@ def note_for(gm: GraphModule, info: GraphHookInfo) -> str:
     """What can be said of a failure from the graph as it stood."""
     found = blame(gm, info)
     node = nodes_by_name(gm).get(found.node or "")
-    rows: list[tuple[str, str | None]] = []
+    op, origin = None, []
     if node is not None:
-        rows.append(
-            ("op", op_name(node.target) if node.op == "call_function" else None)
-        )
-        rows.append(("your code", code_row(source_of(node), module_path(node))))
-    rows += [("layer", found.layer), ("workaround", found.way_round)]
+        op = op_name(node.target) if node.op == "call_function" else None
+        origin = [("your code", code_row(source_of(node), module_path(node)))]
+    workaround = found.exclude and f'torch_executed_ops={{"{found.exclude}"}}'
+    rows = failure_rows(
+        op, origin, found.layer, found.reason, found.tensorrt, workaround
+    )
     headline = failure_headline(found.node, found.tripped, found.reason)
     return titled(info, layout(headline, rows))
 

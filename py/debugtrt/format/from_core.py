@@ -1,16 +1,20 @@
 """The plain data and text that the fork defines, and that recordings share with it."""
 
 from ..core import layer_metadata
-from ..core.explanation import code_row, failure_headline, layout
+from ..core.explanation import code_row, failure_headline, failure_rows, layout
 from ..core.naming import branch_key, is_engine, is_segment
+from ..core.node_versions import SLOT, differences
 from ..core.report import PartitionReport
 from ..core.report_text import render as render_partition_report
 
 __all__ = [
+    "SLOT",
     "PartitionReport",
     "branch_key",
     "code_row",
+    "differences",
     "failure_headline",
+    "failure_rows",
     "is_engine",
     "is_segment",
     "layer_metadata",

@@ -189,7 +189,7 @@ PARTITION_HOOKS = Feature("hooks on partitions and submodules", ("input_specs", 
     Insert("for listener in tuple(MESSAGE_LISTENERS):\n    listener(severity, msg)\n", before=Start(), inside=Place("logging.py", "_TRTLogger.log")),
 ))
 
-DEBUG = Feature("debug=True", ("explanation", "failure", "debug", "kernels"), (
+DEBUG = Feature("debug=True", ("node_versions", "node_text", "lineage", "matching", "explanation", "failure", "debug", "kernels"), (
     *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
     Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
     Insert("start_debugging(settings)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS, first=True),

@@ -5,24 +5,27 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from .model import Compile, Node, Stage, expand
+from ..format.from_core import differences
+from ..format.nodes import RecordedNode
+from ..format.records import expand
+from .model import Compile, RecordedStage
 
 
 @dataclass(frozen=True)
-class Edit:
-    before: Node
-    after: Node
+class NodeEdit:
+    before: RecordedNode
+    after: RecordedNode
     fields: list[str]  # of "target", "arguments" and "value"
 
 
 @dataclass(frozen=True)
 class Diff:
     compile: Compile
-    before: Stage | None  # None before the first stage
-    after: Stage
-    created: list[Node]
-    erased: list[Node]
-    edited: list[Edit]
+    before: RecordedStage | None  # None before the first stage
+    after: RecordedStage
+    created: list[RecordedNode]
+    erased: list[RecordedNode]
+    edited: list[NodeEdit]
 
     def to_dict(self) -> dict[str, Any]:
         compile_, new = self.compile, self.after.index
@@ -46,7 +49,7 @@ class Diff:
 
 
 def node_dict(
-    compile_: Compile, node: Node, stage: int | None = None
+    compile_: Compile, node: RecordedNode, stage: int | None = None
 ) -> dict[str, Any]:
     return {
         "id": node.id,
@@ -61,7 +64,7 @@ def node_dict(
     }
 
 
-def diff(compile_: Compile, before: Stage | None, after: Stage) -> Diff:
+def diff(compile_: Compile, before: RecordedStage | None, after: RecordedStage) -> Diff:
     """Compares all the graphs that exist after each of the two stages."""
     if before is not None and before.graphs is after.graphs:
         return Diff(compile_, before, after, [], [], [])
@@ -70,8 +73,10 @@ def diff(compile_: Compile, before: Stage | None, after: Stage) -> Diff:
     for number in new:
         if before is not None and number in old and len(compile_.history[number]) > 1:
             was, now = (compile_.node(number, stage.index) for stage in (before, after))
-            if was is not now and (fields := differences(compile_, was, now)):
-                edited.append(Edit(was, now, fields))
+            if was is not now and (
+                fields := differences(was, now, compile_.across_boundaries)
+            ):
+                edited.append(NodeEdit(was, now, fields))
     return Diff(
         compile_,
         before,
@@ -82,26 +87,12 @@ def diff(compile_: Compile, before: Stage | None, after: Stage) -> Diff:
     )
 
 
-def diff_from_previous(compile_: Compile, stage: Stage) -> Diff:
+def diff_from_previous(compile_: Compile, stage: RecordedStage) -> Diff:
     return diff(
         compile_, compile_.stages[stage.index - 1] if stage.index else None, stage
     )
 
 
-def _ids(stage: Stage | None) -> dict[int, None]:
+def _ids(stage: RecordedStage | None) -> dict[int, None]:
     graphs = stage.graphs.values() if stage else ()
     return dict.fromkeys(number for ranges in graphs for number in expand(ranges))
-
-
-def differences(compile_: Compile, was: Node, now: Node) -> list[str]:
-    def facts(node: Node) -> dict[str, Any]:
-        inputs = list(map(compile_.across_boundaries, node.inputs))
-        return {
-            # A placeholder's target is only its name.
-            "target": (node.op, node.op != "placeholder" and node.target),
-            "arguments": (node.args, inputs),
-            "value": node.value,
-        }
-
-    old, new = facts(was), facts(now)
-    return [name for name in old if old[name] != new[name]]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..format.from_core import failure_headline
+from ..format.from_core import failure_headline, failure_rows
 from .model import Compile
 from .trace import Answer, Rows, explain_node, origin_rows, short_op
+
+_ERROR_KEYS = ("type", "message", "reason", "layer", "tensorrt", "way_round")
 
 
 def explain_failure(compile_: Compile) -> Answer:
@@ -23,15 +25,12 @@ def explain_failure(compile_: Compile) -> Answer:
     )
     rows: Rows = [("stage", f"{stage.index}, {stage.phase} {stage.name}{where}")]
     headline = failure_headline(node.name if node else None, tripped, error.reason)
-    if node is not None:
-        rows += [("op", short_op(node)), *origin_rows(compile_, node.id)]
-    rows.append(("layer", error.layer))
-    rows += [
-        ("TensorRT", text)
-        for text in error.tensorrt
-        if not error.layer and text not in error.reason
-    ]
-    rows.append(("way round", error.way_round))
+    op, origin = (
+        (short_op(node), origin_rows(compile_, node.id)) if node else (None, [])
+    )
+    rows += failure_rows(
+        op, origin, error.layer, error.reason, error.tensorrt, error.way_round
+    )
     if node is None and stage.phase == "conversion":
         headline = f"Engine {stage.name} failed, and no node is named. {error.reason}"
         rows.append(
@@ -41,7 +40,7 @@ def explain_failure(compile_: Compile) -> Answer:
         "compile": compile_.number,
         "stage": stage.heading(),
         "error": {
-            **vars(error),
+            **{key: getattr(error, key) for key in _ERROR_KEYS},
             "node": node.name if node else None,
             "tripped": tripped,
         },

@@ -7,23 +7,23 @@ So the graphs of a stage are lists of ids, and a node has one version for each c
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..format.from_core import PartitionReport
-
-SLOT = "\0"  # stands for an input node in the text of a node's arguments
-# What a finding may say beyond its message, and the label of each.
-FACTS = {
-    "was": "was",
-    "now": "now",
-    "altered": "altered",
-    "output": "result",
-    "way_round": "to confirm",
-}
+from ..format.nodes import NodeKey, RecordedNode, call_text, node_keys
+from ..format.records import (
+    LayerRow,
+    LinkRow,
+    StageError,
+    StageHeading,
+    StageOutcome,
+    expand,
+    in_ranges,
+)
 
 
 class RecordingError(Exception):
@@ -35,78 +35,10 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     return f" Did you mean {near[0]!r}?" if near else ""
 
 
-def expand(ranges: Sequence[int]) -> list[int]:
-    pairs = zip(ranges[::2], ranges[1::2], strict=True)
-    return [number for first, count in pairs for number in range(first, first + count)]
-
-
-class Source(NamedTuple):
-    file: str
-    line: int
-    text: str
-
-    def __str__(self) -> str:
-        name = self.file.replace("\\", "/").rpartition("/")[2]
-        return f"{name}:{self.line}"
-
-
-class Node(NamedTuple):
-    """One version of a node. None means unknown."""
-
-    id: int
-    stage: int  # the stage that wrote this version
-    name: str
-    op: str
-    target: str
-    args: str  # with a SLOT for each of `inputs`
-    inputs: list[int]
-    value: str | None
-    module: str | None
-    source: Source | None
-
-
-class Link(NamedTuple):
-    """Which earlier nodes a new one came from, and how that was established."""
-
-    how: str
-    parents: list[int]
-
-
-class Layer(NamedTuple):
-    node: int
-    name: str
-    type: str
-    shapes: list[list[int] | None]
-    dtypes: list[str]
-
-
 @dataclass(frozen=True)
-class Failure:
-    type: str
-    message: str
-    reason: str
-    node: int | None
-    tripped: int | None
-    layer: str | None
-    tensorrt: list[str]
-    way_round: str | None
-
-
-@dataclass
-class Stage:
-    index: int
-    phase: str
-    name: str
-    graph_path: str
-    changed: bool = False
-    elapsed: float = 0.0
-    runs_in: str | None = None
-    skipped: bool = False
-    cached: bool = False
-    messages: list[list[str]] = field(default_factory=list)
-    findings: list[dict[str, Any]] = field(default_factory=list)
-    layers: list[Layer] = field(default_factory=list)
-    error: Failure | None = None
+class RecordedStage(StageOutcome, StageHeading):
+    layers: list[LayerRow] = field(default_factory=list)
+    error: StageError | None = None
     # Every graph that exists after the stage, as ranges of ids. Shared if none changed.
     graphs: dict[str, list[int]] = field(default_factory=dict, repr=False)
     kept: dict[str, list[int]] = field(default_factory=dict, repr=False)
@@ -118,6 +50,12 @@ class Stage:
         keys = ("index", "phase", "name", "graph_path")
         return {key: getattr(self, key) for key in keys}
 
+    def graph_called_by(self, node: RecordedNode, path: str) -> str | None:
+        """The path of the submodule or branch that a node of graph `path` refers to."""
+        inner = f"{path}.{node.target}" if path else node.target
+        refers = node.op in ("call_module", "get_attr") and inner != path
+        return inner if refers and inner in self.graphs else None
+
     def holds(self, node: int) -> str | None:
         """The path of the graph that has the node, if any has."""
         found = (
@@ -126,29 +64,29 @@ class Stage:
         return next(found, None)
 
 
-def in_ranges(number: int, ranges: Sequence[int]) -> bool:
-    pairs = zip(ranges[::2], ranges[1::2], strict=True)
-    return any(first <= number < first + count for first, count in pairs)
-
-
-@dataclass
+@dataclass(kw_only=True)
 class Compile:
+    """One compile's file. The fields from `started` to `run` are its `CompileHeader`."""
+
     file: Path
     started: str
     rank: str | None
     versions: dict[str, str]
     gpu: str | None
-    settings: list[list[Any]]  # [name, value, whether it is the default]
+    settings: list[list[Any]]
+    run: str | None
     number: int = 0  # its place in the recording
-    stages: list[Stage] = field(default_factory=list, repr=False)
-    running: Stage | None = None  # the stage that had begun when the file ends
+    stages: list[RecordedStage] = field(default_factory=list, repr=False)
+    running: RecordedStage | None = None  # the stage that had begun when the file ends
     report: PartitionReport | None = field(default=None, repr=False)
-    history: list[list[Node]] = field(default_factory=list, repr=False)  # by node id
-    links: dict[int, Link] = field(default_factory=dict, repr=False)
+    history: list[list[RecordedNode]] = field(
+        default_factory=list, repr=False
+    )  # by node id
+    links: dict[int, LinkRow] = field(default_factory=dict, repr=False)
     replaced: dict[int, int] = field(default_factory=dict, repr=False)
 
     @property
-    def failed(self) -> Stage | None:
+    def failed(self) -> RecordedStage | None:
         return self.stages[-1] if self.stages and self.stages[-1].error else None
 
     @property
@@ -163,7 +101,7 @@ class Compile:
     def findings(self) -> list[dict[str, Any]]:
         return [finding for stage in self.stages for finding in stage.findings]
 
-    def stage(self, key: int | str) -> Stage:
+    def stage(self, key: int | str) -> RecordedStage:
         """A stage by index, or by a name or a phase that picks out one."""
         text = str(key)
         if text.isascii() and text.removeprefix("-").isdigit() and len(text) < 10:
@@ -187,32 +125,50 @@ class Compile:
             f"{text!r} names several stages: {listed}. Give the index."
         )
 
-    def node(self, node: int, stage: int | None = None) -> Node:
+    def node(self, node: int, stage: int | None = None) -> RecordedNode:
         """The node as it was after `stage`; by default, as it last was."""
         versions = self.history[node]
         if stage is None:
             return versions[-1]
         return next((v for v in reversed(versions) if v.stage <= stage), versions[0])
 
-    def graph(self, stage: Stage, path: str | None = None) -> list[Node]:
+    def graph(
+        self, stage: RecordedStage, path: str | None = None
+    ) -> list[RecordedNode]:
         ranges = stage.graphs.get(stage.graph_path if path is None else path, [])
         return [self.node(node, stage.index) for node in expand(ranges)]
 
-    def nodes(self, stage: Stage) -> Iterator[Node]:
+    def nodes(self, stage: RecordedStage) -> Iterator[RecordedNode]:
         """The nodes of all the graphs that exist after `stage`."""
         for path in stage.graphs:
             yield from self.graph(stage, path)
 
-    def call(self, node: Node, stage: int | None = None) -> str:
+    def call(self, node: RecordedNode, stage: int | None = None) -> str:
         """`aten.add.Tensor(%x, 1)`"""
         if node.op == "placeholder":
             return "placeholder"
         if node.op == "get_attr":
             return f"get_attr {node.target}"
         names = [f"%{self.node(number, stage).name}" for number in node.inputs]
-        pieces = zip(node.args.split(SLOT), [*names, ""], strict=True)
-        arguments = "".join(text + name for text, name in pieces)
-        return f"{node.target.removeprefix('torch.ops.')}({arguments})"
+        return call_text(node.target, node.args, names)
+
+    def keys(self, stage: RecordedStage) -> dict[int, NodeKey]:
+        """By id, a key for each node after `stage` that holds in other recordings too.
+
+        What only joins submodules up has none: it comes and goes with the partition.
+        """
+
+        def as_executed(path: str) -> Iterator[RecordedNode]:
+            for node in self.graph(stage, path):
+                inner = stage.graph_called_by(node, path)
+                if inner is not None:
+                    yield from as_executed(inner)
+                elif self.across_boundaries(node.id) == node.id and not (
+                    path and node.op in ("placeholder", "output")
+                ):
+                    yield node
+
+        return node_keys(as_executed(""))
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
@@ -223,7 +179,7 @@ class Compile:
                 found.setdefault(parent, []).append(child)
         return found
 
-    def folded_into(self, constant: int) -> list[Node]:
+    def folded_into(self, constant: int) -> list[RecordedNode]:
         """The ops and parameters that a folded constant was computed from."""
         link = self.links.get(constant)
         if link is None or link.how != "folded":
@@ -248,8 +204,8 @@ class Compile:
         return found
 
     @cached_property
-    def layers(self) -> dict[int, list[Layer]]:
-        found: dict[int, list[Layer]] = {}
+    def layers(self) -> dict[int, list[LayerRow]]:
+        found: dict[int, list[LayerRow]] = {}
         for stage in self.stages:
             for layer in stage.layers:
                 found.setdefault(layer.node, []).append(layer)

@@ -97,12 +97,6 @@ class Recording:
             )
         return reports
 
-    def _repr_html_(self) -> str:
-        """Jupyter shows a recording as its HTML report."""
-        from ..viewer.document import notebook_html
-
-        return notebook_html(self)
-
 
 def _overview(compile_: Compile) -> dict[str, Any]:
     stages = []

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..format.from_core import code_row, layout
+from ..format.from_core import code_row, is_engine, layout
+from ..format.nodes import RecordedNode
+from ..format.records import in_ranges
 from .diff import node_dict
-from .model import Compile, Node, Stage, in_ranges
+from .model import Compile, RecordedStage
 
 Rows = list[tuple[str, str | None]]
 _LISTED = 8
@@ -48,16 +50,16 @@ def listing(names: Iterable[str]) -> str:
     return ", ".join(found[:_LISTED]) + more
 
 
-def short_op(node: Node) -> str:
+def short_op(node: RecordedNode) -> str:
     plain = node.op in ("placeholder", "output")
     return node.op if plain else node.target.removeprefix("torch.ops.")
 
 
-def _with_op(node: Node) -> str:
+def _with_op(node: RecordedNode) -> str:
     return f"{node.name} ({short_op(node)})"
 
 
-def made_in(compile_: Compile, node: int) -> Stage:
+def made_in(compile_: Compile, node: int) -> RecordedStage:
     return compile_.stages[compile_.history[node][0].stage]
 
 
@@ -71,7 +73,7 @@ def ancestry(compile_: Compile, node: int) -> list[int]:
     return chain
 
 
-def erased_in(compile_: Compile, node: int) -> Stage | None:
+def erased_in(compile_: Compile, node: int) -> RecordedStage | None:
     previous = None
     for stage in compile_.stages[compile_.history[node][-1].stage :]:
         if stage.graphs is not previous and stage.holds(node) is None:
@@ -159,7 +161,7 @@ def explain_node(compile_: Compile, number: int) -> Answer:
         rows.append(
             ("runs in", f"PyTorch, {fallback.segment}: {fallback.reason}{detail}")
         )
-    elif path and path.startswith("_run_on_acc"):
+    elif path and is_engine(path.partition(".")[0]):
         runs_in, fallback = "tensorrt", None
         rows.append(("runs in", f"TensorRT, {path}"))
     rows += [("layer", layer.name) for layer in layers]

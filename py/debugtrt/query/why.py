@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..format.from_core import layer_metadata
+from ..format.nodes import RecordedNode
 from .diff import node_dict
 from .failure import explain_failure
-from .model import Compile, Node, RecordingError, suggestion
+from .model import Compile, RecordingError, suggestion
 from .trace import Answer, Rows, ancestry, explain_node, made_in, short_op
 
 _LISTED = 40
@@ -17,7 +18,7 @@ _LISTED = 40
 
 class Match(NamedTuple):
     compile: Compile
-    node: Node
+    node: RecordedNode
 
 
 def why(compiles: Sequence[Compile], question: str | None) -> Answer:
@@ -104,7 +105,7 @@ def _by_name(compile_: Compile, text: str) -> Iterator[Match]:
         at = compile_.stages[stage : stage + 1]
         held = [n for n in found if at and at[0].holds(n) is not None]
         found = {n: found[n] for n in held if compile_.node(n, stage).name == name}
-    # A submodule's input is named after what it stands for, and has nothing to add.
+    # A submodule's input has the name of the node outside that it stands for. Prefer that.
     real = {n: v for n, v in found.items() if compile_.across_boundaries(n) == n}
     ancestors = {older for number in real for older in ancestry(compile_, number)[1:]}
     latest = [v for n, v in (real or found).items() if n not in ancestors]

@@ -5,13 +5,22 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .._hook_api import GraphHookInfo, GraphState, Phase, brief, origin, value_of
+from .._hook_api import (
+    GraphHookInfo,
+    NodeMatcher,
+    Phase,
+    TrackedNode,
+    brief,
+    origin,
+    value_of,
+)
+from ..format.nodes import node_line
 from .journal import writable_folder
 
 _COLOURS = {"erased": "#f8b4b4", "created": "#b7e4c7", "edited": "#ffe8a3"}
@@ -49,17 +58,18 @@ class SaveGraphs:
         self.directory = writable_folder(directory)
         self._unchanged, self._dot = unchanged, dot
         self._folders: dict[int, Path] = {}
-        self._before: dict[int, GraphState] = {}
+        self._matchers: dict[int, NodeMatcher] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SaveGraphs:
         return self
 
     def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         if self._dot and self._passes_filters(info):
-            self._before[info.compile_id] = GraphState.of(gm)
+            self._matchers[info.compile_id] = NodeMatcher()
+            self._matchers[info.compile_id].update(gm)
 
     def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
-        before = self._before.pop(info.compile_id, None)
+        matcher = self._matchers.pop(info.compile_id, None)
         news = (
             info.changed or info.error or info.phase in (Phase.INPUT, Phase.SUBMODULE)
         )
@@ -68,14 +78,8 @@ class SaveGraphs:
         name = re.sub(r"[^\w-]", "_", info.name, flags=re.ASCII)[:100]
         folder, stem = self._folder(info.compile_id), f"{info.index:03}_{name}"
         files = {"txt": _as_text(gm, info)}
-        if before is not None and info.changed:
-            after = GraphState.of(gm)
-            delta = before.delta(after)
-            edited = dict.fromkeys(delta.edited, "edited")
-            erased = dict.fromkeys(delta.removed, "erased")
-            created = dict.fromkeys(delta.added, "created")
-            files["before.dot"] = _as_dot(before, {**edited, **erased})
-            files["after.dot"] = _as_dot(after, {**edited, **created})
+        if matcher is not None and info.changed:
+            files.update(_before_and_after(matcher, gm))
         for suffix, text in files.items():
             (folder / f"{stem}.{suffix}").write_text(text, "utf-8", "backslashreplace")
 
@@ -114,26 +118,39 @@ def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo) -> str:
         facts = [None if value is None else brief(value)]
         if node.op.startswith("call_"):
             facts += [origin.module_path(node), str(origin.source_of(node) or "")]
-        comment = "  ".join(fact for fact in facts if fact).replace("\n", " ")
-        lines.append(
-            f"    {node.format_node()}" + (f"  # {comment}" if comment else "")
-        )
+        lines.append(node_line(f"    {node.format_node()}", *facts))
     return "\n".join(lines) + "\n"
 
 
-def _as_dot(state: GraphState, marks: Mapping[str, str]) -> str:
-    numbers = {node: number for number, node in enumerate(state.nodes)}
+def _before_and_after(matcher: NodeMatcher, gm: torch.fx.GraphModule) -> dict[str, str]:
+    """By suffix, DOT for the graph that `matcher` last saw and for `gm`."""
+    before = matcher.graphs[""]
+    changes = matcher.update(gm)
+    marks = {
+        node.id: mark
+        for mark, nodes in (
+            ("erased", changes.removed),
+            ("created", changes.added),
+            ("edited", changes.edited),
+        )
+        for node in nodes
+    }
+    after = matcher.graphs[""]
+    return {"before.dot": _as_dot(before, marks), "after.dot": _as_dot(after, marks)}
+
+
+def _as_dot(nodes: Sequence[TrackedNode], marks: Mapping[int, str]) -> str:
+    numbers = {node.id: number for number, node in enumerate(nodes)}
     lines = ["digraph {", '  node [shape=box, style=filled, fillcolor="white"];']
-    for number, value in enumerate(state.values):
-        _, target, args, kwargs, name = state.row(number)
-        mark = marks.get(name)
-        parts = [f"{name} ({mark})" if mark else name, origin.op_name(target)]
-        parts += [] if value is None else [brief(value)]
+    for number, node in enumerate(nodes):
+        text, mark = node.text, marks.get(node.id)
+        parts = [f"{text.name} ({mark})" if mark else text.name, text.target]
+        parts += [] if text.value is None else [text.value]
         colour = f', fillcolor="{_COLOURS[mark]}"' if mark else ""
         lines.append(f'  n{number} [label="{_dot_label(parts)}"{colour}];')
-        inputs: list[torch.fx.Node] = []
-        torch.fx.node.map_arg((args, kwargs), inputs.append)
-        sources = dict.fromkeys(numbers[node] for node in inputs if node in numbers)
+        sources = dict.fromkeys(
+            numbers[used] for used in text.inputs if used in numbers
+        )
         lines += [f"  n{source} -> n{number};" for source in sources]
     return "\n".join([*lines, "}", ""])
 

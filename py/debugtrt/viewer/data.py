@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, chain
 from typing import Any
 
+from ..format.findings import facts_of
+from ..format.nodes import SourceLine
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
-from ..query.model import FACTS, Compile, Source, Stage
+from ..query.model import Compile, RecordedStage
 from .drawings import Drawings
-from .nodes import Table, lineage_rows, version_rows
+from .nodes import Numbering, lineage_rows, version_rows
 
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
 
@@ -28,8 +31,8 @@ def summary(compile_: Compile) -> dict[str, Any]:
 
 
 def pack(compile_: Compile) -> dict[str, Any]:
-    text: Table[str] = Table()
-    sources: Table[Source] = Table()
+    text: Numbering[str] = Numbering()
+    sources: Numbering[SourceLine] = Numbering()
     drawings = Drawings(compile_)
     names = _Names(compile_)
     stages, erased = [], {}
@@ -57,21 +60,27 @@ def pack(compile_: Compile) -> dict[str, Any]:
         "strings": list(text.numbers),
         "sources": list(sources.numbers),
         "layers": [
-            [layer.node, stage.index, layer.name, layer.type, _outputs(*layer[3:])]
+            [
+                layer.node,
+                stage.index,
+                layer.name,
+                layer.type,
+                _outputs(layer.shapes, layer.dtypes),
+            ]
             for stage in compile_.stages
             for layer in stage.layers
         ],
         "states": list(drawings.states),
         "groups": list(drawings.groups),
         "layouts": drawings.layouts,
-        "report": _report(compile_, names),
+        "report": _partitions(compile_, names),
         "ending": _ending(compile_),
         "environment": [*compile_.versions.items(), ("GPU", compile_.gpu or "none")],
         "settings": [[str(n), str(v), bool(d)] for n, v, d in compile_.settings],
     }
 
 
-def _modules(compile_: Compile, text: Table[str]) -> list[int]:
+def _modules(compile_: Compile, text: Numbering[str]) -> list[int]:
     """Every module, with those such as `layer1` that have no op of their own."""
     paths = dict.fromkeys(n.module for found in compile_.history for n in found)
     nested = (accumulate(path.split("."), "{}.{}".format) for path in paths if path)
@@ -88,7 +97,7 @@ class _Names:
 
         self._ids = ids
 
-    def find(self, name: str, stage: Stage, *paths: str) -> int | None:
+    def find(self, name: str, stage: RecordedStage, *paths: str) -> int | None:
         """In the first of `paths` that has it; else in the only graph that has."""
         for path in paths:
             if name in self._ids(stage.index, path):
@@ -98,16 +107,17 @@ class _Names:
         return found[0] if len(found) == 1 else None
 
 
-def _finding(finding: dict[str, Any], stage: Stage, names: _Names) -> dict[str, Any]:
+def _finding(
+    finding: dict[str, Any], stage: RecordedStage, names: _Names
+) -> dict[str, Any]:
     keys = ("kind", "message", "node", "source", "module", "graph_path")
     said = {k: str(finding[k]) if finding.get(k) is not None else None for k in keys}
     name, path = said["node"], said.pop("graph_path") or stage.graph_path
-    facts = [(label, str(finding[k])) for k, label in FACTS.items() if finding.get(k)]
     number = names.find(name, stage, path) if name else None
-    return {**said, "id": number, "facts": facts}
+    return {**said, "id": number, "facts": list(facts_of(finding))}
 
 
-def _outputs(shapes: list[list[int] | None], dtypes: list[str]) -> str:
+def _outputs(shapes: Sequence[Sequence[int] | None], dtypes: Sequence[str]) -> str:
     return ", ".join(
         f"{'unknown shape' if shape is None else tuple(shape)}@"
         + dtype.removeprefix("torch.")
@@ -115,7 +125,7 @@ def _outputs(shapes: list[list[int] | None], dtypes: list[str]) -> str:
     )
 
 
-def _report(compile_: Compile, names: _Names) -> dict[str, Any] | None:
+def _partitions(compile_: Compile, names: _Names) -> dict[str, Any] | None:
     if compile_.report is None:
         return None
     report = compile_.report.to_dict()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import gzip
 import hashlib
-import html
 import json
 from string import Template
 from typing import Any
@@ -43,19 +42,6 @@ def render(recording: Recording, *, source: bool = True) -> str:
         policy=policy,
         style=f"<style>{style}</style>",
         scripts="\n".join([*blocks, f'<script type="module">{script}</script>']),
-    )
-
-
-def notebook_html(recording: Recording) -> str:
-    """The report in a frame, which keeps its styles and keys apart from the notebook's."""
-    if not layout.available():
-        return f"<p>{html.escape(layout.MISSING)}</p>"
-    return (
-        '<iframe title="debugtrt report" sandbox="allow-scripts" '
-        'style="width: 100%; height: 720px; border: 1px solid #8886" '
-        f'srcdoc="{html.escape(render(recording))}"></iframe>'
-        "<small>This output holds lines of your source code, and is saved with the "
-        "notebook.</small>"
     )
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from ..query.model import Compile, Node, Stage
-from .groups import Group, Step, fold, members
-from .layout import Layout, Shape, lay_out
+from ..format.nodes import RecordedNode
+from ..query.model import Compile, RecordedStage
+from .groups import Box, Group, fold, members
+from .layout import Placement, Shape, lay_out
 
 _MAX_PORTS = 6  # on each side of a group; the last one stands for all the rest
 
@@ -16,14 +17,14 @@ class Drawings:
     """Tables whose rows are described in `page/types.d.ts`."""
 
     def __init__(self, compile_: Compile) -> None:
-        self.layouts: list[Layout] = []
+        self.layouts: list[Placement] = []
         self.groups: dict[tuple[Any, ...], int] = {}
         self.states: dict[tuple[Any, ...], int] = {}
         self._compile = compile_
         self._shapes: dict[Shape, int] = {}
         self._latest: dict[str, tuple[list[int], tuple[Any, ...]]] = {}
 
-    def add(self, stage: Stage) -> int:
+    def add(self, stage: RecordedStage) -> int:
         """Draw the graphs that exist after `stage`, and return their place in `states`."""
         for path, ranges in stage.graphs.items():
             # The reader gives a graph new ranges whenever a stage touches it.
@@ -32,23 +33,22 @@ class Drawings:
         state = tuple(self._latest[path][1] for path in stage.graphs)
         return self.states.setdefault(state, len(self.states))
 
-    def _graph(self, stage: Stage, path: str) -> tuple[Any, ...]:
+    def _graph(self, stage: RecordedStage, path: str) -> tuple[Any, ...]:
         nodes = self._compile.graph(stage, path)
         users: defaultdict[int, list[int]] = defaultdict(list)
         callers = {}
         for node in nodes:
             for number in node.inputs:
                 users[number].append(node.id)
-            inner = f"{path}.{node.target}" if path else node.target
-            if node.op in ("call_module", "get_attr") and inner in stage.graphs:
+            if (inner := stage.graph_called_by(node, path)) is not None:
                 callers[node.id] = inner
         return path, self._group(fold(nodes, callers), users), tuple(callers.items())
 
     def _group(self, group: Group, users: dict[int, list[int]]) -> int:
         items, kinds = [], []
-        contents: list[list[Node]] = []
+        contents: list[list[RecordedNode]] = []
         for item in group.items:
-            if isinstance(item, Step):
+            if isinstance(item, Box):
                 items += [node.id for node in members(item)]
                 kinds += ["weight"] * len(item.weights) + ["op"]
                 contents += [[node] for node in members(item)]

@@ -13,7 +13,7 @@ from collections.abc import Container, Iterator
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from ..query.model import Node
+from ..format.nodes import RecordedNode
 
 _WEIGHT_NAME = re.compile(r"^[pbc]_|_parameters_|_buffers_")
 _MAX_INPUTS = 12  # more than these are drawn beside their users, as weights are
@@ -23,24 +23,24 @@ _LONG_RUN = 10  # of ops in no submodule
 _GROUP_COST, _STRETCH, _LIMIT = 4, 48, 72
 
 
-class Step(NamedTuple):
+class Box(NamedTuple):
     """A node, and the weights that it is the first to use."""
 
-    node: Node
-    weights: list[Node]
+    node: RecordedNode
+    weights: list[RecordedNode]
     place: tuple[str, ...]  # the module path that it is drawn in
 
 
 class Group(NamedTuple):
     label: str
-    items: list[Step | Group]
+    items: list[Box | Group]
     ends: tuple[str, str] | None = None  # of a stretch, which is no module
 
 
-def fold(nodes: list[Node], callers: Container[int]) -> Group:
+def fold(nodes: list[RecordedNode], callers: Container[int]) -> Group:
     """`callers` are the nodes that stand for a whole graph, such as an engine."""
     weights = _weights(nodes, callers)
-    beside: defaultdict[int, list[Node]] = defaultdict(list)
+    beside: defaultdict[int, list[RecordedNode]] = defaultdict(list)
     for node in nodes:
         for number in node.inputs:
             if number in weights:
@@ -48,25 +48,27 @@ def fold(nodes: list[Node], callers: Container[int]) -> Group:
     placed = {weight.id for found in beside.values() for weight in found}
     rest = [n for n in nodes if n.id not in placed and n.id not in weights]
     steps = [
-        Step(node, beside[node.id], place)
+        Box(node, beside[node.id], place)
         for node, place in zip(rest, _places(rest), strict=True)
     ]
     items = _items(steps, 0)
-    unused: list[Step | Group] = [Step(node, [], ()) for node in weights.values()]
+    unused: list[Box | Group] = [Box(node, [], ()) for node in weights.values()]
     if len(unused) > 1:
         unused = [Group("(unused)", _shorten(unused))]
     return Group("", [*items, *unused])
 
 
-def members(item: Step | Group) -> Iterator[Node]:
-    if isinstance(item, Step):
+def members(item: Box | Group) -> Iterator[RecordedNode]:
+    if isinstance(item, Box):
         yield from (*item.weights, item.node)
     else:
         for inner in item.items:
             yield from members(inner)
 
 
-def _weights(nodes: list[Node], callers: Container[int]) -> dict[int, Node]:
+def _weights(
+    nodes: list[RecordedNode], callers: Container[int]
+) -> dict[int, RecordedNode]:
     inputs = {
         n.id for n in nodes if n.op == "placeholder" and not _WEIGHT_NAME.search(n.name)
     }
@@ -80,10 +82,10 @@ def _weights(nodes: list[Node], callers: Container[int]) -> dict[int, Node]:
     }
 
 
-def _places(nodes: list[Node]) -> list[tuple[str, ...]]:
+def _places(nodes: list[RecordedNode]) -> list[tuple[str, ...]]:
     """An op of unknown origin goes where both its neighbours are, so as not to part them."""
 
-    def unknown(node: Node) -> bool:
+    def unknown(node: RecordedNode) -> bool:
         return node.op == "call_function" and not node.module and not node.source
 
     # A submodule's input has the module of what it stands for, and is not in that module.
@@ -104,8 +106,8 @@ def _shared(places: list[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(level.pop() for level in takewhile(lambda x: len(x) == 1, levels))
 
 
-def _items(steps: list[Step], depth: int) -> list[Step | Group]:
-    items: list[Step | Group] = []
+def _items(steps: list[Box], depth: int) -> list[Box | Group]:
+    items: list[Box | Group] = []
     for name, found in groupby(steps, lambda step: step.place[depth : depth + 1]):
         run = list(found)
         if not name and _LONG_RUN <= len(run) <= len(steps) / 2:
@@ -120,7 +122,7 @@ def _items(steps: list[Step], depth: int) -> list[Step | Group]:
     return _shorten(items)
 
 
-def _shorten(items: list[Step | Group]) -> list[Step | Group]:
+def _shorten(items: list[Box | Group]) -> list[Box | Group]:
     costs = [_GROUP_COST if isinstance(item, Group) else 1 for item in items]
     if sum(costs) <= _LIMIT:
         return items
@@ -129,9 +131,9 @@ def _shorten(items: list[Step | Group]) -> list[Step | Group]:
     return _shorten([_stretch(p) if len(p) > 1 else p[0] for p in parts])
 
 
-def _stretch(items: list[Step | Group]) -> Group:
-    def name(item: Step | Group, end: int) -> str:
-        if isinstance(item, Step):
+def _stretch(items: list[Box | Group]) -> Group:
+    def name(item: Box | Group, end: int) -> str:
+        if isinstance(item, Box):
             return item.node.name
         return item.ends[end] if item.ends else item.label
 

@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     edges: tuple[tuple[int, int], ...]
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Rows and x only: the page works out y, since a row grows when a box in it opens."""
 
     boxes: list[tuple[str, int, int]]  # kind, row, x of the centre
@@ -34,11 +34,11 @@ def available() -> bool:
     return importlib.util.find_spec("pygraphviz") is not None
 
 
-def lay_out(shape: Shape) -> Layout:
+def lay_out(shape: Shape) -> Placement:
     import pygraphviz
 
     if not shape.kinds:
-        return Layout([], [])
+        return Placement([], [])
     graph = pygraphviz.AGraph(string=_dot(shape))
     graph.layout("dot")
     centres = [_point(graph.get_node(n).attr["pos"]) for n in range(len(shape.kinds))]
@@ -51,7 +51,7 @@ def lay_out(shape: Shape) -> Layout:
         crossed = levels[rows[tail] + 1 : rows[head]]
         edges.append((tail, head, [_x_at(line, y) for y in crossed]))
     places = zip(shape.kinds, rows, centres, strict=True)
-    return Layout([(kind, row, round(x)) for kind, row, (x, _) in places], edges)
+    return Placement([(kind, row, round(x)) for kind, row, (x, _) in places], edges)
 
 
 def _dot(shape: Shape) -> str:

@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
-from ..query.diff import differences
-from ..query.model import Compile, Node, Source
+from ..format.from_core import differences
+from ..format.nodes import RecordedNode, SourceLine
+from ..query.model import Compile
 from ..query.trace import EVIDENCE, ancestry, descendants, short_op, successors
 
 T = TypeVar("T", bound=Hashable)
 
 
-class Table(Generic[T]):
+class Numbering(Generic[T]):
     """Numbers its values in order of first use. None is -1."""
 
     def __init__(self) -> None:
@@ -26,14 +27,14 @@ class Table(Generic[T]):
 
 
 def version_rows(
-    compile_: Compile, text: Table[str], sources: Table[Source]
+    compile_: Compile, text: Numbering[str], sources: Numbering[SourceLine]
 ) -> list[list[Any]]:
-    def row(node: Node, versions: list[Node]) -> list[Any]:
+    def row(node: RecordedNode, versions: list[RecordedNode]) -> list[Any]:
         # Versions that `diff` finds equal share a number, so any two stages can be compared.
         look = next(
             place
             for place, other in enumerate(versions)
-            if other is node or not differences(compile_, other, node)
+            if other is node or not differences(other, node, compile_.across_boundaries)
         )
         names = map(text, (node.name, node.op, short_op(node), node.args, node.value))
         origin = text(node.module or None), sources(node.source)
@@ -43,7 +44,7 @@ def version_rows(
 
 
 def lineage_rows(
-    compile_: Compile, erased: dict[int, int], text: Table[str]
+    compile_: Compile, erased: dict[int, int], text: Numbering[str]
 ) -> list[list[Any]]:
     """`erased` gives the index of the stage that erased each node."""
     layers: defaultdict[int, list[int]] = defaultdict(list)

@@ -6,7 +6,9 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ..query.model import FACTS, Compile, Source, Stage
+from ..format.findings import FACT_KEYS
+from ..format.nodes import SourceLine
+from ..query.model import Compile, RecordedStage
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
 
@@ -27,15 +29,15 @@ def without_source(compile_: Compile) -> Compile:
         return text
 
     @cache
-    def bare(source: Source | None) -> Source | None:
-        return source and Source(str(source).rpartition(":")[0], source.line, "")
+    def bare(source: SourceLine | None) -> SourceLine | None:
+        return source and SourceLine(source.file_name, source.line, "")
 
     def finding(found: dict[str, Any]) -> dict[str, Any]:
-        keys = ("message", "source", *FACTS)
+        keys = ("message", "source", *FACT_KEYS)
         texts = {key: scrub(str(found[key])) for key in keys if found.get(key)}
         return {**found, **texts}
 
-    def stage(old: Stage) -> Stage:
+    def stage(old: RecordedStage) -> RecordedStage:
         error = old.error and replace(
             old.error,
             message=scrub(old.error.message),

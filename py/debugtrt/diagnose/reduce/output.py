@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..._version import __version__
 from ...nogpu import mode
+from ...record.environment import gpu_name, versions
 from ...record.journal import writable_folder
 from .outcome import Failure, ReduceError
 
@@ -82,26 +82,14 @@ def bug_report(failure: Failure, script: Script, ops: int, original: int) -> str
 
 def _versions() -> list[str]:
     import torch
-    import torch_tensorrt
 
-    # isort: split
-    import tensorrt  # Torch-TensorRT makes this the flavour that it uses
-
-    flavour = (
-        "TensorRT-RTX" if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else "TensorRT"
-    )
     if mode.active is None:
-        gpu = f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}"
+        gpu = f"{gpu_name()}, CUDA {torch.version.cuda}"
     else:
         capability = ".".join(map(str, mode.active.capability))
         gpu = (
             f"none; engines were built for compute capability {capability} and not run"
         )
-    return [
-        f"Torch-TensorRT {torch_tensorrt.__version__}",
-        f"{flavour} {tensorrt.__version__}",
-        f"torch {torch.__version__}",
-        f"Python {platform.python_version()} on {platform.system()} {platform.machine()}",
-        f"GPU: {gpu}",
-        f"reduced by debugtrt {__version__}",
-    ]
+    system = f"{platform.system()} {platform.machine()}"
+    packages = (f"{name} {version}" for name, version in versions().items())
+    return [*packages, f"System: {system}", f"GPU: {gpu}"]

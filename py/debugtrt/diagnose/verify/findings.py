@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from ..._hook_api import GraphHookError, GraphHookInfo
+from ...format.findings import facts_of
 from ...format.from_core import code_row, layout
-from ...query.model import FACTS
 from .comparison import Difference
 from .steps import Step
 
@@ -69,6 +69,5 @@ def place(facts: Finding) -> str:
 
 
 def error_for(found: Finding) -> VerificationError:
-    labels = {"code": "your code", **FACTS}
-    rows = [(label, found.get(key)) for key, label in labels.items()]
+    rows = [("your code", found.get("code")), *facts_of(found)]
     return VerificationError(layout(found["message"], rows), found)

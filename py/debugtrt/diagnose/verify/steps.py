@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from ..._hook_api import origin
-from ...query.model import SLOT
-from ...record.rows import arguments
+from ..._hook_api import arguments, origin
+from ...format.from_core import SLOT
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ function placement(model, id) {
   const fallback = model.data.report?.fallbacks.find((found) => found.id === id);
   if (fallback) return `PyTorch, ${fallback.segment}: ${reasonOf(fallback)}`;
   const path = pathOf(model.tree(model.last), id);
-  return path?.startsWith("_run_on_acc") ? `TensorRT, ${path}` : null;
+  const segment = model.data.report?.segments.find(({ name }) => name === path?.split(".")[0]);
+  return segment?.runs_in === "tensorrt" ? `TensorRT, ${path}` : null;
 }
 
 /** What stands for a node in a stage that does not have it. @param {Scene} scene @param {Id} id */

@@ -1,4 +1,4 @@
-"""Turn FX nodes into the rows of a recording: plain numbers and interned text."""
+"""A node's target, arguments and value as text, cheaply enough to do at every stage."""
 
 from __future__ import annotations
 
@@ -11,27 +11,11 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 from torch.fx.immutable_collections import immutable_list
 
-from .._hook_api import brief, describe, origin, value_of
-from ..query.model import SLOT
+from .node_versions import SLOT
+from .origin import op_name
+from .values import brief, describe, value_of
 
 _LITERALS = frozenset({int, float, bool, type(None)})
-
-
-class Table(dict[Any, int | None]):
-    """Numbers its keys in order of first use, and hands over those not yet written."""
-
-    def __init__(self) -> None:
-        super().__init__({None: None})
-        self._new: list[Any] = []
-
-    def __missing__(self, key: Any) -> int:
-        self._new.append(key)
-        number = self[key] = len(self) - 1
-        return number
-
-    def take_new(self) -> list[Any]:
-        new, self._new = self._new, []
-        return new
 
 
 def arguments(node: Node) -> tuple[str, list[Node]]:
@@ -77,7 +61,7 @@ class Describer:
             return target
         known = self._targets.get(id(target))
         if known is None:
-            known = self._targets[id(target)] = (target, origin.op_name(target))
+            known = self._targets[id(target)] = (target, op_name(target))
         return known[1]
 
     def value(self, node: Node) -> str | None:
@@ -89,26 +73,3 @@ class Describer:
                 self._shapes[key] = brief(value)
             return self._shapes[key]
         return None if value is None else brief(value)
-
-
-def own_origin(node: Node) -> tuple[str | None, Any]:
-    """(module, source) from the node's metadata, where that is really its own."""
-    if node.op in ("call_function", "call_method"):
-        return origin.module_path(node), origin.source_of(node)
-    if node.op == "get_attr" and "." in str(node.target):
-        return str(node.target).rpartition(".")[0], None
-    # Tracers give placeholders, guards and outputs the metadata of a neighbour.
-    return None, None
-
-
-def as_ranges(numbers: list[int]) -> list[int]:
-    """[first, count, first, count ...] for the runs of consecutive numbers."""
-    ranges: list[int] = []
-    expected = None
-    for number in numbers:
-        if number == expected:
-            ranges[-1] += 1
-        else:
-            ranges += (number, 1)
-        expected = number + 1
-    return ranges

@@ -24,25 +24,24 @@ from typing import Any
 
 from torch.fx import Node
 
-from .._hook_api import origin
-from .rows import arguments
+from .node_text import arguments
+from .node_versions import NodeText
+from .origin import traced_from
 
 
 @dataclass(eq=False, slots=True)
-class Known:
-    """A node as it was last recorded."""
+class TrackedNode:
+    """A node as it was when last looked at. Passes edit `node` itself in place."""
 
     id: int
     node: Node
-    path: str
-    name: str
-    op: str
+    path: str  # of its graph
+    text: NodeText
+    # FX replaces these objects when it edits a node, so `is` tells whether it has.
     target: Any
-    args: Any  # these three are held to be compared with `is`
+    args: Any
     kwargs: Any
     value: Any
-    inputs: list[int]
-    row: list[Any]  # see docsrc/recording_format.rst
 
 
 _SHARED = frozenset({type(None), bool, int, float, str})
@@ -50,7 +49,11 @@ _EMPTY = ()
 
 
 def _mark(node: Node) -> int | None:
-    """Identifies a node's metadata, which copies share. Small ints would not tell."""
+    """The identity of a metadata object that only this node and its copies hold.
+
+    Python shares small numbers, None and the like between unrelated nodes, so a value
+    of those types identifies nothing.
+    """
     value = node.meta.get("val")
     if type(value) not in _SHARED and value is not _EMPTY:
         return id(value)
@@ -59,15 +62,32 @@ def _mark(node: Node) -> int | None:
 
 
 class Linker:
+    """Links the nodes of `graphs`, by path, to the `old` ones.
+
+    ::
+
+        link()
+        ├── _by_metadata()      for nodes that are new Python objects
+        │   ├── _keep_signature()
+        │   └── _keep_copy()
+        ├── _by_edges()         for those whose metadata says nothing
+        │   └── _link_cone()
+        └── _keep_twins()       after each: a lone heir with the same op is the old node
+    """
+
     def __init__(
-        self, old: Sequence[Known], graphs: Mapping[str, Sequence[Node]]
+        self, old: Sequence[TrackedNode], graphs: Mapping[str, Sequence[Node]]
     ) -> None:
-        self.kept: dict[Node, tuple[Known, str]] = {}
-        self.links: dict[Node, tuple[str, list[Known]]] = {}
-        self.replaced: list[tuple[Known, Node]] = []  # by a node that was there already
+        self.kept: dict[Node, tuple[TrackedNode, str]] = {}
+        self.links: dict[Node, tuple[str, list[TrackedNode]]] = {}
+        self.replaced: list[
+            tuple[TrackedNode, Node]
+        ] = []  # by a node that was there already
+        # The old nodes whose place a new one has taken among the inputs of kept nodes.
+        self.stands_for: defaultdict[Node, list[TrackedNode]] = defaultdict(list)
         self._old = old
         self._graphs = graphs
-        self._claimed: set[Known] = set()
+        self._claimed: set[TrackedNode] = set()
 
     def link(self) -> None:
         by_node = {known.node: known for known in self._old}
@@ -84,23 +104,26 @@ class Linker:
         self._by_edges()
         self._keep_twins()
 
-    def _keep(self, node: Node, known: Known, how: str) -> None:
+    def _keep(self, node: Node, known: TrackedNode, how: str) -> None:
         self.kept[node] = (known, how)
         self._claimed.add(known)
 
     def _by_metadata(self, strangers: Mapping[str, list[Node]]) -> None:
-        by_name: defaultdict[tuple[str, int | None], list[Known]] = defaultdict(list)
-        by_mark: defaultdict[int | None, list[Known]] = defaultdict(list)
-        by_place: dict[tuple[int, str], Known] = {}
+        by_name: defaultdict[tuple[str, int | None], list[TrackedNode]] = defaultdict(
+            list
+        )
+        by_mark: defaultdict[int | None, list[TrackedNode]] = defaultdict(list)
+        by_place: dict[tuple[int, str], TrackedNode] = {}
         for known in self._old:
             mark = _mark(known.node)
-            by_name[known.name, mark].append(known)
+            by_name[known.text.name, mark].append(known)
             by_mark[mark].append(known)
-            by_place[id(known.node.graph), known.name] = known
+            by_place[id(known.node.graph), known.text.name] = known
         old_graphs = {graph for graph, _ in by_place}
         old_paths = {known.path for known in self._old}
 
-        # Submodules first: an op moves into one, and what is left outside stands for it.
+        # Submodules come first, so that an op which moved into one is kept there. The node
+        # outside that unpacks its result has the same metadata, and gets a boundary link.
         for path in sorted(strangers, reverse=True):
             retraced = id(strangers[path][0].graph) not in old_graphs
             if retraced and path in old_paths:
@@ -117,7 +140,7 @@ class Linker:
                 elif retraced and self._keep_copy(node, namesakes):
                     pass
                 elif node.op == "call_module":
-                    pass  # has a neighbour's metadata, or that of its results
+                    pass  # its metadata is borrowed from a neighbour or from its results
                 elif mark and len(sharers) == 1:
                     self.links[node] = (self._sharing(node, sharers[0]), sharers)
                 elif (
@@ -127,10 +150,12 @@ class Linker:
 
     def _keep_signature(self, path: str, nodes: Sequence[Node]) -> None:
         old = [
-            k for k in self._old if k.path == path and k.op in ("placeholder", "output")
+            k
+            for k in self._old
+            if k.path == path and k.text.op in ("placeholder", "output")
         ]
         new = [node for node in nodes if node.op in ("placeholder", "output")]
-        by_name = {known.name: known for known in old}
+        by_name = {known.text.name: known for known in old}
         same_names = all(node.name in by_name for node in new[:-1])
         for position, node in enumerate(new):
             if node.op == "output" and old:
@@ -140,11 +165,11 @@ class Linker:
             elif node.name in by_name:
                 self._keep(node, by_name[node.name], "name")
 
-    def _keep_copy(self, node: Node, namesakes: Iterable[Known]) -> bool:
+    def _keep_copy(self, node: Node, namesakes: Iterable[TrackedNode]) -> bool:
         if self._unpacks_submodule(node):
             return False
         for known in namesakes:
-            same = (known.op, known.target) == (node.op, node.target)
+            same = (known.text.op, known.target) == (node.op, node.target)
             if same and known not in self._claimed:
                 self._keep(node, known, "copy")
                 return True
@@ -158,8 +183,8 @@ class Linker:
             and first not in self.kept
         )
 
-    def _sharing(self, node: Node, known: Known) -> str:
-        if node.op == "get_attr" and known.op.startswith("call_"):
+    def _sharing(self, node: Node, known: TrackedNode) -> str:
+        if node.op == "get_attr" and known.text.op.startswith("call_"):
             return "folded"
         return "boundary" if self._unpacks_submodule(node) else "metadata"
 
@@ -167,20 +192,22 @@ class Linker:
         """See which new nodes stand where old ones stood among the inputs of kept nodes."""
         by_id = {known.id: known for known in self._old}
         ids = {node: known.id for node, (known, _) in self.kept.items()}
-        stands_for: defaultdict[Node, list[Known]] = defaultdict(list)
         for node, (known, _) in self.kept.items():
             if node._args is known.args and node._kwargs is known.kwargs:
                 continue
-            if [ids.get(argument) for argument in node._input_nodes] == known.inputs:
+            if [
+                ids.get(argument) for argument in node._input_nodes
+            ] == known.text.inputs:
                 continue
-            for old_id, new in self._swaps(known.inputs, arguments(node)[1]):
+            for old_id, new in self._swaps(known.text.inputs, arguments(node)[1]):
                 old = by_id.get(old_id)
                 if old is None:
                     continue
                 if new not in self.kept:
-                    stands_for[new].append(old)
+                    self.stands_for[new].append(old)
                 elif old not in self._claimed:
                     self.replaced.append((old, new))
+        stands_for = dict(self.stands_for)
         for node, (how, parents) in self.links.items():
             if how == "metadata" and node not in stands_for:
                 stands_for[node] = parents
@@ -193,7 +220,8 @@ class Linker:
         ]
         if not unlinked:
             return
-        # A replaced region ends at what is still used, or has an heir of its own.
+        # Old nodes that are still used, or that a new node is linked to already, can't be
+        # part of what an unlinked node replaced.
         accounted = self._alive().union(
             *(parents for _, parents in self.links.values())
         )
@@ -212,7 +240,7 @@ class Linker:
         came = {node for node, now in zip(new, ids, strict=True) if now not in old}
         return [(gone.pop(), came.pop())] if len(gone) == len(came) == 1 else []
 
-    def _alive(self) -> set[Known]:
+    def _alive(self) -> set[TrackedNode]:
         """Old nodes that still matter. A pass may leave dead code for a later clean-up."""
         live: set[Node] = set()
         for nodes in self._graphs.values():
@@ -226,9 +254,9 @@ class Linker:
     def _link_cone(
         self,
         top: Node,
-        olds: list[Known],
-        by_id: Mapping[int, Known],
-        accounted: set[Known],
+        olds: list[TrackedNode],
+        by_id: Mapping[int, TrackedNode],
+        accounted: set[TrackedNode],
     ) -> None:
         """Link `top`, and the new nodes that only it explains, to what it replaced."""
         cone, seen, uses = [top], {top}, set()
@@ -246,13 +274,16 @@ class Linker:
             return
         if uses.issuperset(olds):
             link = ("inserted", olds)
-        elif top.op == "get_attr" and all(old.op.startswith("call_") for old in olds):
+        elif top.op == "get_attr" and all(
+            old.text.op.startswith("call_") for old in olds
+        ):
             link = ("folded", olds)
         else:
-            # Which of a chain of replaced nodes a new one came from, edges can't tell.
+            # A chain of old nodes was replaced. Edges can't tell which of them a new node
+            # came from, so all of them are its parents.
             region, inside = list(olds), set(olds)
             for known in region:
-                for parent in filter(None, map(by_id.get, known.inputs)):
+                for parent in filter(None, map(by_id.get, known.text.inputs)):
                     if parent not in accounted and parent not in inside:
                         inside.add(parent)
                         region.append(parent)
@@ -270,8 +301,9 @@ class Linker:
             and len(parents) == 1
             and parents[0] not in self._claimed
             and (
-                (parents[0].op, parents[0].target) == (node.op, node.target)
-                or (parents[0].op, node.op) == ("placeholder", "get_attr")  # a weight
+                (parents[0].text.op, parents[0].target) == (node.op, node.target)
+                or (parents[0].text.op, node.op)
+                == ("placeholder", "get_attr")  # a weight
             )
         }
         counts = Counter(twins.values())
@@ -280,5 +312,7 @@ class Linker:
                 self._keep(node, known, self.links.pop(node)[0])
 
 
-def _traced_from(node: Node, by_place: Mapping[tuple[int, str], Known]) -> Known | None:
-    return next(filter(None, map(by_place.get, origin.traced_from(node))), None)
+def _traced_from(
+    node: Node, by_place: Mapping[tuple[int, str], TrackedNode]
+) -> TrackedNode | None:
+    return next(filter(None, map(by_place.get, traced_from(node))), None)

@@ -1,0 +1,185 @@
+"""Follow the nodes of a compile from stage to stage."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from torch.fx import GraphModule, Node
+
+from .graph_state import GraphState
+from .lineage import Linker, TrackedNode
+from .node_text import Describer, arguments
+from .node_versions import NodeText, differences
+
+
+@dataclass
+class Changes:
+    """What a stage did to the graphs. Numbers are node ids; see lineage.py for evidence."""
+
+    # The nodes of each graph that it touched, by path; None if the graph is gone.
+    graphs: dict[str, list[TrackedNode] | None] = field(default_factory=dict)
+    added: list[TrackedNode] = field(default_factory=list)
+    removed: list[TrackedNode] = field(default_factory=list)
+    # (before, after) for each node whose text changed, if only by a rename.
+    rewritten: list[tuple[TrackedNode, TrackedNode]] = field(default_factory=list)
+    edited: list[TrackedNode] = field(default_factory=list)  # those that really differ
+    kept: dict[str, list[int]] = field(default_factory=dict)  # by evidence
+    links: dict[int, tuple[str, list[TrackedNode]]] = field(default_factory=dict)
+    # (removed node, the older node that took over its users)
+    replaced: list[tuple[int, int]] = field(default_factory=list)
+    # New node: the old one whose place it has taken among the inputs of other nodes.
+    stands_for: dict[int, int] = field(default_factory=dict)
+
+
+class NodeMatcher:
+    """Gives each node an id that it keeps through copies, renames, edits and moves.
+
+    Call `update` with the graph of each stage::
+
+        update(gm, root)
+        ├── _compare()      which graphs are not as they were
+        ├── Linker.link()   which of their nodes are old ones, and what the others are from
+        └── _track()        each node's id and text now
+
+    It holds the latest nodes, and through them the weights: drop it when the compile ends.
+    """
+
+    def __init__(self) -> None:
+        self.graphs: dict[str, list[TrackedNode]] = {}  # by path, as they last were
+        self._states: dict[str, GraphState] = {}
+        self._ids = itertools.count()
+        self._boundaries: dict[int, int] = {}
+        self._describer = Describer()
+
+    def update(self, gm: GraphModule, root: str = "") -> Changes:
+        """Look at `gm`, whose path is `root`, and at the graphs inside it."""
+        stale, fresh = self._compare(gm, root)
+        changes = Changes(dict.fromkeys(stale))
+        if not stale and not fresh:
+            return changes
+
+        old = [node for path in stale for node in self.graphs.pop(path)]
+        for path in stale:
+            del self._states[path]
+        self._states.update(fresh)
+        linker = Linker(old, {path: state.nodes for path, state in fresh.items()})
+        linker.link()
+
+        ids: dict[Node, int] = {}
+        kept: defaultdict[str, list[int]] = defaultdict(list)
+        for state in fresh.values():
+            for node in state.nodes:
+                if node in linker.kept:
+                    before, how = linker.kept[node]
+                    ids[node] = before.id
+                    kept[how].append(before.id)
+                else:
+                    ids[node] = next(self._ids)
+        changes.kept = dict(kept)
+        self._note_links(linker, ids, changes)
+        for path, state in fresh.items():
+            tracked = list(self._track(state, path, ids, linker, changes))
+            changes.graphs[path] = self.graphs[path] = tracked
+
+        surviving = set(ids.values())
+        changes.removed = [node for node in old if node.id not in surviving]
+        changes.edited = [
+            after
+            for before, after in changes.rewritten
+            if differences(before.text, after.text, self._across_boundaries)
+        ]
+        return changes
+
+    def _compare(
+        self, gm: GraphModule, root: str
+    ) -> tuple[list[str], dict[str, GraphState]]:
+        """The paths whose tracked nodes are out of date, and the graphs to track anew."""
+        modules = dict(_parts(gm, root))
+        states = {
+            path: GraphState.of(module)
+            for path, module in modules.items()
+            if isinstance(module, GraphModule)
+        }
+        # A submodule that has become an engine stays tracked as it last was.
+        engines = [p for p in self.graphs if p in modules and p not in states]
+        paths = [
+            path
+            for path in self.graphs
+            if is_within(path, root) and not any(is_within(path, e) for e in engines)
+        ]
+        same = {
+            p for p in paths if p in states and self._states[p].is_identical(states[p])
+        }
+        stale = [path for path in paths if path not in same]
+        return stale, {p: state for p, state in states.items() if p not in same}
+
+    def _note_links(
+        self, linker: Linker, ids: Mapping[Node, int], changes: Changes
+    ) -> None:
+        changes.links = {ids[node]: link for node, link in linker.links.items()}
+        changes.replaced = sorted({(old.id, ids[new]) for old, new in linker.replaced})
+        for node, olds in linker.stands_for.items():
+            if len(set(olds)) == 1:
+                changes.stands_for[ids[node]] = olds[0].id
+        for number, (how, parents) in changes.links.items():
+            if how == "boundary":
+                self._boundaries[number] = self._across_boundaries(parents[0].id)
+
+    def _across_boundaries(self, number: int) -> int:
+        return self._boundaries.get(number, number)
+
+    def _track(
+        self,
+        state: GraphState,
+        path: str,
+        ids: Mapping[Node, int],
+        linker: Linker,
+        changes: Changes,
+    ) -> Iterator[TrackedNode]:
+        describer, kept = self._describer, linker.kept
+        for node, value, (op, target, args, kwargs, name) in state.entries():
+            before = kept[node][0] if node in kept else None
+            if before is not None and value is not None and value is before.value:
+                shown = before.text.value
+            else:
+                shown = describer.value(node)
+            if (
+                before is not None
+                and before.node is node
+                and args is before.args
+                and kwargs is before.kwargs
+                and target is before.target
+                and (name, op, shown)
+                == (before.text.name, before.text.op, before.text.value)
+            ):
+                before.path, before.value = path, value
+                yield before
+                continue
+
+            template, nodes = arguments(node) if args or kwargs else ("", [])
+            try:
+                inputs = [ids[argument] for argument in nodes]
+            except KeyError:  # a pass that failed left an edge to an erased node
+                template, inputs = "<dangling arguments>", []
+            text = NodeText(name, op, describer.target(target), template, inputs, shown)
+            now = TrackedNode(ids[node], node, path, text, target, args, kwargs, value)
+            if before is None:
+                changes.added.append(now)
+            elif text != before.text:
+                changes.rewritten.append((before, now))
+            yield now
+
+
+def is_within(path: str, root: str) -> bool:
+    return not root or path == root or path.startswith(f"{root}.")
+
+
+def _parts(module: object, path: str) -> Iterator[tuple[str, object]]:
+    """A graph, its children, and theirs if they are graphs."""
+    yield path, module
+    if isinstance(module, GraphModule):
+        for name, child in module._modules.items():
+            yield from _parts(child, f"{path}.{name}".lstrip("."))

@@ -1,0 +1,74 @@
+"""What a tool has to say about a compile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
+
+from .remedy import Remedy
+
+
+class Finding(TypedDict, total=False):
+    """A plain dict. debugtrt's own always have `kind` and `message`; None means unknown.
+
+    A user's hook may append one with any keys, so readers rely on none of them.
+    """
+
+    kind: str
+    message: str
+    # The stage
+    stage: str
+    index: int
+    phase: str
+    graph_path: str
+    # The node
+    node: str | None
+    op: str
+    module: str | None
+    source: str | None  # file.py:LINE
+    code: str  # that, with the line's text and the module
+    # A difference
+    absolute_error: float | None
+    relative_error: float | None
+    rtol: float | None
+    atol: float | None
+    output: str  # how the graph's or the engine's result differs
+    was: str  # the node's call before the stage
+    now: str
+    altered: str | None  # the constants whose values the stage changed
+    unchecked: list[
+        str
+    ]  # earlier stages that could not be run, and so are suspects too
+    # What to do
+    remedy: dict[str, Any]  # a `Remedy`
+    way_round: str | None  # the same, as code to paste
+    # A summary: how many were checked, or which were not
+    graphs: int
+    engines: int | list[str]
+    faults: int
+
+
+# The kinds that mean that the compiled model is wrong.
+FAULT_KINDS = ("mismatch", "alias", "engine_mismatch")
+
+_LABELS = {
+    "was": "was",
+    "now": "now",
+    "altered": "altered",
+    "output": "result",
+    "way_round": "workaround",
+}
+FACT_KEYS = tuple(_LABELS)
+
+
+def facts_of(finding: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """(label, text) for what a finding says beyond its message."""
+    for key, label in _LABELS.items():
+        if finding.get(key):
+            yield label, str(finding[key])
+
+
+def about_remedy(remedy: Remedy | None) -> Finding:
+    if remedy is None:
+        return {"way_round": None}
+    return {"way_round": str(remedy), "remedy": remedy.to_dict()}

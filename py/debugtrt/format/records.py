@@ -1,0 +1,157 @@
+"""The lines of a compile's file, and the rows in them. See docsrc/recording_format.rst.
+
+A reader skips record types, fields and columns that it does not know. So something new
+can be recorded without a new format, provided that it has a default here.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from .nodes import SourceLine
+from .remedy import Remedy
+
+FORMAT = 2
+
+T = TypeVar("T")
+
+
+class NodeRow(NamedTuple):
+    """From `op` on, all but `inputs` are places in the file's tables. None is unknown."""
+
+    id: int
+    name: str
+    op: int
+    target: int
+    args: int
+    inputs: list[int]
+    value: int | None
+    module: int | None
+    source: int | None
+
+
+class LinkRow(NamedTuple):
+    """Which earlier nodes a new one came from, and how that was established."""
+
+    node: int
+    how: str
+    parents: list[int]
+
+
+class LayerRow(NamedTuple):
+    node: int
+    name: str
+    type: str
+    shapes: Sequence[Sequence[int] | None]
+    dtypes: Sequence[str]
+
+
+# Rows are JSON arrays, to keep files small. A file's first line names their columns.
+COLUMNS: Mapping[str, Sequence[str]] = {
+    "sources": SourceLine._fields,
+    "nodes": NodeRow._fields,
+    "links": LinkRow._fields,
+    "layers": LayerRow._fields,
+}
+
+
+@dataclass(frozen=True)
+class CompileHeader:
+    """`"type": "compile"`, the first line."""
+
+    started: str
+    rank: str | None
+    versions: dict[str, str]
+    gpu: str | None
+    settings: list[list[Any]]  # [name, value, whether it is the default]
+    run: str | None = None  # shared by all the compiles of one `debugtrt run`
+
+
+@dataclass(frozen=True)
+class StageHeading:
+    """`"type": "begin"`, and the start of a `"stage"`."""
+
+    index: int
+    phase: str
+    name: str
+    graph_path: str
+
+
+@dataclass(frozen=True)
+class StageOutcome:
+    """The fields of a `"stage"` that say how it went."""
+
+    changed: bool = False
+    elapsed: float = 0.0
+    runs_in: str | None = None
+    skipped: bool = False
+    cached: bool = False
+    messages: list[list[str]] = field(default_factory=list)
+    findings: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StageError:
+    """The `error` of a `"stage"`."""
+
+    type: str
+    message: str
+    reason: str
+    node: int | None  # the guilty one
+    tripped: int | None  # the one that the exception was raised for
+    layer: str | None
+    tensorrt: list[str]
+    remedy: Remedy | None
+
+    @property
+    def way_round(self) -> str | None:
+        """The remedy as code to paste."""
+        return None if self.remedy is None else str(self.remedy)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "remedy": self.remedy and self.remedy.to_dict()}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> StageError:
+        remedy = None if data["remedy"] is None else Remedy.from_dict(data["remedy"])
+        return from_fields(cls, {**data, "remedy": remedy})
+
+
+def from_fields(kind: type[T], record: Mapping[str, Any]) -> T:
+    """The dataclass `kind`, from those fields of `record` that it has."""
+    names = (known.name for known in dataclasses.fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: record[name] for name in names if name in record})
+
+
+def row_reader(
+    table: str, columns: Mapping[str, list[str]]
+) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+    """Picks the values for `COLUMNS[table]` out of a row of a file that has `columns`."""
+    return operator.itemgetter(*map(columns[table].index, COLUMNS[table]))
+
+
+def as_ranges(numbers: Sequence[int]) -> list[int]:
+    """[first, count, first, count ...] for the runs of consecutive numbers."""
+    ranges: list[int] = []
+    expected = None
+    for number in numbers:
+        if number == expected:
+            ranges[-1] += 1
+        else:
+            ranges += (number, 1)
+        expected = number + 1
+    return ranges
+
+
+def expand(ranges: Sequence[int]) -> list[int]:
+    pairs = zip(ranges[::2], ranges[1::2], strict=True)
+    return [number for first, count in pairs for number in range(first, first + count)]
+
+
+def in_ranges(number: int, ranges: Sequence[int]) -> bool:
+    pairs = zip(ranges[::2], ranges[1::2], strict=True)
+    return any(first <= number < first + count for first, count in pairs)

@@ -1,0 +1,150 @@
+"""Build a `Compile` from the records of its file, checking each."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ..format.checking import check_ids, checked, require
+from ..format.from_core import SLOT, PartitionReport
+from ..format.migrations import migrate
+from ..format.nodes import RecordedNode, SourceLine
+from ..format.records import (
+    COLUMNS,
+    FORMAT,
+    CompileHeader,
+    LayerRow,
+    LinkRow,
+    NodeRow,
+    StageError,
+    StageHeading,
+    StageOutcome,
+    from_fields,
+    row_reader,
+)
+from .model import Compile, RecordedStage, RecordingError
+
+Record = dict[str, Any]
+
+
+class Decoder:
+    """Takes the first record, and then the others through `add`.
+
+    A corrupt record raises ValueError, TypeError, LookupError or AttributeError.
+    """
+
+    def __init__(self, file: Path, first: Record) -> None:
+        self._version = first["format"]
+        require(first["type"] == "compile" and type(self._version) is int)
+        require(self._version >= 1)
+        if self._version > FORMAT:
+            raise RecordingError(
+                f"{file} has format {self._version}, and this debugtrt reads up to "
+                f"{FORMAT}. Upgrade debugtrt."
+            )
+        migrate(first, self._version)
+        header = checked(from_fields(CompileHeader, first))
+        for setting in header.settings:
+            require(list(map(type, setting)) == [str, str, bool])
+        self.compile = Compile(file=file, **vars(header))
+        self._pick = {table: row_reader(table, first["columns"]) for table in COLUMNS}
+        self._strings: dict[int | None, Any] = {None: None}
+        self._sources: dict[int | None, SourceLine | None] = {None: None}
+
+    def add(self, record: Record) -> None:
+        """Records of any other type are from a later release, and are skipped."""
+        migrate(record, self._version)
+        if record["type"] == "begin":
+            self.compile.running = RecordedStage(**vars(self._heading(record)))
+        elif record["type"] == "stage":
+            self.compile.stages.append(self._stage(record))
+            self.compile.running = None
+
+    def _heading(self, record: Record) -> StageHeading:
+        heading = checked(from_fields(StageHeading, record))
+        require(heading.index == len(self.compile.stages))
+        return heading
+
+    def _stage(self, record: Record) -> RecordedStage:
+        compile_, heading = self.compile, self._heading(record)
+        outcome = checked(from_fields(StageOutcome, record))
+        require(0 <= outcome.elapsed < 1e9)
+        require(all(len(message) == 2 for message in outcome.messages))
+
+        graphs = compile_.stages[-1].graphs if compile_.stages else {}
+        kept = {}
+        if "graphs" in record:
+            self._add_nodes(record, heading.index)
+            graphs, kept = self._graphs(graphs, record), record["kept"]
+        layers = [checked(LayerRow(*row)) for row in self._rows(record, "layers")]
+        self._require_nodes([layer.node for layer in layers])
+        if "report" in record:
+            compile_.report = checked(PartitionReport.from_dict(record["report"]))
+        error = None
+        if "error" in record:
+            error = checked(StageError.from_dict(record["error"]))
+            named = (error.node, error.tripped)
+            self._require_nodes([node for node in named if node is not None])
+        return RecordedStage(
+            **vars(heading),
+            **vars(outcome),
+            layers=layers,
+            error=error,
+            graphs=graphs,
+            kept=kept,
+        )
+
+    def _rows(self, record: Record, table: str) -> list[tuple[Any, ...]]:
+        return list(map(self._pick[table], record.get(table, ())))
+
+    def _require_nodes(self, ids: list[int]) -> None:
+        check_ids(ids)
+        require(not ids or max(ids) < len(self.compile.history))
+
+    def _add_nodes(self, record: Record, stage: int) -> None:
+        strings, sources, history = self._strings, self._sources, self.compile.history
+        for text in record["strings"]:
+            require(type(text) is str)
+            strings[len(strings) - 1] = text
+        for source in self._rows(record, "sources"):
+            sources[len(sources) - 1] = checked(SourceLine(*source))
+
+        earlier = len(history)
+        used: list[int] = []
+        for row in map(NodeRow._make, self._rows(record, "nodes")):
+            call = strings[row.op], strings[row.target], strings[row.args]
+            facts = strings[row.value], strings[row.module], sources[row.source]
+            node = RecordedNode(row.id, stage, row.name, *call, row.inputs, *facts)
+            require(type(row.name) is str and type(row.inputs) is list)
+            require(None not in call and node.args.count(SLOT) == len(row.inputs))
+            if row.id == len(history):
+                history.append([node])
+            else:
+                history[row.id].append(node)
+            used += row.inputs
+            used.append(row.id)
+
+        for link in map(LinkRow._make, self._rows(record, "links")):
+            # A parent is older than its child, so lineage has no cycles.
+            require(type(link.how) is str and max(link.parents) < earlier <= link.node)
+            self.compile.links[link.node] = link
+            used += [link.node, *link.parents]
+        for old, new in record["replaced"]:
+            self.compile.replaced[old] = new
+            used += (old, new)
+        self._require_nodes(used)
+
+    def _graphs(
+        self, before: dict[str, list[int]], record: Record
+    ) -> dict[str, list[int]]:
+        """All the graphs that exist after the stage of `record`."""
+        touched = [r for r in record["graphs"].values() if r is not None]
+        count = len(self.compile.history)
+        for ranges in (*touched, *record["kept"].values()):
+            check_ids(ranges)
+            ends = map(sum, zip(ranges[::2], ranges[1::2], strict=True))
+            require(max(ends, default=0) <= count and sum(ranges[1::2]) <= count)
+        graphs = {**before, **record["graphs"]}
+        return {
+            path: graphs[path] for path in sorted(graphs) if graphs[path] is not None
+        }

@@ -1,0 +1,35 @@
+"""The versions and the GPU that a compile runs with."""
+
+from __future__ import annotations
+
+import platform
+
+from .._version import __version__
+from ..nogpu import mode
+
+
+def versions() -> dict[str, str]:
+    """By package. TensorRT's key is "tensorrt" or "tensorrt_rtx", by its flavour."""
+    import torch
+    import torch_tensorrt
+
+    # isort: split
+    import tensorrt  # last: Torch-TensorRT makes this name the flavour that it uses
+
+    rtx = torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx
+    return {
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "torch_tensorrt": torch_tensorrt.__version__,
+        "tensorrt_rtx" if rtx else "tensorrt": tensorrt.__version__,
+        "debugtrt": __version__,
+    }
+
+
+def gpu_name(index: int | None = None) -> str | None:
+    """None if engines are built without a GPU."""
+    import torch
+
+    if mode.active or not torch.cuda.is_available():
+        return None
+    return torch.cuda.get_device_name(index)

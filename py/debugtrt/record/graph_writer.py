@@ -1,0 +1,133 @@
+"""Turn what each stage did to the graphs into the fields of its record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from torch.fx import GraphModule, Node
+
+from .._hook_api import Changes, NodeMatcher, TrackedNode, is_within, origin
+from ..format.from_core import branch_key
+from ..format.records import LinkRow, NodeRow, as_ranges
+
+
+class _Numbering(dict[Any, Any]):
+    """Numbers its keys in order of first use, and hands over those not yet written."""
+
+    def __init__(self) -> None:
+        super().__init__({None: None})
+        self._new: list[Any] = []
+
+    def __missing__(self, key: Any) -> int:
+        self._new.append(key)
+        number = self[key] = len(self) - 1
+        return number
+
+    def take_new(self) -> list[Any]:
+        new, self._new = self._new, []
+        return new
+
+
+class _Origin(NamedTuple):
+    """Places in the tables of strings and of sources. None is unknown."""
+
+    module: int | None
+    source: int | None
+
+
+class GraphWriter:
+    """Writes each node once, and again only when it changes.
+
+    ::
+
+        update(gm, root)
+        ├── NodeMatcher.update()    ids and lineage
+        ├── _origin_of()            the module and line of each new node
+        └── _row()
+
+    It holds the latest nodes, and through them the weights: drop it when the compile ends.
+    """
+
+    def __init__(self) -> None:
+        self._matcher = NodeMatcher()
+        self._strings = _Numbering()
+        self._sources = _Numbering()
+        self._origins: dict[int, _Origin] = {}
+
+    def ids_by_name(self, root: str) -> dict[str, int]:
+        """Node ids under the names that `GraphHookInfo.layers` uses for graph `root`."""
+        return {
+            branch_key(path[len(root) :].lstrip("."), node.text.name): node.id
+            for path, nodes in self._matcher.graphs.items()
+            if is_within(path, root)
+            for node in nodes
+        }
+
+    def update(self, gm: GraphModule, root: str) -> dict[str, Any]:
+        """The fields of a stage record for `gm` and the graphs inside it; {} if none changed."""
+        changes = self._matcher.update(gm, root)
+        if not changes.graphs:
+            return {}
+        # A weight that was a placeholder and is now an attribute has gained a module.
+        recast = [now for was, now in changes.rewritten if was.text.op != now.text.op]
+        self._origins.update(
+            {n.id: self._origin_of(n, changes) for n in (*changes.added, *recast)}
+        )
+        written = [*(now for _, now in changes.rewritten), *changes.added]
+        rows = list(map(self._row, written))
+        return {
+            "strings": self._strings.take_new(),
+            "sources": self._sources.take_new(),
+            "nodes": rows,
+            "kept": {how: as_ranges(sorted(ids)) for how, ids in changes.kept.items()},
+            "links": [
+                LinkRow(number, how, _ids(parents))
+                for number, (how, parents) in changes.links.items()
+            ],
+            "replaced": changes.replaced,
+            "graphs": {
+                path: None if nodes is None else as_ranges(_ids(nodes))
+                for path, nodes in changes.graphs.items()
+            },
+        }
+
+    def _row(self, node: TrackedNode) -> NodeRow:
+        place = self._strings
+        name, op, target, args, inputs, value = node.text
+        call = place[op], place[target], place[args], inputs
+        return NodeRow(node.id, name, *call, place[value], *self._origins[node.id])
+
+    def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
+        """The node's own or, where that is missing, what its parents agree on."""
+        module, source = _own_origin(node.node)
+        own = _Origin(self._strings[module], self._sources[source])
+        how, parents = changes.links.get(node.id, ("", []))
+        # An inserted node is linked to its neighbour, but was not written on that line.
+        if how == "inserted" or None not in own:
+            return own
+        theirs = [self._origins[p.id] for p in parents if p.text.op != "get_attr"]
+        return _Origin(
+            _agreed(o.module for o in theirs) if own.module is None else own.module,
+            _agreed(o.source for o in theirs) if own.source is None else own.source,
+        )
+
+
+def _ids(nodes: Iterable[TrackedNode]) -> list[int]:
+    return list(map(attrgetter("id"), nodes))
+
+
+def _own_origin(node: Node) -> tuple[str | None, object]:
+    """(module, source) from the node's metadata, where that is really its own."""
+    if node.op in ("call_function", "call_method"):
+        return origin.module_path(node), origin.source_of(node)
+    if node.op == "get_attr" and "." in str(node.target):
+        return str(node.target).rpartition(".")[0], None
+    # Tracers give placeholders, guards and outputs the metadata of a neighbour.
+    return None, None
+
+
+def _agreed(values: Iterable[int | None]) -> int | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

@@ -1,0 +1,34 @@
+"""`debugtrt.load`: a recording that Jupyter shows as its page."""
+
+from __future__ import annotations
+
+import html
+import os
+
+from ..query import reader
+from ..query.recording import Recording
+
+
+class ViewableRecording(Recording):
+    def _repr_html_(self) -> str:
+        """The page in a frame, which keeps its styles and keys apart from the notebook's."""
+        from . import document, layout
+
+        if not layout.available():
+            return f"<p>{html.escape(layout.MISSING)}</p>"
+        return (
+            '<iframe title="debugtrt report" sandbox="allow-scripts" '
+            'style="width: 100%; height: 720px; border: 1px solid #8886" '
+            f'srcdoc="{html.escape(document.render(self))}"></iframe>'
+            "<small>This output holds lines of your source code, and is saved with the "
+            "notebook.</small>"
+        )
+
+
+def load(directory: str | os.PathLike[str]) -> Recording:
+    """Open the recording in `directory`, or one compile's file.
+
+    Raises:
+        RecordingError: It is missing, empty, corrupt, or of a newer format.
+    """
+    return ViewableRecording(**vars(reader.load(directory)))

@@ -1,0 +1,62 @@
+"""Every released format opens, and what later releases add does no harm."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import debugtrt
+from debugtrt.format.records import FORMAT
+from debugtrt.format.remedy import Remedy
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def answers(folder):
+    recording = debugtrt.load(folder)
+    graphs = [recording.show(-1, number) for number in (0, 1)]
+    nodes = [recording.why(name).to_dict() for name in ("_frozen_param0", "topk")]
+    return recording.stages(), recording.why().to_dict(), graphs, nodes
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_each_format_has_a_sample_that_gives_the_same_explanation(version):
+    recording = debugtrt.load(SAMPLES / f"format_{version}")
+    assert [c.status for c in recording.compiles] == ["compiled", "failed"]
+    assert recording.compile().failed.error.remedy == Remedy.excluding(
+        "torch.ops.aten.topk.default"
+    )
+    answer, code = recording.why(), 'torch_executed_ops={"torch.ops.aten.topk.default"}'
+    assert answer.to_dict()["error"]["way_round"] == code
+    assert f"workaround  {code}" in answer.text
+    assert recording.why("_frozen_param0").data["folded"][-1]["target"] == "scale.gain"
+
+
+def test_unknown_records_fields_and_columns_are_skipped(tmp_path):
+    sample = SAMPLES / f"format_{FORMAT}"
+    folder = shutil.copytree(sample, tmp_path / "later")
+    for file in folder.iterdir():
+        records = list(map(json.loads, file.read_text().splitlines()))
+        columns = records[0]["columns"]
+        for names in columns.values():
+            names.insert(1, "later")
+        for record in records:
+            record["later"] = record.get("error", {})["later"] = [1]
+            for table in columns:
+                for row in record.get(table, ()):
+                    row.insert(1, {"later": 1})
+        records.insert(3, {"type": "later", "index": "not a number"})
+        file.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    assert answers(folder) == answers(sample)
+
+
+def test_a_remedy_prints_as_code_and_survives_json():
+    ops = ['a"b', "c"]
+    remedy = Remedy({"torch_executed_ops": ops, "min_block_size": 1})
+    assert eval(f"dict({remedy})") == {
+        "torch_executed_ops": set(ops),
+        "min_block_size": 1,
+    }
+    assert Remedy.from_dict(json.loads(json.dumps(remedy.to_dict()))) == remedy
+    assert str(Remedy(skip_passes=["fold"])) == "with debugtrt.skip_passes('fold'): ..."
