@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .core.kernels import list_kernels
     from .diagnose.verify.findings import VerificationError
     from .diagnose.verify.hook import Verify
+    from .network.definition import Network
     from .nogpu.mode import NoGpuError
     from .patch.rewrite import PatchError
     from .query.model import RecordingError
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "GraphHookError",
     "GraphHookInfo",
+    "Network",
     "NoGpuError",
     "PatchError",
     "Phase",
@@ -48,6 +50,7 @@ __all__ = [
 _HOMES = {
     "GraphHookError": "._hook_api",
     "GraphHookInfo": "._hook_api",
+    "Network": ".network.definition",
     "NoGpuError": ".nogpu.mode",
     "PatchError": ".patch.rewrite",
     "Phase": "._hook_api",

@@ -1,0 +1,143 @@
+"""The table from a layer's type to its function, and how such a function is called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from ..errors import CannotEvaluate, LayerError, UndefinedResult
+from ..records import NetworkLayer, NetworkTensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Choice = TypeVar("Choice")
+Sizes = Sequence[int]
+HALVES = (torch.float16, torch.bfloat16)
+
+
+@dataclass(frozen=True)
+class LayerMeaning:
+    function: Callable[..., Any]
+    cls: str
+    options: tuple[str, ...]
+    option_inputs: Mapping[str, int]
+    arithmetic: bool
+
+
+LAYERS: dict[str, LayerMeaning] = {}
+
+
+def means(
+    kind: str, cls: str, *, arithmetic: bool = False, **option_inputs: int
+) -> Callable[[Function], Function]:
+    """Enter a function as the meaning of the layers of one `trt.LayerType`.
+
+    Its positional parameters get the layer's inputs. Its keyword-only parameters get the
+    attributes of those names in TensorRT's class `cls`, and `layer` the record itself.
+    `option_inputs` has the position of each input that, if set, replaces an attribute.
+    An `arithmetic` layer computes float16 and bfloat16 in float32, and rounds once.
+    """
+
+    def enter(function: Function) -> Function:
+        options = tuple(inspect.getfullargspec(function).kwonlyargs)
+        LAYERS[kind] = LayerMeaning(function, cls, options, option_inputs, arithmetic)
+        return function
+
+    return enter
+
+
+def why_opaque(layer: NetworkLayer) -> str | None:
+    """Why the layer can't be evaluated for any input, if that is so."""
+    if layer.type.startswith("PLUGIN"):
+        return "a plugin's code runs only on a GPU."
+    if layer.type == "DIST_COLLECTIVE":
+        return "a collective needs the other ranks."
+    known = layer.type in (*LAYERS, "ATTENTION_INPUT") or layer.construct is not None
+    return layer.unreadable if known else "debugtrt does not know this type of layer."
+
+
+def apply_layer(layer: NetworkLayer, inputs: Sequence[Tensor | None]) -> list[Tensor]:
+    if layer.type not in LAYERS or layer.unreadable:
+        raise CannotEvaluate(str(why_opaque(layer)), layer)
+    if layer.rejected:
+        raise UndefinedResult(f"TensorRT rejects it: {layer.rejected}", layer)
+    try:
+        return _call(LAYERS[layer.type], layer, list(inputs))
+    except LayerError as error:
+        error.layer = layer
+        raise
+    except Exception as error:  # not one of our own checks, so it proves nothing
+        reason = f"debugtrt failed to compute it ({type(error).__name__}: {error})"
+        raise CannotEvaluate(reason, layer) from error
+
+
+def _call(
+    meaning: LayerMeaning, layer: NetworkLayer, inputs: list[Any]
+) -> list[Tensor]:
+    options = dict(layer.options)
+    if "layer" in meaning.options:
+        options["layer"] = layer
+    narrow = None
+    if meaning.arithmetic:
+        narrow = inputs[0].dtype if inputs[0].dtype in HALVES else None
+        inputs = [_widened(value) for value in inputs]
+        options = {name: _widened(value) for name, value in options.items()}
+    for name, position in sorted(meaning.option_inputs.items(), key=lambda x: -x[1]):
+        if position < len(inputs) and (value := inputs.pop(position)) is not None:
+            options[name] = value
+    while inputs and inputs[-1] is None:
+        inputs.pop()
+    result = meaning.function(*inputs, **options)
+    results = [result] if isinstance(result, Tensor) else list(result or ())
+    if narrow is None:
+        return results
+    return [r.to(narrow) if r.dtype == torch.float32 else r for r in results]
+
+
+def _widened(value: Any) -> Any:
+    half = isinstance(value, Tensor) and value.dtype in HALVES
+    return value.float() if half else value
+
+
+def check_stated(layer: NetworkLayer, tensor: NetworkTensor, value: Tensor) -> None:
+    """TensorRT states each dtype and static size, which is a check on our reading."""
+    if value.dtype != tensor.dtype or not tensor.admits(value.shape):
+        raise CannotEvaluate(
+            f"debugtrt computed {value.dtype} {tuple(value.shape)} where TensorRT states "
+            f"{tensor.dtype} {tensor.shape}. That is a fault in debugtrt, and not in the "
+            "converter; please report it.",
+            layer,
+        )
+
+
+def choose(mode: str, choices: Mapping[str, Choice]) -> Choice:
+    if mode not in choices:
+        raise CannotEvaluate(f"debugtrt does not know its mode {mode}.")
+    return choices[mode]
+
+
+def integers(option: Tensor | Sizes) -> list[int]:
+    """A list of sizes, whether it came as an attribute or as an input."""
+    return option.flatten().tolist() if isinstance(option, Tensor) else list(option)
+
+
+def axes_in(mask: int) -> list[int]:
+    return [axis for axis in range(mask.bit_length()) if mask >> axis & 1]
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one axis."""
+    shape = [1] * rank
+    shape[axis] = vector.numel()
+    return vector.reshape(shape)
+
+
+def require_broadcast(*shapes: Sizes) -> None:
+    for sizes in zip(*(reversed(shape) for shape in shapes), strict=False):
+        if len(set(sizes) - {1}) > 1:
+            listed = " and ".join(str(tuple(shape)) for shape in shapes)
+            raise UndefinedResult(f"shapes {listed} don't broadcast.")

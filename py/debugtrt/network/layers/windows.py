@@ -1,0 +1,155 @@
+"""Layers that slide a window over the last axes."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..errors import UndefinedResult
+from .movement import pad
+from .table import Sizes, along, choose, means
+
+
+def _spans(kernel: Sizes, dilation: Sizes) -> list[int]:
+    return [1 + d * (k - 1) for k, d in zip(kernel, dilation, strict=True)]
+
+
+def _split(totals: Sizes, mode: str) -> tuple[Sizes, Sizes]:
+    """SAME padding, before and after. The mode says which end gets an odd one."""
+    less, more = [n // 2 for n in totals], [n - n // 2 for n in totals]
+    return choose(mode, {"SAME_UPPER": (less, more), "SAME_LOWER": (more, less)})
+
+
+def _padding(
+    x: Tensor, spans: Sizes, strides: Sizes, mode: str, before: Sizes, after: Sizes
+) -> tuple[Sizes, Sizes, Sizes]:
+    """The padding before and after, and how far the last window reaches beyond that."""
+    axes = list(zip(x.shape[-len(spans) :], spans, strides, strict=True))
+    if not mode.startswith("EXPLICIT"):
+        totals = [max((n - 1) // step * step + span - n, 0) for n, span, step in axes]
+        before, after = _split(totals, mode)
+    beyond = []
+    for (n, span, step), first, last in zip(axes, before, after, strict=True):
+        room = first + n + last - span
+        beyond.append(-room % step if mode == "EXPLICIT_ROUND_UP" else 0)
+        if room + beyond[-1] < 0:
+            raise UndefinedResult(
+                f"its window of {span} does not fit in {room + span}."
+            )
+    return before, after, beyond
+
+
+def _batched(x: Tensor, spatial: int) -> Tensor:
+    """TensorRT takes any number of batch axes, and torch one."""
+    return x.reshape(x.shape[: -spatial - 1].numel(), *x.shape[-spatial - 1 :])
+
+
+@means("CONVOLUTION", "IConvolutionLayer", arithmetic=True, kernel=1, bias=2)
+def convolution(
+    x: Tensor,
+    *,
+    kernel: Tensor,
+    bias: Tensor | None,
+    num_output_maps: int,
+    num_groups: int,
+    kernel_size_nd: Sizes,
+    stride_nd: Sizes,
+    dilation_nd: Sizes,
+    padding_mode: str,
+    pre_padding: Sizes,
+    post_padding: Sizes,
+) -> Tensor:
+    rank, spans = len(kernel_size_nd), _spans(kernel_size_nd, dilation_nd)
+    before, after, beyond = _padding(
+        x, spans, stride_nd, padding_mode, pre_padding, post_padding
+    )
+    images = _batched(x, rank)
+    if before != after or any(beyond):  # torch pads both ends alike
+        images = pad(pad(images, before, after), [0] * rank, beyond)
+        before = [0] * rank
+    result: Tensor = getattr(F, f"conv{rank}d")(
+        images,
+        kernel.reshape(num_output_maps, -1, *kernel_size_nd),
+        None if bias is None else bias.flatten(),
+        stride_nd,
+        before,
+        dilation_nd,
+        num_groups,
+    )
+    return result.reshape(*x.shape[: -rank - 1], *result.shape[1:])
+
+
+@means("DECONVOLUTION", "IDeconvolutionLayer", arithmetic=True, kernel=1, bias=2)
+def deconvolution(
+    x: Tensor,
+    *,
+    kernel: Tensor,
+    bias: Tensor | None,
+    num_output_maps: int,
+    num_groups: int,
+    kernel_size_nd: Sizes,
+    stride_nd: Sizes,
+    dilation_nd: Sizes,
+    padding_mode: str,
+    pre_padding: Sizes,
+    post_padding: Sizes,
+) -> Tensor:
+    rank = len(kernel_size_nd)
+    if not padding_mode.startswith("EXPLICIT"):
+        pairs = zip(_spans(kernel_size_nd, dilation_nd), stride_nd, strict=True)
+        totals = [max(span - step, 0) for span, step in pairs]
+        pre_padding, post_padding = _split(totals, padding_mode)
+    whole = getattr(F, f"conv_transpose{rank}d")(
+        _batched(x, rank),
+        kernel.reshape(-1, num_output_maps // num_groups, *kernel_size_nd),
+        stride=stride_nd,
+        groups=num_groups,
+        dilation=dilation_nd,
+    )
+    result = pad(whole, [-n for n in pre_padding], [-n for n in post_padding])
+    if bias is not None:
+        result = result + along(bias, 1, result.dim())
+    return result.reshape(*x.shape[: -rank - 1], *result.shape[1:])
+
+
+@means("POOLING", "IPoolingLayer", arithmetic=True)
+def pooling(
+    x: Tensor,
+    *,
+    type: str,
+    window_size_nd: Sizes,
+    stride_nd: Sizes,
+    padding_mode: str,
+    pre_padding: Sizes,
+    post_padding: Sizes,
+    average_count_excludes_padding: bool,
+    blend_factor: float,
+) -> Tensor:
+    rank = len(window_size_nd)
+    before, after, beyond = _padding(
+        x, window_size_nd, stride_nd, padding_mode, pre_padding, post_padding
+    )
+
+    def pool(kind: str, padded: Tensor, outside: float) -> Tensor:
+        images = _batched(pad(padded, [0] * rank, beyond, outside), rank)
+        function = getattr(F, f"{kind}_pool{rank}d")
+        result: Tensor = function(images, window_size_nd, stride_nd)
+        return result.reshape(*padded.shape[:-rank], *result.shape[-rank:])
+
+    def largest() -> Tensor:
+        return pool("max", pad(x, before, after, -math.inf), -math.inf)
+
+    def average() -> Tensor:
+        ones = torch.ones(1, *x.shape[-rank:], dtype=x.dtype)
+        counted = pad(ones, before, after, 0 if average_count_excludes_padding else 1)
+        return pool("avg", pad(x, before, after), 0) / pool("avg", counted, 0)
+
+    def blend() -> Tensor:
+        return largest().lerp(average(), blend_factor)
+
+    return choose(
+        type, {"MAX": largest, "AVERAGE": average, "MAX_AVERAGE_BLEND": blend}
+    )()
