@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from ._fork import ForkModules, fork_has
 from ._import_hook import AroundImport
@@ -117,6 +118,13 @@ def _importing_torch() -> Iterator[None]:
         _keep_helper_frames()
 
 
+def _with_network(*args: Any, **kwargs: Any) -> Any:
+    """The no-GPU mode lies below the interpreter, so it is handed this."""
+    from .network.stand_in import with_network
+
+    return with_network(*args, **kwargs)
+
+
 @contextmanager
 def _importing_upstream() -> Iterator[None]:
     from .nogpu import mode
@@ -131,7 +139,7 @@ def _importing_upstream() -> Iterator[None]:
         with device.while_importing(chosen):
             yield
         device.after_import(chosen)
-        engines.install(chosen)
+        engines.install(chosen, _with_network)
         mode.active = chosen
     _attach_or_warn()
     while _waiting:

@@ -28,7 +28,7 @@ def network_of(gm: GraphModule, info: GraphHookInfo) -> Network | None:
     if not shows_one_engine(gm, info):
         return None
     try:
-        ctx = _converted(gm, info.settings)
+        ctx = unbuilt_context(gm, info.settings)
     except Exception:  # the compile reports it, when it gets to this graph
         return None
     return Network.read(ctx)
@@ -50,10 +50,11 @@ def shows_one_engine(gm: GraphModule, info: GraphHookInfo) -> bool:
 
 def convert(gm: GraphModule, settings: Any) -> Network:
     """Run the real converters on a lowered graph, leaving no trace. Raises what they do."""
-    return Network.read(_converted(gm, settings))
+    return Network.read(unbuilt_context(gm, settings))
 
 
-def _converted(gm: GraphModule, settings: Any) -> Any:
+def unbuilt_context(gm: GraphModule, settings: Any) -> Any:
+    """The `ConversionContext` after converting a copy of `gm`."""
     with _leaving_no_trace():
         twin = copy_of(gm)
         inputs = construct_submodule_inputs(twin)

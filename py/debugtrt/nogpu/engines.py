@@ -18,6 +18,9 @@ from .mode import STAND_IN, SWITCH, Mode, NoGpuError, stand_in_wanted
 
 _STAND_IN = "_debugtrt_stand_in"
 
+# Given `convert_module` and its arguments, gives the engine and what to call in its place.
+StandInMaker = Callable[..., tuple[Any, Callable[..., Any]]]
+
 
 class _Plan:
     """What upstream asks of a loaded engine during a compile, answered from the plan."""
@@ -62,7 +65,7 @@ class _StandIn:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def install(mode: Mode) -> None:
+def install(mode: Mode, with_network: StandInMaker) -> None:
     import torch_tensorrt
     from torch_tensorrt.dynamo import _compiler, runtime
     from torch_tensorrt.dynamo.conversion import _conversion
@@ -79,7 +82,8 @@ def install(mode: Mode) -> None:
     for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
         if hasattr(runtime, name):
             _keep_unloaded(getattr(runtime, name), mode)
-    decorate(_conversion.convert_module, _with_stand_in)
+    makers = {"pytorch": _with_pytorch, "network": with_network}
+    decorate(_conversion.convert_module, functools.partial(_with_stand_in, makers))
     decorate(torch_tensorrt.save, _refusing_engines)
     if not mode.asked_for:
         _compiler.interpret_module_to_result = _withholding_plan(
@@ -96,7 +100,7 @@ def _keep_unloaded(cls: Any, mode: Mode) -> None:
             raise NoGpuError(
                 f"Engine {self.name} was built, but there is no GPU to run it on. Check "
                 f"the driver with nvidia-smi, or compile with {STAND_IN}=1 to let "
-                "PyTorch run in the engines' place."
+                f"PyTorch run in the engines' place, or {STAND_IN}=network their networks."
             )
         if torch.compiler.is_exporting():  # would save PyTorch's ops as the engine
             needs_engine(self)
@@ -141,17 +145,27 @@ def _refuse_to_serialize() -> NoReturn:
     )
 
 
-def _with_stand_in(convert: Callable[..., Any]) -> Callable[..., Any]:
-    def convert_module(module: torch.fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-        if not stand_in_wanted():
-            return convert(module, *args, **kwargs)
-        stand_in = _StandIn(module)
-        engine = convert(module, *args, **kwargs)
-        vars(engine)[_STAND_IN] = stand_in
-        _announce_stand_in()
+def _with_stand_in(
+    makers: dict[str, StandInMaker], convert: Callable[..., Any]
+) -> Callable[..., Any]:
+    def convert_module(*args: Any, **kwargs: Any) -> Any:
+        wanted = stand_in_wanted()
+        if wanted is None:
+            return convert(*args, **kwargs)
+        engine, stand_in = makers[wanted](convert, *args, **kwargs)
+        engine.__dict__[_STAND_IN] = stand_in
         return engine
 
     return convert_module
+
+
+def _with_pytorch(
+    convert: Callable[..., Any], module: torch.fx.GraphModule, *args: Any, **kwargs: Any
+) -> tuple[Any, _StandIn]:
+    stand_in = _StandIn(module)
+    engine = convert(module, *args, **kwargs)
+    _announce_stand_in()
+    return engine, stand_in
 
 
 @functools.cache

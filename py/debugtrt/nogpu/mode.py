@@ -49,11 +49,14 @@ def choose() -> Mode | None:
     return Mode(bool(forced), (int(match[1]), int(match[2])))
 
 
-def stand_in_wanted() -> bool:
-    return bool(_flag(STAND_IN))
+def stand_in_wanted() -> str | None:
+    """What runs in each engine's place: "pytorch", "network" or nothing."""
+    if os.environ.get(STAND_IN, "").strip().lower() == "network":
+        return "network"
+    return "pytorch" if _flag(STAND_IN, "1, network or 0") else None
 
 
-def _flag(name: str) -> bool | None:
+def _flag(name: str, choices: str = "1 or 0") -> bool | None:
     text = os.environ.get(name, "").strip().lower()
     if text in ("", "auto"):
         return None
@@ -61,4 +64,4 @@ def _flag(name: str) -> bool | None:
         return True
     if text in ("0", "false", "no", "off"):
         return False
-    raise ValueError(f"{name} is {text!r}. Set it to 1 or 0, or leave it unset.")
+    raise ValueError(f"{name} is {text!r}. Set it to {choices}, or leave it unset.")

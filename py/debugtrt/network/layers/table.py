@@ -65,6 +65,8 @@ def apply_layer(layer: NetworkLayer, inputs: Sequence[Tensor | None]) -> list[Te
         raise CannotEvaluate(str(why_opaque(layer)), layer)
     if layer.rejected:
         raise UndefinedResult(f"TensorRT rejects it: {layer.rejected}", layer)
+    if any(map(_released, layer.options.values())):
+        raise CannotEvaluate("the compile has released its weights' memory.", layer)
     try:
         return _call(LAYERS[layer.type], layer, list(inputs))
     except LayerError as error:
@@ -96,6 +98,11 @@ def _call(
     if narrow is None:
         return results
     return [r.to(narrow) if r.dtype == torch.float32 else r for r in results]
+
+
+def _released(option: Any) -> bool:
+    """From 2.15, a compile may shrink the storage of a built engine's weights to nothing."""
+    return isinstance(option, Tensor) and not option.untyped_storage().nbytes()
 
 
 def _widened(value: Any) -> Any:
