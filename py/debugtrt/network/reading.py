@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import Any
 
@@ -75,11 +75,16 @@ class DefinitionReader:
     def tensor(self, found: Any) -> NetworkTensor:
         if found not in self._tensors:
             self._errors.clear()
-            shape, kind = self._plain(found.shape), found.dtype.name
+            shape, kind = None, "FLOAT"
+            # From TensorRT-RTX 1.6, asking about a rejected layer's output raises.
+            with suppress(RuntimeError):
+                shape = self._plain(found.shape)
+            with suppress(RuntimeError):
+                kind = found.dtype.name
             record = NetworkTensor(found.name, DTYPES[kind], shape, kind)
             self._tensors[found] = record
             if shape is None:
-                self._objections[record] = next(iter(self._errors), "it has no shape.")
+                self._objections[record] = next(iter(self._errors), "no shape.")
         return self._tensors[found]
 
     def layer(self, index: int) -> NetworkLayer:
@@ -105,7 +110,7 @@ class DefinitionReader:
                     inputs, options = self._attention(found.attention)
             elif kind in LAYERS:
                 with self._as(found, LAYERS[kind].cls):
-                    options = self._options(found, _static_options(kind, found, inputs))
+                    options = self._options(found, _static_options(kind, inputs))
         except CannotEvaluate as error:
             unreadable = error.reason
         records = tuple(map(self.tensor, outputs))
@@ -160,11 +165,15 @@ class DefinitionReader:
 
     def _options(self, owner: Any, names: Sequence[str]) -> dict[str, Any]:
         """Those that this release of TensorRT has."""
-        return {
-            name: self._plain(getattr(owner, name))
-            for name in names
-            if hasattr(type(owner), name)
-        }
+        options = {}
+        for name in (name for name in names if hasattr(type(owner), name)):
+            try:
+                options[name] = self._plain(getattr(owner, name))
+            except (
+                RuntimeError
+            ):  # how TensorRT-RTX 1.6 and later say that it is not set
+                options[name] = None
+        return options
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, self._trt.Dims):
@@ -179,7 +188,7 @@ class DefinitionReader:
         return value.name if hasattr(value, "__members__") else value
 
 
-def _static_options(kind: str, layer: Any, inputs: Sequence[Any]) -> list[str]:
+def _static_options(kind: str, inputs: Sequence[Any]) -> list[str]:
     """TensorRT reports an error when asked for an attribute that an input replaces."""
     meaning = LAYERS[kind]
     replaced = {
@@ -187,6 +196,6 @@ def _static_options(kind: str, layer: Any, inputs: Sequence[Any]) -> list[str]:
         for name, position in meaning.option_inputs.items()
         if position < len(inputs) and inputs[position] is not None
     }
-    if kind == "RESIZE" and (replaced or layer.shape.__len__() >= 0):
+    if kind == "RESIZE" and replaced:
         replaced.add("scales")
     return [name for name in meaning.options if name not in replaced]
