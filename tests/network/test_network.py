@@ -47,8 +47,8 @@ def test_run_lets_each_value_go_after_its_last_use(monkeypatch):
     alive, counts = weakref.WeakSet(), []
     apply_layer = evaluation_module.apply_layer
 
-    def counting(layer, inputs):
-        results = apply_layer(layer, inputs)
+    def counting(*arguments):
+        results = apply_layer(*arguments)
         alive.update(results)
         counts.append(len(alive))
         return results
@@ -95,6 +95,39 @@ def test_results_alias_neither_weights_nor_inputs():
     for result in network.run(x):
         result.zero_()
     assert (x.tolist(), weight.tolist()) == ([1, 2], [5, 6])
+
+
+def test_results_do_not_overlap_and_a_fresh_one_is_not_copied():
+    def build(net, x):
+        total = net.binary("SUM", x, x)
+        return total, out(net.add_shuffle(total))
+
+    network, computed = read(build, X), []
+    first, second = network.run(X)
+    assert first.data_ptr() != second.data_ptr()
+    evaluation = network.evaluation(lambda layer, tensor, value: computed.append(value))
+    evaluation.give(network.inputs[0], X)
+    assert evaluation.value(network.outputs[0]).data_ptr() == computed[0].data_ptr()
+
+
+@pytest.mark.parametrize(
+    ("unrounded", "expected"), [(False, [torch.inf, 1]), (True, [300, 1])]
+)
+def test_half_values_may_stay_unrounded_until_a_cast(unrounded, expected):
+    def build(net, x):
+        square = out(net.add_identity(net.binary("PROD", x, x)))
+        joined = out(
+            net.add_concatenation([square, net.constant(f32([1]).half())]), axis=0
+        )
+        root = out(net.add_unary(joined, trt.UnaryOperation.SQRT))
+        return root, out(net.add_cast(square, trt.float16))
+
+    x = f32([300]).half()
+    network = read(build, x)
+    evaluation = network.evaluation(unrounded=unrounded)
+    evaluation.give(network.inputs[0], x)
+    root, cast = map(evaluation.value, network.outputs)
+    assert (root.tolist(), cast.item()) == (expected, torch.inf)
 
 
 def test_the_callers_modes_make_no_difference():

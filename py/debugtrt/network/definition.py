@@ -87,11 +87,20 @@ class Network:
 
     def finish(self, evaluation: Evaluation) -> tuple[torch.Tensor, ...]:
         evaluation.check_assertions(self.layers)
-        return tuple(map(evaluation.value, self.outputs))
+        outputs, seen = [], set()
+        for value in map(evaluation.value, self.outputs):
+            # An engine's outputs never overlap, though one may be a view of another here.
+            with plain_torch():
+                memory = value.untyped_storage()
+                outputs.append(value.clone() if memory in seen else value)
+                seen.add(memory)
+        return tuple(outputs)
 
-    def evaluation(self, observer: Observer | None = None) -> Evaluation:
+    def evaluation(
+        self, observer: Observer | None = None, unrounded: bool = False
+    ) -> Evaluation:
         """An evaluation with no values yet, which keeps each until told to forget it."""
-        return Evaluation(self._wiring, observer)
+        return Evaluation(self._wiring, observer, unrounded=unrounded)
 
     def producer(self, tensor: NetworkTensor) -> NetworkLayer | None:
         """The layer that computes `tensor`, or None for an input."""

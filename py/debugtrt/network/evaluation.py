@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -46,7 +47,8 @@ class Evaluation:
 
     `observer` is called with each layer, output and value as that is computed, and must
     not change the value. If `only_for` is given, no other tensor may be asked for, and in
-    return each value is let go after its last use.
+    return each value is let go after its last use. If `unrounded`, what a float16 or
+    bfloat16 layer computes stays in float32 until a cast, as it may in a fused kernel.
     """
 
     def __init__(
@@ -54,7 +56,11 @@ class Evaluation:
         wiring: Wiring,
         observer: Observer | None = None,
         only_for: Sequence[NetworkTensor] | None = None,
+        unrounded: bool = False,
     ) -> None:
+        self._unrounded = unrounded
+        # The memory of the weights and of the given values, which is not ours to hand out.
+        self._borrowed: WeakSet[torch.UntypedStorage] = WeakSet()
         self._wiring = wiring
         self._observer = observer
         self._values: dict[NetworkTensor, Tensor] = {}
@@ -77,12 +83,19 @@ class Evaluation:
                 f"{tensor.name} has shape {tensor.shape}, so it can't take a value of "
                 f"shape {tuple(torch.as_tensor(value).shape)}."
             )
+        self._borrowed.add(given.untyped_storage())
         self._values[tensor] = given
 
     def value(self, tensor: NetworkTensor) -> Tensor:
-        """The tensor's value, in memory of its own."""
+        """The tensor's value, never on the memory of a weight or of a given value.
+
+        The evaluation still holds it, so forget the tensor before changing the value.
+        """
         with plain_torch():
-            return self._demand(tensor).clone(memory_format=torch.contiguous_format)
+            value = self._demand(tensor)
+            if value.untyped_storage() in self._borrowed:
+                return value.clone(memory_format=torch.contiguous_format)
+            return value.contiguous()
 
     def check_assertions(self, layers: Iterable[NetworkLayer]) -> None:
         """Run the assertion layers among `layers`. Having no output, none is demanded."""
@@ -138,7 +151,10 @@ class Evaluation:
             values: dict[NetworkTensor | None, Tensor] = {}
             for source in self._wiring.sources[layer]:
                 values[source] = yield source
-            self._store(layer, apply_layer(layer, list(map(values.get, layer.inputs))))
+            if layer.type == "CONSTANT" and layer.options.get("weights") is not None:
+                self._borrowed.add(layer.options["weights"].untyped_storage())
+            inputs = list(map(values.get, layer.inputs))
+            self._store(layer, apply_layer(layer, inputs, self._unrounded))
         if layer not in self._wiring.in_loop:
             self._finished([layer])
 
@@ -191,7 +207,7 @@ class Evaluation:
 
     def _store(self, layer: NetworkLayer, values: Sequence[Tensor]) -> None:
         for tensor, value in zip(layer.outputs, values, strict=True):
-            check_stated(layer, tensor, value)
+            check_stated(layer, tensor, value, self._unrounded)
             # A layer may run for one output when another has been given.
             self._values.setdefault(tensor, value)
             if self._observer is not None:
@@ -225,7 +241,7 @@ def _stacked(layer: NetworkLayer, rows: list[Tensor], length: int) -> Tensor:
         raise CannotEvaluate("its loop never ran, so its shape is not known.", layer)
     if any(each.shape != shape for each in rows):
         raise UndefinedResult("its shape changes between iterations.", layer)
-    whole = torch.zeros((length, *shape), dtype=row.dtype)
+    whole = torch.zeros((length, *shape), dtype=rows[-1].dtype if rows else row.dtype)
     if rows:
         reverse = layer.options["kind"] == "REVERSE"
         whole[: len(rows)] = torch.stack(rows[::-1] if reverse else rows)

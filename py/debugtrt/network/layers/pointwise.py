@@ -134,7 +134,8 @@ def cast(x: Tensor, *, to_type: str) -> Tensor:
 @means("IDENTITY", "IIdentityLayer")
 def identity(x: Tensor, *, layer: NetworkLayer) -> Tensor:
     """In a weakly typed network, this is also how a tensor is cast."""
-    return x.to(layer.outputs[0].dtype)
+    source, (output,) = layer.inputs[0], layer.outputs
+    return x if source and source.dtype == output.dtype else x.to(output.dtype)
 
 
 @means("ASSERTION", "IAssertionLayer")

@@ -60,7 +60,10 @@ def why_opaque(layer: NetworkLayer) -> str | None:
     return layer.unreadable if known else "debugtrt does not know this type of layer."
 
 
-def apply_layer(layer: NetworkLayer, inputs: Sequence[Tensor | None]) -> list[Tensor]:
+def apply_layer(
+    layer: NetworkLayer, inputs: Sequence[Tensor | None], unrounded: bool = False
+) -> list[Tensor]:
+    """The layer's outputs. If `unrounded`, one of a half type may be left in float32."""
     if layer.type not in LAYERS or layer.unreadable:
         raise CannotEvaluate(str(why_opaque(layer)), layer)
     if layer.rejected:
@@ -68,7 +71,7 @@ def apply_layer(layer: NetworkLayer, inputs: Sequence[Tensor | None]) -> list[Te
     if any(map(_released, layer.options.values())):
         raise CannotEvaluate("the compile has released its weights' memory.", layer)
     try:
-        return _call(LAYERS[layer.type], layer, list(inputs))
+        return _call(LAYERS[layer.type], layer, list(inputs), unrounded)
     except LayerError as error:
         error.layer = layer
         raise
@@ -78,14 +81,16 @@ def apply_layer(layer: NetworkLayer, inputs: Sequence[Tensor | None]) -> list[Te
 
 
 def _call(
-    meaning: LayerMeaning, layer: NetworkLayer, inputs: list[Any]
+    meaning: LayerMeaning, layer: NetworkLayer, inputs: list[Any], unrounded: bool
 ) -> list[Tensor]:
     options = dict(layer.options)
     if "layer" in meaning.options:
         options["layer"] = layer
     narrow = None
-    if meaning.arithmetic:
-        narrow = inputs[0].dtype if inputs[0].dtype in HALVES else None
+    if meaning.arithmetic and not unrounded and inputs[0].dtype in HALVES:
+        narrow = inputs[0].dtype
+    # One input that was left unrounded makes the others join it.
+    if meaning.arithmetic or any(map(is_unrounded, layer.inputs, inputs)):
         inputs = [_widened(value) for value in inputs]
         options = {name: _widened(value) for name, value in options.items()}
     for name, position in sorted(meaning.option_inputs.items(), key=lambda x: -x[1]):
@@ -100,6 +105,10 @@ def _call(
     return [r.to(narrow) if r.dtype == torch.float32 else r for r in results]
 
 
+def is_unrounded(tensor: NetworkTensor | None, value: Any) -> bool:
+    return bool(tensor and tensor.dtype in HALVES and value.dtype == torch.float32)
+
+
 def _released(option: Any) -> bool:
     """From 2.15, a compile may shrink the storage of a built engine's weights to nothing."""
     return isinstance(option, Tensor) and not option.untyped_storage().nbytes()
@@ -110,9 +119,14 @@ def _widened(value: Any) -> Any:
     return value.float() if half else value
 
 
-def check_stated(layer: NetworkLayer, tensor: NetworkTensor, value: Tensor) -> None:
+def check_stated(
+    layer: NetworkLayer, tensor: NetworkTensor, value: Tensor, unrounded: bool
+) -> None:
     """TensorRT states each dtype and static size, which is a check on our reading."""
-    if value.dtype != tensor.dtype or not tensor.admits(value.shape):
+    right_type = value.dtype == tensor.dtype or (
+        unrounded and is_unrounded(tensor, value)
+    )
+    if not right_type or not tensor.admits(value.shape):
         raise CannotEvaluate(
             f"debugtrt computed {value.dtype} {tuple(value.shape)} where TensorRT states "
             f"{tensor.dtype} {tensor.shape}. That is a fault in debugtrt, and not in the "
