@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from ._announce import announce
 from ._fork import ForkModules, fork_has
 from ._import_hook import AroundImport
 
@@ -135,7 +136,7 @@ def _importing_upstream() -> Iterator[None]:
     else:
         from .nogpu import device, engines
 
-        print(chosen.announcement(), file=sys.stderr)
+        announce(chosen.announcement())
         with device.while_importing(chosen):
             yield
         device.after_import(chosen)

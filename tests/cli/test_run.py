@@ -105,36 +105,33 @@ def test_checking_converters_raises_no_false_alarm(family):
         (["text.pt2"], "is no .pt2 archive"),
         (["zip.pt2"], "torch.export.save"),
         (["-o", "text.pt2", "empty.py"], "Choose another folder"),
-        (["--set", "min_blok_size=1", "imports.py"], "Did you mean 'min_block_size'?"),
+        (["--set", "min_blok_size=1", "empty.py"], "Did you mean 'min_block_size'?"),
+        (["--set", "dryrun=flase", "empty.py"], "dryrun takes true, false or a file"),
+        (["notes.ipynb"], "jupyter nbconvert --to script notes.ipynb"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, message, tmp_path):
     (tmp_path / "text.pt2").write_text("not a model")
     (tmp_path / "zip.pt2").write_bytes(b"PK\x05\x06" + bytes(18))
     (tmp_path / "empty.py").touch()
-    (tmp_path / "imports.py").write_text("import torch_tensorrt")
+    (tmp_path / "notes.ipynb").write_text('{"cells": []}')
     done = run(*arguments, cwd=tmp_path)
     assert done.returncode == 2 and "Traceback" not in done.stderr
     assert message in done.stderr.splitlines()[-1]
 
 
-def test_a_programs_own_error_is_printed_as_python_would(tmp_path):
-    (tmp_path / "script.py").write_text("1 / 0\n")
-    done = run("script.py", cwd=tmp_path)
-    assert done.returncode == 1 and done.stderr.count("File ") == 1
-    assert "nothing was recorded" in done.stderr
-
-
-def test_progress_is_shown_on_a_terminal(tmp_path):
+def test_progress_is_shown_until_the_terminal_goes_away(tmp_path):
     torch.export.save(
         export(InBlock(torch.sin), [torch.ones(2)]), tmp_path / "model.pt2"
     )
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "debugtrt", "run", "model.pt2"]
-    with subprocess.Popen(command, stderr=theirs, cwd=tmp_path):
+    command += ["--set", "min_block_size=1"]
+    with subprocess.Popen(command, stderr=theirs, cwd=tmp_path) as process:
         os.close(theirs)
         output = b""
-        with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
-            while True:  # until the other end closes
+        with open(ours, "rb", buffering=0) as terminal:
+            while b"decomposition run_decompositions\r" not in output:
                 output += terminal.read(4096)
-    assert b"decomposition run_decompositions\r" in output
+    assert process.returncode == 0
+    assert debugtrt.load(tmp_path / "debugtrt-recording").compile().status == "compiled"

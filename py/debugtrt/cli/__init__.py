@@ -18,6 +18,16 @@ _MODULES = (run, queries, report, reduce, patch, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. Without `argv`, be the command itself."""
+    status = _dispatch(_parse(sys.argv[1:] if argv is None else list(argv)))
+    if status < 0 and argv is None:
+        from ..launch.signals import die_of
+
+        die_of(-status)
+    return 128 - status if status < 0 else status
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="debugtrt", description="See what Torch-TensorRT does to a model."
     )
@@ -27,12 +37,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in _MODULES:
         module.add_commands(commands)
-    arguments = parser.parse_args(argv)
+    arguments, left_over = parser.parse_known_args(argv)
+    if not left_over:
+        return arguments
+    if argv[0] == "run" or argv[0] not in commands.choices:
+        return parser.parse_args(argv)  # which reports them
+    # A flag came between two positional arguments.
+    return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+
+
+def _dispatch(arguments: argparse.Namespace) -> int:
     if arguments.command is not run.run and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = arguments.command(arguments) or 0
-        sys.stdout.flush()
+        if sys.stdout is not None:
+            sys.stdout.flush()
         return status
     except BrokenPipeError:  # piped into `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import argparse
 import math
-import shlex
 import signal
 import time
 from pathlib import Path
 from typing import Any
 
 from .errors import UsageError
-from .options import add_set_option, checked_options
+from .options import add_set_option
 from .terminal import say, tell
 
 
@@ -66,7 +65,9 @@ def _seconds(text: str) -> float:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..diagnose.reduce import output
-    from ..program import check_program
+    from ..launch.options import read_options
+    from ..launch.program import check_program
+    from ..launch.shell import command
 
     started = time.monotonic()
     check_program(arguments.program)
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not path.is_file():
             raise UsageError(f"{path} is not a file. Check the path.")
     output.check_folder(arguments.output)
-    options = checked_options(arguments.settings)
+    options = read_options(arguments.settings)
 
     from ..diagnose.reduce.reduction import Job, reduce
     from ..nogpu import mode
@@ -108,7 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     say(f"It fails {result.failure}")
     say(output.about_data(result.script), "yellow" if result.script.tensors else None)
-    script = shlex.quote(str(arguments.output / output.SCRIPT))
-    say(f"Run it:     {'debugtrt run' if mode.active else 'python'} {script}")
+    runner = ("debugtrt", "run") if mode.active else ("python",)
+    say(f"Run it:     {command(*runner, arguments.output / output.SCRIPT)}")
     say(f"Report it:  {arguments.output / output.REPORT}")
     return 130 if result.stopped == "interrupted" else 0

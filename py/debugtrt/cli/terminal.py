@@ -6,6 +6,8 @@ import os
 import re
 import sys
 
+from .._announce import announce
+
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -24,4 +26,4 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def tell(text: str) -> None:
     """Print to standard error, which leaves standard output to the results."""
-    print(printable(text), file=sys.stderr, flush=True)
+    announce(printable(text))

@@ -57,7 +57,7 @@ def _attend(
 
 def _laid_out_as(query: Tensor, output: Tensor) -> Tensor:
     """Later views in the graph rely on the strides that the op gave when it was traced."""
-    order = sorted(range(4), key=lambda axis: -query.stride(axis))
+    order = sorted(range(4), key=lambda axis: -query.stride()[axis])
     empty = torch.empty_permuted(
         output.shape, order, dtype=output.dtype, device=output.device
     )

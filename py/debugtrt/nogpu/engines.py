@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import torch
 from torch.utils import _pytree as pytree
 
+from .._announce import announce
 from ..patch.live import decorate
 from .device import Overlay
 from .mode import STAND_IN, SWITCH, Mode, NoGpuError, stand_in_wanted
@@ -170,10 +171,9 @@ def _with_pytorch(
 
 @functools.cache
 def _announce_stand_in() -> None:
-    print(
+    announce(
         f"debugtrt: PyTorch stands in for the built engines ({STAND_IN}=1). "
-        "The outputs are PyTorch's, not TensorRT's.",
-        file=sys.stderr,
+        "The outputs are PyTorch's, not TensorRT's."
     )
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
+from ...launch.program import load_program
 from ...nogpu import mode
-from ...program import load_program
 from . import output, search
 from .literals import Unwritable
 from .model import Candidate, Model

@@ -41,7 +41,7 @@ def main() -> None:
 
 
 def _attempt(request: Request, reply: Callable[..., None]) -> Failure | None:
-    from ...program import compile_program, load_program
+    from ...launch.program import compile_program, load_program
     from ..verify.hook import Verify
     from .watcher import Watcher, unstaged
 

@@ -1,8 +1,11 @@
-"""Load and compile a saved `.pt2` program."""
+"""Load and compile a saved `.pt2` program: `python -m debugtrt.launch.program FILE`."""
 
 from __future__ import annotations
 
 import logging
+import os
+import sys
+import traceback
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,7 +58,7 @@ def compile_program(program: ExportedProgram, **options: Any) -> Any:
     from torch.export.passes import move_to_device_pass
     from torch.utils._pytree import tree_map_only
 
-    from .nogpu import mode
+    from ..nogpu import mode
 
     args, kwargs = program.example_inputs
     if mode.active is None:
@@ -64,3 +67,25 @@ def compile_program(program: ExportedProgram, **options: Any) -> Any:
     return torch_tensorrt.dynamo.compile(
         program, arg_inputs=list(args), kwarg_inputs=kwargs, **options
     )
+
+
+def main(path: str) -> int:
+    from .notes import Notes
+    from .plan import NOTES
+
+    try:
+        program = load_program(Path(path))
+    except ProgramError as error:
+        Notes(Path(os.environ[NOTES])).refuse(str(error))
+        return 2
+    try:
+        compile_program(program)
+    except Exception as error:
+        # No frame of the traceback is the user's, and the summary explains the failure.
+        print(traceback.format_exception_only(error)[0], end="", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,160 @@
+"""Inside a process of the program: put the plan's hooks and options on every compile."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import pkgutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .._attach import attach, when_imported
+from .errors import LaunchError
+from .notes import COMPILED, FAILED, Notes
+from .plan import NOTES, LaunchPlan
+
+if TYPE_CHECKING:
+    from torch.fx import GraphModule
+
+    from .._hook_api import GraphHookInfo
+
+
+def start(plan: str) -> None:
+    """Called by startup/sitecustomize.py, before the process imports torch."""
+    notes = Notes(Path(os.environ.get(NOTES, os.devnull)))
+    when_imported(lambda: _install(LaunchPlan.parse(plan), notes))
+
+
+def _install(plan: LaunchPlan, notes: Notes) -> None:
+    from .._hook_api import add_process_hooks, skip_passes_in_process
+    from .._recorder import Recorder
+    from ..patch.rewrite import PatchError
+    from .options import read_options
+
+    try:
+        attach()
+        options = read_options(plan.settings)
+    except (PatchError, LaunchError) as error:
+        _refuse(notes, error)
+
+    hooks = [pkgutil.resolve_name(name) for name in plan.hooks]
+    hooks = [hook() if inspect.isclass(hook) else hook for hook in hooks]
+    if plan.skipped_passes:
+        hooks.insert(0, _PassNameCheck(plan, notes))
+        skip_passes_in_process(plan.skipped_passes)
+    files: list[Path] = []
+    # The parent found the folder writable. If it is no longer, the summary says so.
+    with suppress(OSError):
+        recorder = Recorder(plan.folder)
+        files = recorder.files
+        hooks.append(recorder)
+    add_process_hooks(*hooks, _Progress(notes, files))
+    if plan.dry_run:
+        options["dryrun"] = options.get("dryrun") or True
+    if options:
+        _override(options)
+
+
+def _refuse(notes: Notes, error: Exception) -> NoReturn:
+    notes.refuse(str(error))
+    raise SystemExit(2)
+
+
+class _PassNameCheck:
+    """Not before the first compile: the program may register passes of its own."""
+
+    read_only = True
+
+    def __init__(self, plan: LaunchPlan, notes: Notes) -> None:
+        self._names, self._notes = plan.skipped_passes, notes
+
+    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        from .._hook_api import check_pass_names
+
+        if info.index == 0 and info.error is None:
+            try:
+                check_pass_names(self._names)
+            except ValueError as error:
+                _refuse(self._notes, error)
+
+
+class _Progress:
+    """Tells the parent, and the terminal if there is one, what stage is running."""
+
+    read_only = True
+    runs_last = True
+
+    def __init__(self, notes: Notes, files: list[Path]) -> None:
+        self._notes, self._files = notes, files
+        self._noted: set[Path] = set()
+
+    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        if len(self._noted) < len(self._files):
+            for file in set(self._files) - self._noted:
+                self._notes.add_recording(file)
+                self._noted.add(file)
+        stage = f"stage {info.index}, {info.phase} {info.name}"
+        self._notes.stage_begins(info.compile_id, stage)
+        # The cursor goes back to the margin, so other output overwrites the line.
+        _show(f"debugtrt: {ascii(stage)[1:-1]}"[:79] + "\r")
+
+    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        _show("")
+        if info.error is not None:
+            self._notes.compile_ends(info.compile_id, FAILED)
+        elif info.phase == "compiled":
+            self._notes.compile_ends(info.compile_id, COMPILED)
+        else:
+            stage = f"the step after stage {info.index}, {info.phase} {info.name}"
+            self._notes.stage_begins(info.compile_id, stage)
+
+
+def _show(line: str) -> None:
+    """Past sys.stderr, which is the program's to close or replace."""
+    with suppress(OSError):  # the terminal has gone
+        if os.isatty(2) and os.environ.get("TERM") != "dumb":
+            os.write(2, f"\x1b[K{line}".encode())
+
+
+def _override(options: Mapping[str, Any]) -> None:
+    """Make `options` win over what the program passes, on every way into the compiler."""
+    from torch_tensorrt import _compile, dynamo
+    from torch_tensorrt.dynamo import _compiler, _tracer, utils
+
+    from .._hook_api import in_hook
+    from ..patch.live import decorate
+
+    def as_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+        parameters = inspect.signature(function).parameters.values()
+        positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+        def overridden(*args: Any, **kwargs: Any) -> Any:
+            ours = {} if in_hook() else dict(options)
+            named = zip(positional, args, strict=False)
+            args = (*(ours.pop(n, v) for n, v in named), *args[len(positional) :])
+            return function(*args, **{**kwargs, **ours})
+
+        return overridden
+
+    def as_backend_options(parse: Callable[..., Any]) -> Callable[..., Any]:
+        def overridden(kwargs: Any) -> Any:
+            if in_hook():
+                return parse(kwargs)
+            return parse({**(kwargs.get("options", kwargs) or {}), **options})
+
+        return overridden
+
+    # Only these two act on `ir` and `strict`, and they hand the other options on.
+    if "ir" in options:
+        decorate(_compile.compile, as_arguments)
+    if "strict" in options:
+        decorate(_tracer.trace, as_arguments)
+    decorate(_compiler.compile, as_arguments)
+    decorate(_compiler.convert_exported_program_to_serialized_trt_engine, as_arguments)
+    # Upstream has wrapped this one in a closure, which `decorate` can't change.
+    cross_compile = as_arguments(_compiler.cross_compile_for_windows)
+    dynamo.cross_compile_for_windows = cross_compile
+    _compile.dynamo_cross_compile_for_windows = cross_compile
+    decorate(utils.parse_dynamo_kwargs, as_backend_options)

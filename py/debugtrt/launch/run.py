@@ -1,0 +1,81 @@
+"""Run a program once, in a child interpreter, and collect what its compiles did.
+
+run_program (this process)           every Python process of the program
+  LaunchPlan.environment    ------>    startup/sitecustomize.py
+  SignalRelay                            instrument.start, once torch is imported
+  RunResult                 <------        Recorder and Notes
+"""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..query.model import Compile, RecordingError
+from ..query.reader import read_compile
+from .errors import LaunchError
+from .notes import CompileNote, Notes
+from .options import check_options
+from .plan import LaunchPlan
+from .signals import SignalRelay
+
+_SECONDS_TO_STOP = 5
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """
+    Attributes:
+        process: The id of the program's first process.
+        status: Its exit status; negative for the signal that killed it.
+        compiles: How each compile of any process ended, recorded or not.
+        recorded: Those that can be read back, oldest first.
+        stacks: By process id, what faulthandler wrote on a fatal signal.
+    """
+
+    process: int
+    status: int
+    compiles: Sequence[CompileNote]
+    recorded: Sequence[Compile]
+    stacks: Mapping[int, str]
+
+
+def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
+    """`command` is from `launch.target`. Raises LaunchError if the plan is wrong."""
+    check_options(plan.settings)
+    with tempfile.TemporaryDirectory(
+        prefix="debugtrt-", ignore_cleanup_errors=True
+    ) as scratch:
+        notes = Notes(Path(scratch))
+        with SignalRelay() as relay:
+            environment = plan.environment(notes.folder)
+            # Descriptors that the shell opened, as for 3<file, are the program's.
+            child = subprocess.Popen(command, env=environment, close_fds=False)
+            relay.watch(child)
+            status = _wait(child, relay, notes)
+        if (refusal := notes.refusal()) is not None:
+            raise LaunchError(refusal)
+        recorded = []
+        for name in notes.recordings():
+            with suppress(RecordingError):  # the summary counts what is missing
+                recorded.append(read_compile(Path(plan.folder, name)))
+        return RunResult(child.pid, status, notes.compiles(), recorded, notes.stacks())
+
+
+def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:
+    look_at, refused = time.monotonic(), False
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            return child.wait(0.05)
+        relay.pass_on(child)
+        # A process that refuses exits, but a pool would start another, and so on for good.
+        if time.monotonic() > look_at:
+            if refused:
+                child.terminate()
+            refused = notes.refusal() is not None
+            look_at = time.monotonic() + (_SECONDS_TO_STOP if refused else 1)
