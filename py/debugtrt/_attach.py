@@ -134,13 +134,14 @@ def _importing_upstream() -> Iterator[None]:
     if chosen is None:
         yield
     else:
-        from .nogpu import device, engines
+        from .nogpu import device, engines, tracing
 
         announce(chosen.announcement())
         with device.while_importing(chosen):
             yield
         device.after_import(chosen)
         engines.install(chosen, _with_network)
+        tracing.install(chosen)
         mode.active = chosen
     _attach_or_warn()
     while _waiting:

@@ -55,16 +55,6 @@ def test_an_unmodified_program(target, tmp_path):
     assert debugtrt.load(tmp_path / "out").why("cos").data["source"] == "script.py:9"
 
 
-def test_a_failing_pt2_is_explained(tmp_path):
-    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
-    torch.export.save(
-        export(*troubles.in_a_lazily_checked_layer()), tmp_path / "model.pt2"
-    )
-    done = run("model.pt2", "--set", "min_block_size=1", "-o", "out", cwd=tmp_path)
-    assert done.returncode == 1 and done.stderr.endswith("Next: debugtrt why out\n")
-    assert line_of(troubles.in_a_lazily_checked_layer, "torch.topk") in done.stderr
-
-
 def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):
     troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
 

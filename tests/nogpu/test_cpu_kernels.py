@@ -5,7 +5,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from debugtrt.nogpu.cpu_kernels import CPU_KERNELS
 
-FLASH, EFFICIENT, CUDNN = CPU_KERNELS
+ATTENTION = FLASH, EFFICIENT, CUDNN = list(CPU_KERNELS)[:3]
 
 
 def tensors(key_heads=4, keys=6, dtype=torch.float32):
@@ -18,7 +18,7 @@ def call(kernel, op, qkv, bias=None, **options):
     return kernel(*qkv, *([] if op is FLASH else [bias, True]), **options)
 
 
-@pytest.mark.parametrize("op", CPU_KERNELS, ids=str)
+@pytest.mark.parametrize("op", ATTENTION, ids=str)
 @pytest.mark.parametrize("options", [{}, {"is_causal": True}, {"scale": 0.9}])
 @pytest.mark.parametrize("key_heads", [4, 2])
 def test_the_values_are_pytorchs(op, options, key_heads):
@@ -36,7 +36,7 @@ def test_a_bias_is_added_and_a_masked_row_gives_zeros(op):
     assert not output[:, :, 3].any()
 
 
-@pytest.mark.parametrize("op", CPU_KERNELS, ids=str)
+@pytest.mark.parametrize("op", ATTENTION, ids=str)
 def test_where_the_causal_mask_of_a_longer_key_lies(op):
     qkv = tensors(keys=9)
     mask = (
@@ -48,7 +48,7 @@ def test_where_the_causal_mask_of_a_longer_key_lies(op):
     )
 
 
-@pytest.mark.parametrize("op", CPU_KERNELS, ids=str)
+@pytest.mark.parametrize("op", ATTENTION, ids=str)
 def test_the_outputs_are_laid_out_as_tracing_says(op):
     qkv = tensors(dtype=torch.float16)
     ours = call(CPU_KERNELS[op], op, qkv)

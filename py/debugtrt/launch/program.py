@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import sys
@@ -33,11 +34,16 @@ def load_program(path: Path) -> ExportedProgram:
     check_program(path)
     import torch
 
+    from ..nogpu import machine, mode
+    from ..nogpu.loading import cuda_as_cpu
+
+    on_the_cpu = mode.choose() or not machine.torch_has_gpu()
     # On a bad file torch logs a traceback, then tries an old format.
     logger = logging.getLogger("torch.export")
     was_disabled, logger.disabled = logger.disabled, True
     try:
-        program = torch.export.load(path)
+        with cuda_as_cpu() if on_the_cpu else contextlib.nullcontext():
+            program = torch.export.load(path)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise ProgramError(
@@ -70,6 +76,9 @@ def compile_program(program: ExportedProgram, **options: Any) -> Any:
 
 
 def main(path: str) -> int:
+    # First, because the program may use ops that it registers.
+    import torch_tensorrt  # noqa: F401
+
     from .notes import Notes
     from .plan import NOTES
 

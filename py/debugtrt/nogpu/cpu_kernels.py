@@ -1,6 +1,6 @@
-"""CPU references for the attention ops that PyTorch implements only for CUDA.
+"""CPU references for the attention and LSTM ops that PyTorch implements only for CUDA.
 
-Nothing is registered with torch. Whoever runs a graph on the CPU looks each op up::
+This module registers nothing with torch. Whoever runs a graph on the CPU looks each op up::
 
     kernel = CPU_KERNELS.get(node.target, node.target)
 
@@ -124,8 +124,24 @@ def _cudnn(
     return output, total[..., None], None, None, *lengths, state, state, None
 
 
+def _lstm_cell(
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    cx: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    gates = input_gates + hidden_gates
+    for bias in (input_bias, hidden_bias):
+        gates = gates if bias is None else gates + bias
+    admit, keep, candidate, emit = gates.chunk(4, dim=1)
+    cell = keep.sigmoid() * cx + admit.sigmoid() * candidate.tanh()
+    return emit.sigmoid() * cell.tanh(), cell, torch.zeros_like(gates)
+
+
 CPU_KERNELS: dict[OpOverload, Callable[..., Any]] = {
     aten._scaled_dot_product_flash_attention.default: _flash,
     aten._scaled_dot_product_efficient_attention.default: _efficient,
     aten._scaled_dot_product_cudnn_attention.default: _cudnn,
+    aten._thnn_fused_lstm_cell.default: _lstm_cell,
 }

@@ -42,14 +42,14 @@ def _answers(mode: Mode) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _is_upstream(module_name: str) -> bool:
+def is_upstream(module_name: str) -> bool:
     return module_name.partition(".")[0] == "torch_tensorrt"
 
 
 def _for_upstream(real: Callable[..., Any], answer: Callable[..., Any]) -> Any:
     def by_caller(*args: Any, **kwargs: Any) -> Any:
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        return (answer if _is_upstream(caller) else real)(*args, **kwargs)
+        return (answer if is_upstream(caller) else real)(*args, **kwargs)
 
     return by_caller
 
@@ -88,7 +88,7 @@ def after_import(mode: Mode) -> None:
     answers = _answers(mode)
     seen_by_upstream = Overlay(torch, cuda=Overlay(torch.cuda, **answers))
     for name, module in list(sys.modules.items()):
-        path = getattr(module, "__file__", None) if _is_upstream(name) else None
+        path = getattr(module, "__file__", None) if is_upstream(name) else None
         if path and path.endswith(".py") and vars(module).get("torch") is torch:
             source = Path(path).read_text(encoding="utf-8")
             if any(f"cuda.{question}" in source for question in answers):

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 
 from .._announce import announce
 from ..patch.live import decorate
+from . import machine
 from .device import Overlay
 from .mode import STAND_IN, SWITCH, Mode, NoGpuError, stand_in_wanted
 
@@ -75,6 +76,8 @@ def install(mode: Mode, with_network: StandInMaker) -> None:
     loader = SimpleNamespace(deserialize_cuda_engine=_Plan)
     names = vars(interpreter)
     names["trt"] = Overlay(names["trt"], Runtime=lambda logger: loader)
+    if machine.uses_classic_tensorrt():  # its builder would fail with a null pointer
+        names["trt"].Builder = _no_builder
     if "_set_current_compute_capability" in names:  # there is no current device
         names["_set_current_compute_capability"] = functools.partial(
             names["_set_declared_compute_capabilities"], declared=[mode.capability]
@@ -85,11 +88,15 @@ def install(mode: Mode, with_network: StandInMaker) -> None:
             _keep_unloaded(getattr(runtime, name), mode)
     makers = {"pytorch": _with_pytorch, "network": with_network}
     decorate(_conversion.convert_module, functools.partial(_with_stand_in, makers))
-    decorate(torch_tensorrt.save, _refusing_engines)
+    decorate(torch_tensorrt.save, functools.partial(_refusing_engines, mode))
     if not mode.asked_for:
         _compiler.interpret_module_to_result = _withholding_plan(
-            _compiler.interpret_module_to_result
+            mode, _compiler.interpret_module_to_result
         )
+
+
+def _no_builder(logger: Any) -> NoReturn:
+    raise NoGpuError(machine.CLASSIC_TENSORRT)
 
 
 def _keep_unloaded(cls: Any, mode: Mode) -> None:
@@ -99,8 +106,8 @@ def _keep_unloaded(cls: Any, mode: Mode) -> None:
         stand_in = vars(self).get(_STAND_IN)
         if stand_in is None:
             raise NoGpuError(
-                f"Engine {self.name} was built, but there is no GPU to run it on. Check "
-                f"the driver with nvidia-smi, or compile with {STAND_IN}=1 to let "
+                f"Engine {self.name} was built, but there is no GPU to run it on. "
+                f"{mode.advice} Or compile with {STAND_IN}=1 to let "
                 f"PyTorch run in the engines' place, or {STAND_IN}=network their networks."
             )
         if torch.compiler.is_exporting():  # would save PyTorch's ops as the engine
@@ -110,13 +117,13 @@ def _keep_unloaded(cls: Any, mode: Mode) -> None:
     def needs_engine(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise NoGpuError(
             f"This needs engine {self.name} loaded on a GPU, and there is none. "
-            "Run it on a machine with a GPU."
+            f"{mode.advice}"
         )
 
     def guarded(real: Callable[..., Any]) -> Callable[..., Any]:
         def serialize(self: Any, *args: Any, **kwargs: Any) -> Any:
             if not mode.asked_for:
-                _refuse_to_serialize()
+                _refuse_to_serialize(mode)
             stand_in = vars(self).pop(_STAND_IN, None)
             try:
                 return copy.copy(real(self, *args, **kwargs))
@@ -138,11 +145,10 @@ def _keep_unloaded(cls: Any, mode: Mode) -> None:
     cls._save_to_state_dict = guarded(cls._save_to_state_dict)
 
 
-def _refuse_to_serialize() -> NoReturn:
+def _refuse_to_serialize(mode: Mode) -> NoReturn:
     raise NoGpuError(
         "This engine was built without a GPU, because no CUDA device was found, and has "
-        f"never run. Check the driver with nvidia-smi, or set {SWITCH}=1 if you mean to "
-        "build without one."
+        f"never run. {mode.advice} Set {SWITCH}=1 if you mean to build without one."
     )
 
 
@@ -177,7 +183,7 @@ def _announce_stand_in() -> None:
     )
 
 
-def _refusing_engines(save: Callable[..., Any]) -> Callable[..., Any]:
+def _refusing_engines(mode: Mode, save: Callable[..., Any]) -> Callable[..., Any]:
     """`torch_tensorrt.save` exports the module, which would trace the stand-ins."""
 
     def checked(module: Any, *args: Any, **kwargs: Any) -> Any:
@@ -185,7 +191,7 @@ def _refusing_engines(save: Callable[..., Any]) -> Callable[..., Any]:
         if any(type(part).__name__.endswith("TorchTensorRTModule") for part in parts):
             raise NoGpuError(
                 "torch_tensorrt.save needs the engines loaded on a GPU, and there is "
-                f"none. Check the driver with nvidia-smi, or set {SWITCH}=1 and use "
+                f"none. {mode.advice} Or set {SWITCH}=1, and use "
                 "torch.save or convert_exported_program_to_serialized_trt_engine."
             )
         return save(module, *args, **kwargs)
@@ -196,18 +202,18 @@ def _refusing_engines(save: Callable[..., Any]) -> Callable[..., Any]:
 class _Withheld:
     """A build's result whose plan may not leave the process."""
 
-    def __init__(self, result: Any) -> None:
-        self._result = result
+    def __init__(self, mode: Mode, result: Any) -> None:
+        self._mode, self._result = mode, result
 
     def __getattr__(self, name: str) -> Any:
         if name == "serialized_engine":
-            _refuse_to_serialize()
+            _refuse_to_serialize(self._mode)
         return getattr(self._result, name)
 
 
-def _withholding_plan(interpret: Callable[..., Any]) -> Callable[..., Any]:
+def _withholding_plan(mode: Mode, interpret: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(interpret)
     def withheld(*args: Any, **kwargs: Any) -> _Withheld:
-        return _Withheld(interpret(*args, **kwargs))
+        return _Withheld(mode, interpret(*args, **kwargs))
 
     return withheld
