@@ -1,25 +1,17 @@
 """Engines against their graphs. With no GPU, the narrowing runs on real builds of each
 part, but the numbers come from the stand-ins."""
 
-from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 import torch
 from torch import nn
 
 import debugtrt
-from debugtrt.diagnose.verify import engines
-from debugtrt.diagnose.verify.comparison import Tolerance
-from debugtrt.diagnose.verify.execution import Call, execute
-from support import PATHS, InBlock, by_export, line_of
-
-# isort: split
-from torch_tensorrt.dynamo.conversion import impl
-from torch_tensorrt.dynamo.conversion._ConverterRegistry import (
-    DYNAMO_ATEN_CONVERTERS,
-    ConverterPriority,
-    dynamo_tensorrt_converter,
-)
+import models
+from debugtrt.diagnose.verify.runner import EngineRunner
+from support import PATHS, InBlock, by_export, export, line_of, torch_tensorrt
+from verifying import as_cosine, converter_for
 
 aten = torch.ops.aten
 
@@ -37,30 +29,39 @@ def example():
     return [torch.linspace(-2, 2, 24).reshape(3, 8)]
 
 
-@contextmanager
-def converting_sin_as_cos():
-    @dynamo_tensorrt_converter(aten.sin.default, priority=ConverterPriority.HIGH)
-    def wrong(ctx, target, args, kwargs, name):
-        return impl.unary.cos(ctx, target, None, name, args[0])
-
-    try:
-        yield
-    finally:
-        del DYNAMO_ATEN_CONVERTERS[aten.sin.default][0]
-
-
-def assert_names_sin(found):
-    assert (found["kind"], found["stage"]) == ("engine_mismatch", "_run_on_acc_2")
-    assert (found["node"], found["source"]) == ("sin", line_of(two_engines, ".sin()"))
-    assert found["absolute_error"] > 0.1
+@pytest.mark.gpu
+@pytest.mark.parametrize("path", PATHS)
+def test_an_engine_that_does_what_a_wrong_converter_asked_is_not_blamed(path):
+    verify = debugtrt.Verify(collect=True)
+    with converter_for(aten.sin.default, as_cosine):
+        PATHS[path](InBlock(two_engines), example(), graph_hooks=[verify])
+    found, summary = verify.findings
+    assert (found["kind"], found["node"]) == ("network_mismatch", "sin")
+    assert (found["fault_of"], summary["engines"]) == ("your converter", 2)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("path", PATHS)
-def test_wrong_converter_is_named(path):
-    with converting_sin_as_cos(), pytest.raises(debugtrt.VerificationError) as caught:
-        PATHS[path](InBlock(two_engines), example(), graph_hooks=[debugtrt.Verify()])
-    assert_names_sin(caught.value.finding)
+@pytest.mark.parametrize("disable_tf32", [False, True])
+@pytest.mark.parametrize("family", ["resnet", "bert"])
+def test_right_convolutions_and_matmuls_pass(family, disable_tf32):
+    verify = debugtrt.Verify()
+    by_export(
+        *models.FAMILIES[family](), graph_hooks=[verify], disable_tf32=disable_tf32
+    )
+    (summary,) = verify.findings
+    assert summary["engines"] == summary["networks"] >= 1
+
+
+@pytest.mark.gpu
+def test_a_refitted_engine_is_checked():
+    x, verify = example(), debugtrt.Verify()
+    compiled = by_export(nn.Linear(8, 4), x, immutable_weights=False)
+    with debugtrt.hooks(verify):
+        other = export(nn.Linear(8, 4), x)
+        torch_tensorrt.dynamo.refit_module_weights(
+            compiled, other, other.example_inputs[0]
+        )
+    assert (verify.findings[-1]["engines"], verify.findings[-1]["faults"]) == (1, 0)
 
 
 @pytest.mark.gpu
@@ -74,19 +75,11 @@ def test_right_engines_pass(lazy):
     assert summary["engines"] == 2
 
 
-@pytest.mark.nogpu
-def test_the_wrong_converter_builds_a_unary_layer_in_the_second_engine():
-    built = {}
-    with converting_sin_as_cos():
-        hook = lambda gm, info: built.update({info.name: info.layers})  # noqa: E731
-        by_export(InBlock(two_engines), example(), graph_hooks=[hook])
-    assert [layer.type for layer in built["_run_on_acc_2"]["sin"]] == ["UNARY"]
+class VerifyStandIns(debugtrt.Verify):
+    """Calls the stand-ins as it would call engines."""
 
-
-@pytest.fixture
-def stand_ins_as_engines(stand_in, monkeypatch):
-    """Let Verify call the stand-ins as it would call engines."""
-    monkeypatch.setattr(engines, "why_engines_cannot_run", lambda settings: None)
+    def _runner(self):
+        return EngineRunner()
 
 
 def go_wrong_at(op, wrong, monkeypatch):
@@ -106,14 +99,19 @@ def go_wrong_at(op, wrong, monkeypatch):
 
 @pytest.mark.nogpu
 @pytest.mark.parametrize("path", PATHS)
-def test_narrowing_builds_each_part_and_finds_the_node(
-    path, stand_ins_as_engines, monkeypatch
-):
+def test_narrowing_builds_each_part_and_finds_the_node(path, stand_in, monkeypatch):
     go_wrong_at(aten.sin.default, aten.cos.default, monkeypatch)
-    verify = debugtrt.Verify()
+    verify = VerifyStandIns()
     with pytest.raises(debugtrt.VerificationError) as caught:
         PATHS[path](InBlock(two_engines), example(), graph_hooks=[verify])
-    assert_names_sin(caught.value.finding)
+    found = caught.value.finding
+    assert (found["kind"], found["stage"]) == ("engine_mismatch", "_run_on_acc_2")
+    assert (found["node"], found["source"]) == ("sin", line_of(two_engines, ".sin()"))
+    assert found["absolute_error"] > 0.1
+    assert (
+        found["fault_of"] == "TensorRT"
+        and "report this to TensorRT" in found["message"]
+    )
     assert verify.findings == [caught.value.finding]
 
 
@@ -127,27 +125,98 @@ def test_narrowing_builds_each_part_and_finds_the_node(
         {"use_fast_partitioner": False},
     ],
 )
-def test_each_way_to_build_reaches_the_engine_check(
-    options, stand_ins_as_engines, monkeypatch
-):
+def test_each_way_to_build_reaches_the_engine_check(options, stand_in, monkeypatch):
     go_wrong_at(aten.tanh.default, aten.relu.default, monkeypatch)
     model = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 2))
     with pytest.raises(debugtrt.VerificationError) as caught:
-        by_export(model, example(), graph_hooks=[debugtrt.Verify()], **options)
+        by_export(model, example(), graph_hooks=[VerifyStandIns()], **options)
     assert (caught.value.finding["node"], caught.value.finding["module"]) == (
         "tanh",
         "1",
     )
 
 
+def engine_findings(function, *inputs, **options):
+    verify = VerifyStandIns(collect=True)
+    by_export(InBlock(function), list(inputs), graph_hooks=[verify], **options)
+    return verify.findings[:-1]
+
+
 @pytest.mark.nogpu
-def test_engine_that_cannot_run_is_not_checked():
-    found = []
+def test_an_engine_that_raises_is_a_fault(stand_in, monkeypatch):
+    def illegal_access(x):
+        raise RuntimeError("CUDA error: an illegal memory access")
 
-    def check(gm, info):
-        if info.engine is not None and info.phase == "conversion":
-            call = Call(tuple(example()), tuple(execute(gm, example()).outputs), False)
-            found.append(engines.check_engine(info.engine, gm, call, info, Tolerance()))
+    go_wrong_at(aten.sin.default, illegal_access, monkeypatch)
+    (found,) = engine_findings(torch.sin, *example())
+    assert found["kind"] == "engine_mismatch" and "illegal memory" in found["message"]
 
-    by_export(InBlock(torch.sin), example(), graph_hooks=[check])
-    assert found[0]["kind"] == "not_checked" and "NoGpuError" in found[0]["message"]
+
+@pytest.mark.nogpu
+def test_a_wrong_network_and_its_faithful_engine_are_one_fault(monkeypatch):
+    monkeypatch.setenv("DEBUGTRT_STAND_IN", "network")
+    with converter_for(aten.sin.default, as_cosine):
+        (found,) = engine_findings(two_engines, *example())
+    assert (found["kind"], found["node"]) == ("network_mismatch", "sin")
+
+
+def nudged_abs(x):
+    return x.abs() * torch.linspace(1, 1 + 1e-6, x.shape[-1])
+
+
+@pytest.mark.nogpu
+@pytest.mark.parametrize(
+    "pick", [lambda x: x.abs().argmax(1), lambda x: x.abs().topk(1).indices]
+)
+def test_a_tie_that_rounding_tips_is_not_checked(pick, stand_in, monkeypatch):
+    go_wrong_at(aten.abs.default, nudged_abs, monkeypatch)
+    (found,) = engine_findings(pick, torch.tensor([[-2.0, 1.0, 2.0 - 2e-7]]))
+    assert found["kind"] == "not_checked" and "near tie" in found["message"]
+
+
+@pytest.mark.nogpu
+def test_a_wrong_argmax_is_no_tie(stand_in, monkeypatch):
+    go_wrong_at(aten.argmax.default, aten.argmin.default, monkeypatch)
+    (found,) = engine_findings(lambda x: x.abs().argmax(1), torch.tensor([[3.0, 1, 2]]))
+    assert (found["kind"], found["node"]) == ("engine_mismatch", "argmax")
+
+
+@pytest.mark.nogpu
+def test_an_unused_result_is_not_blamed_for_a_later_fault(stand_in, monkeypatch):
+    def garbage_indices(*arguments):
+        values, indices = aten.topk.default(*arguments)
+        return values, indices + 99
+
+    go_wrong_at(aten.topk.default, garbage_indices, monkeypatch)
+    go_wrong_at(aten.sin.default, aten.cos.default, monkeypatch)
+    (found,) = engine_findings(lambda x: x.topk(2).values.exp().sin(), *example())
+    assert found["node"] == "sin"
+
+
+@pytest.mark.nogpu
+@pytest.mark.parametrize("takes_effect", [True, False])
+def test_a_refit_is_checked_on_the_module_that_it_returns(
+    takes_effect, stand_in, monkeypatch
+):
+    """The real refit, except for its calls into a loaded engine."""
+    torch.manual_seed(0)
+    old, new, x = nn.LayerNorm(8), nn.LayerNorm(8), example()
+    nn.init.normal_(new.weight)
+    compiled = by_export(new if takes_effect else old, x)
+    refit, module = torch_tensorrt.dynamo._refit, compiled._run_on_acc_0
+    loaded = mock.MagicMock(__getstate__=mock.MagicMock())
+    loaded.serialize_with_config.return_value = b""
+    module.settings.immutable_weights, module.engine = False, loaded
+    monkeypatch.setattr(refit, "get_engine_from_encoded_engine", lambda *_: loaded)
+    monkeypatch.setattr(refit, "_refit_single_trt_engine_with_gm", lambda **_: None)
+    monkeypatch.setattr(refit, "trt", mock.MagicMock())
+    verify = VerifyStandIns(collect=True)
+    with debugtrt.hooks(verify):
+        torch_tensorrt.dynamo.refit_module_weights(
+            compiled, export(new, x), x, in_place=True
+        )
+
+    *faults, summary = verify.findings
+    assert summary["engines"] == 1
+    assert [f["kind"] for f in faults] == ([] if takes_effect else ["engine_mismatch"])
+    assert all("refitted" in f["message"] and f["fault_of"] is None for f in faults)

@@ -218,6 +218,37 @@ def test_aliased_output(tmp_path):
     assert "Tensor-likes are not close" in again.stderr
 
 
+WRONG_CONVERTERS = """
+import torch
+from torch_tensorrt.dynamo.conversion import impl
+from torch_tensorrt.dynamo.conversion._ConverterRegistry import (
+    ConverterPriority, dynamo_tensorrt_converter)
+
+@dynamo_tensorrt_converter(
+    torch.ops.aten.tan.default, priority=ConverterPriority.HIGH, supports_dynamic_shapes=True)
+def wrong_from_six_rows_on(ctx, target, args, kwargs, name):
+    size = impl.shape.shape(ctx, target, None, name, args[0], 0)
+    excess = impl.elementwise.floor_divide(ctx, target, None, name, size, 6)
+    tangent = impl.unary.tan(ctx, target, None, name, args[0])
+    return impl.elementwise.add(ctx, target, None, name, tangent, excess)
+"""
+
+
+def test_a_network_that_is_wrong_at_the_largest_size(tmp_path):
+    dynamic = [{0: torch.export.Dim("rows", min=2, max=7)}]
+    case = (
+        *chain(torch.sin, torch.exp, torch.sqrt, torch.tan, torch.cos, torch.neg),
+        dynamic,
+    )
+    done = run(tmp_path, case, WRONG_CONVERTERS)
+
+    assert "is converted wrongly at the largest size" in done.stdout
+    assert ops_in(tmp_path) == ["tan"]
+    assert "allow_tf32 = False" in (tmp_path / "out/repro.py").read_text()
+    again = python("-c", ON_STOCK, cwd=tmp_path / "out", DEBUGTRT_STAND_IN="network")
+    assert "Tensor-likes are not close" in again.stderr
+
+
 def test_model_that_does_not_fail(tmp_path, capsys):
     program = saved(tmp_path, *chain(torch.sin))
     assert main(["reduce", str(program), "-o", str(tmp_path / "out")]) == 2

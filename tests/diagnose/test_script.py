@@ -14,7 +14,7 @@ from torch.export import Dim
 import models
 from debugtrt.diagnose.reduce import search
 from debugtrt.diagnose.reduce.literals import comment, literal
-from debugtrt.diagnose.reduce.model import Candidate, Model
+from debugtrt.diagnose.reduce.model import Candidate, FlatProgram
 from debugtrt.diagnose.reduce.outcome import Failure, without_names
 from debugtrt.diagnose.reduce.output import bug_report
 from debugtrt.diagnose.reduce.script import write_script
@@ -57,7 +57,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_script_of_a_whole_model_computes_what_the_model_does(case, tmp_path):
     program = export(*CASES[case]())
-    model = Model(program)
+    model = FlatProgram(program)
     script = write_script(model, Candidate(model.ops, real=None), {}, (), FAILURE)
     names = loaded(script, tmp_path)
 
@@ -74,7 +74,7 @@ def test_users_text_stays_text(tmp_path):
     name = "a'); raise SystemExit #"
     module = nn.Sequential()
     module.add_module("device", nn.Linear(2, 2))
-    model = Model(export(module, [torch.ones(1, 2)]))
+    model = FlatProgram(export(module, [torch.ones(1, 2)]))
     failure = Failure(
         "conversion", "", "E", (), 'one\rraise SystemExit\n"""\0```\n# coding: x'
     )
@@ -123,7 +123,7 @@ def test_chain_between_two_guilty_ops_is_short_circuited():
             x = x.sin()
         return x.cumsum(0).abs()
 
-    model = Model(export(InBlock(long_way), [torch.ones(2, 2)]))
+    model = FlatProgram(export(InBlock(long_way), [torch.ones(2, 2)]))
 
     def fails(candidate):
         """If `cumsum` depends on `flatten`."""

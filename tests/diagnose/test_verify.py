@@ -13,11 +13,21 @@ from support import (
     RELEASE,
     InBlock,
     by_export,
-    by_torch_compile,
-    export,
     extra_pass,
     line_of,
     python,
+)
+from verifying import (
+    COSINE,
+    Named,
+    Wave,
+    by_kind,
+    caught,
+    ramp,
+    retargeting,
+    scaling,
+    verified,
+    wave,
 )
 
 # isort: split
@@ -25,73 +35,6 @@ import torch_tensorrt
 from torch_tensorrt.dynamo import lowering
 
 aten = torch.ops.aten
-
-
-def wave(x):
-    shifted = x.exp() + 1
-    bent = shifted.sin()
-    return bent * 3
-
-
-def retargeting(old, new, name="faulty"):
-    def faulty(gm, settings):
-        for node in gm.graph.find_nodes(op="call_function", target=old):
-            replacement = (new, node.args, node.kwargs)
-            with gm.graph.inserting_before(node):
-                made = gm.graph.call_function(*replacement)
-            made.meta["val"] = node.meta.get("val")
-            node.replace_all_uses_with(made)
-            gm.graph.erase_node(node)
-        gm.recompile()
-        return gm
-
-    faulty.__name__ = name
-    return faulty
-
-
-def scaling(op, factor):
-    def rescale(gm, settings):
-        for node in gm.graph.find_nodes(op="call_function", target=op):
-            with gm.graph.inserting_after(node):
-                scaled = gm.graph.call_function(aten.mul.Tensor, (node, factor))
-            scaled.meta["val"] = node.meta["val"]
-            node.replace_all_uses_with(scaled, lambda user, new=scaled: user is not new)
-        gm.recompile()
-        return gm
-
-    return rescale
-
-
-COSINE = retargeting(aten.sin.default, aten.cos.default)
-
-
-def verified(model, *inputs, path="export", dynamic=None, verify=None, **options):
-    """The findings about the graphs, by kind."""
-    torch.manual_seed(0)
-    verify = verify or debugtrt.Verify()
-    model = model if isinstance(model, nn.Module) else InBlock(model)
-    options = {"dryrun": True, "graph_hooks": [verify], **options}
-    PATHS[path](model, list(inputs), dynamic, **options)
-    return by_kind(verify)
-
-
-def by_kind(verify):
-    kinds = {}
-    for found in verify.findings:
-        if found["kind"] != "summary" and "engines" not in found:
-            kinds.setdefault(found["kind"], []).append(found)
-    assert verify.findings[-1]["kind"] == "summary"
-    return kinds
-
-
-def caught(*args, **kwargs):
-    with pytest.raises(debugtrt.VerificationError) as error:
-        verified(*args, **kwargs)
-    return error.value
-
-
-def ramp(*shape):
-    return torch.linspace(-1, 1, torch.Size(shape).numel()).reshape(shape)
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -247,20 +190,6 @@ def test_input_specs_with_no_tensor():
         torch_tensorrt.compile(Wave().to(DEVICE), **options)
 
 
-class Named(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
-
-
-class Wave(nn.Module):
-    def forward(self, x):
-        return wave(x)
-
-
 def test_nested_keyword_and_constant_inputs():
     class Mixed(nn.Module):
         def forward(self, pair, times, *, rows, table):
@@ -308,90 +237,6 @@ def test_truncated_doubles():
     assert not verified(wave, ramp(3, 4).double(), truncate_double=True, dryrun=False)
 
 
-class Counter(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.register_buffer("seen", torch.ones(4))
-
-    def forward(self, x):
-        self.seen.add_(x.exp().sum(0))
-        return x.sin() + self.seen
-
-
-@pytest.mark.parametrize("functional_form", [False, True])
-def test_mutated_buffers(functional_form):
-    def compiled(verify):
-        model = Counter()
-        program = export(model, [ramp(3, 4)])
-        program = program.run_decompositions({}) if functional_form else program
-        inputs = program.example_inputs[0]
-        torch_tensorrt.dynamo.compile(
-            program, inputs, graph_hooks=[verify], min_block_size=1
-        )
-        assert model.seen.tolist() == [1] * 4
-        return by_kind(verify)
-
-    kinds = compiled(debugtrt.Verify())
-    if RELEASE < (2, 14):  # these releases do lose the update
-        (warning,) = kinds.pop("warning")
-        assert warning["stage"] == "remove_num_users_is_0_nodes"
-    assert not kinds
-    with extra_pass(COSINE):
-        (found,) = compiled(debugtrt.Verify(collect=True))["mismatch"]
-    assert found["stage"] == "faulty"
-
-
-def test_wrong_update_of_a_buffer_is_a_mismatch():
-    class Tally(Counter):
-        def forward(self, x):
-            self.seen.add_(x.sin().sum(0))
-            return x.exp()
-
-    with extra_pass(COSINE, index=0):
-        error = caught(Tally(), ramp(3, 4))
-    assert (
-        "changed the update of" in str(error) and error.finding["node"] == "cos_default"
-    )
-
-
-def noisy(x):
-    dropped = functional.dropout(x, 0.5, training=True)
-    return dropped + torch.rand_like(x) + torch.randn(3, 4, device=x.device), x.sin()
-
-
-@pytest.mark.parametrize("path", PATHS)
-def test_random_ops_are_no_alarm_and_hide_no_fault(path, stand_in):
-    assert "mismatch" not in verified(noisy, ramp(3, 4), path=path)
-    with extra_pass(COSINE):
-        assert "output 1" in str(caught(noisy, ramp(3, 4), path=path))
-
-
-def test_other_random_draws_are_not_checked():
-    with extra_pass(retargeting(aten.rand.default, aten.randn.default), index=0):
-        kinds = verified(lambda x: x + torch.rand(3, 4, device=x.device), ramp(3, 4))
-    assert list(kinds) == ["not_checked"]
-    assert "random numbers" in kinds["not_checked"][0]["message"]
-
-
-def test_leaves_inputs_buffers_and_random_state_alone():
-    class Restless(Counter):
-        def forward(self, x):
-            x.mul_(2)
-            return super().forward(x) + torch.rand_like(x)
-
-    def after_compile(*hooks):
-        model = Restless()
-        program = export(model, [ramp(3, 4)])
-        x = ramp(3, 4).to(DEVICE)
-        torch.manual_seed(1)
-        torch_tensorrt.dynamo.compile(program, [x], graph_hooks=hooks, dryrun=True)
-        return x, model.seen, torch.rand(4), torch.rand(4, device=DEVICE)
-
-    verify = debugtrt.Verify(collect=True)
-    torch.testing.assert_close(after_compile(verify), after_compile(), rtol=0, atol=0)
-    assert verify.findings[-1]["graphs"] >= 2
-
-
 @torch.library.custom_op("verify_test::engine_only", mutates_args=())
 def engine_only(x: torch.Tensor) -> torch.Tensor:
     raise NotImplementedError("only a converter can run this")
@@ -424,43 +269,11 @@ def test_running_out_of_memory_fails_no_compile_and_passes_nothing(monkeypatch):
     def exhausted(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("debugtrt.diagnose.verify.follower.judge", exhausted)
+    monkeypatch.setattr("debugtrt.diagnose.verify.graph_check.judge", exhausted)
     verify = debugtrt.Verify()
     by_export(InBlock(wave), [ramp(3, 4)], graph_hooks=[verify], dryrun=True)
     assert {found["kind"] for found in verify.findings} == {"not_checked"}
     assert "gave up on this compile after MemoryError" in verify.findings[0]["message"]
-
-
-def test_output_folded_into_a_shared_constant():
-    def fresh(x):
-        blank = torch.zeros(4, device=x.device)
-        return x.sin(), blank
-
-    if RELEASE >= (2, 15):  # a later pass copies it
-        assert not verified(fresh, ramp(3, 4))
-        return
-    found = caught(fresh, ramp(3, 4)).finding
-    assert (found["kind"], found["stage"]) == ("alias", "constant_fold")
-    assert found["source"] == line_of(fresh, "zeros")
-
-
-def test_output_that_becomes_its_input(stand_in):
-    def both(x, y):
-        copied = x.clone()
-        return copied, y.sin()
-
-    x, y = ramp(3).to(DEVICE), ramp(4)
-    assert not verified(lambda x, y: (x, y.sin()), x, y)
-    verify = debugtrt.Verify(collect=True)
-    copied, _ = by_torch_compile(InBlock(both), [x, y], graph_hooks=[verify])
-
-    aliases = by_kind(verify).get("alias", [])
-    assert len(aliases) == (copied.data_ptr() == x.data_ptr())
-    assert aliases or RELEASE != (2, 13)
-    for found in aliases:
-        assert found["stage"] == "remove_input_alias_fixing_clones"
-        assert found["source"] == line_of(both, "clone")
-        assert "share memory with input" in found["message"]
 
 
 def test_branches_of_cond():

@@ -109,7 +109,9 @@ def run(arguments: argparse.Namespace) -> int:
     )
     say(f"It fails {result.failure}")
     say(output.about_data(result.script), "yellow" if result.script.tensors else None)
-    runner = ("debugtrt", "run") if mode.active else ("python",)
+    # With no GPU, only Verify can see that the numbers are wrong.
+    checks = ["--verify"] if result.failure.finding else []
+    runner = ["debugtrt", "run", *checks] if mode.active else ["python"]
     say(f"Run it:     {command(*runner, arguments.output / output.SCRIPT)}")
     say(f"Report it:  {arguments.output / output.REPORT}")
     return 130 if result.stopped == "interrupted" else 0

@@ -3,68 +3,64 @@
 from __future__ import annotations
 
 import copy
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import GraphModule, Node
 from torch_tensorrt import dtype
 from torch_tensorrt.dynamo.conversion._TRTInterpreter import TRTInterpreter
-from torch_tensorrt.logging import MESSAGE_LISTENERS
 
 from .._hook_api import (
     GraphHookInfo,
-    Phase,
     brief,
     engine_edges,
     first_line,
     is_itensor,
     origin,
     tensorrt_errors,
+    tensorrt_log,
     tensorrt_type,
     value_of,
 )
+from ..format.findings import Finding
+from ..graphs.analysis import used_items
+from ..network.hook import shows_one_engine
+from .forms import form_problem
 
 
 def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
-    """A graph hook for dry runs. It adds a finding for each node that would not convert."""
-    if info.phase is Phase.SUBMODULE and info.runs_in == "tensorrt":
-        engine = info.name
-    elif (
-        info.phase is Phase.COMPILED
-        and info.report
-        and _is_one_unsplit_engine(gm, info)
-    ):
-        engine = info.report.segments[0].name
-    else:
+    """A graph hook for dry runs. It adds a finding for each node that converts badly."""
+    if not shows_one_engine(gm, info):
         return
-    for node, reason in failing_nodes(gm, info.settings):
+    unsplit = info.report.segments[0].name if info.report else "the engine"
+    engine = info.graph_path or unsplit
+    for node, reason, fails in converter_problems(gm, info.settings):
         source, module = origin.source_of(node), origin.module_path(node)
         place = f"{source or 'source unknown'}" + (
             f", module {module}" if module else ""
         )
-        info.findings.append(
-            {
-                "kind": "converter_failure",
-                "message": f"{node.name} ({place}) would fail in {engine}: {reason}",
-                "node": node.name,
-                "op": origin.op_name(node.target),
-                "module": module,
-                "source": str(source) if source else None,
-                "graph_path": info.graph_path,
-            }
-        )
+        verdict = "would fail" if fails else "would be wrong"
+        found: Finding = {
+            "kind": "converter_failure",
+            "message": f"{node.name} ({place}) {verdict} in {engine}: {reason}",
+            "node": node.name,
+            "op": origin.op_name(node.target),
+            "module": module,
+            "source": str(source) if source else None,
+            "graph_path": info.graph_path,
+        }
+        info.findings.append(dict(found))
 
 
-def _is_one_unsplit_engine(gm: GraphModule, info: GraphHookInfo) -> bool:
-    split = any("_run_on_acc" in name for name, _ in gm.named_children())
-    return not split and info.report is not None and info.report.engines == 1
+class ConverterProblem(NamedTuple):
+    node: Node
+    reason: str
+    fails: bool = True  # False: it converts, to another shape or dtype than the graph's
 
 
-def failing_nodes(gm: GraphModule, settings: Any) -> Iterator[tuple[Node, str]]:
-    """Each node that fails to convert, given inputs that did.
+def converter_problems(gm: GraphModule, settings: Any) -> Iterator[ConverterProblem]:
+    """Each node that goes wrong in conversion, given inputs that did not.
 
     A rejected layer spoils its whole network, so after a failure a new network takes up
     the remaining nodes, with the values so far as its inputs.
@@ -74,20 +70,23 @@ def failing_nodes(gm: GraphModule, settings: Any) -> Iterator[tuple[Node, str]]:
     for node in dict(engine_edges(gm)):
         value = value_of(node)
         if isinstance(value, torch.Tensor) and dtype.try_from(value.dtype) is None:
-            yield node, f"its value {brief(value)} can't go into or out of an engine"
+            reason = f"its value {brief(value)} can't go into or out of an engine"
+            yield ConverterProblem(node, reason)
     while remaining:
-        with _tensorrt_log() as log:
-            done, failure = _convert(gm, remaining, settings)
-        if failure is not None:
-            errors = tensorrt_errors(log)
-            yield remaining[done], f"TensorRT says: {errors[0]}" if errors else failure
+        with tensorrt_log(quiet=True) as log:
+            done, problem = _convert(gm, remaining, settings)
+        errors = tensorrt_errors(log)
+        if problem is not None and problem.fails and errors:
+            yield problem._replace(reason=f"TensorRT says: {errors[0]}")
+        elif problem is not None:
+            yield problem
         remaining = remaining[done + 1 :]
 
 
 def _convert(
     gm: GraphModule, nodes: list[Node], settings: Any
-) -> tuple[int, str | None]:
-    """Convert `nodes` until one fails. Returns how many did not, and that one's error."""
+) -> tuple[int, ConverterProblem | None]:
+    """Convert `nodes` until one goes wrong. Returns how many did not, and its problem."""
     empty = torch.fx.Graph()
     empty.output(())
     interpreter = TRTInterpreter(
@@ -104,12 +103,35 @@ def _convert(
         try:
             result = interpreter.env[node] = interpreter.run_node(node)
         except Exception as error:
-            return count, first_line(error)
+            return count, ConverterProblem(node, first_line(error))
         # TensorRT validates a layer only when asked for a shape.
         for output in result if isinstance(result, (list, tuple)) else [result]:
             if is_itensor(output) and tensorrt_type(output)[0] is None:
-                return count, "TensorRT rejects its layers"
+                return count, ConverterProblem(node, "TensorRT rejects its layers")
+        if problem := _wrong_form(node, result, settings.truncate_double):
+            return count, ConverterProblem(
+                node, f"its converter gives {problem}", False
+            )
     return len(nodes), None
+
+
+def _wrong_form(node: Node, result: Any, truncate_double: bool) -> str | None:
+    """How the tensors that the converter gave differ from the graph's in shape or dtype."""
+    expected = value_of(node)
+    pairs = [(expected, result)]
+    if isinstance(expected, (list, tuple)) and isinstance(result, (list, tuple)):
+        pairs = [
+            (expected[at], result[at]) for at in used_items(node) if at < len(result)
+        ]
+    for want, got in pairs:
+        if isinstance(want, torch.Tensor) and is_itensor(got):
+            shape, name = tensorrt_type(got)
+            kind = getattr(torch, name.removeprefix("torch."), None)
+            if shape is not None and isinstance(kind, torch.dtype):
+                problem = form_problem(want, shape, kind, truncate_double)
+                if problem is not None:
+                    return problem
+    return None
 
 
 def _stand_in(interpreter: Any, node: Node) -> Any:
@@ -137,21 +159,3 @@ def _stand_in(interpreter: Any, node: Node) -> Any:
 
     truncate = interpreter.compilation_settings.truncate_double
     return as_input(value_of(node), node.name)
-
-
-@contextmanager
-def _tensorrt_log() -> Iterator[list[tuple[str, str]]]:
-    """Collect TensorRT's messages in place of logging them."""
-    messages: list[tuple[str, str]] = []
-
-    def note(severity: Any, text: str) -> None:
-        messages.append((severity.name.lower(), text))
-
-    logger = logging.getLogger("torch_tensorrt [TensorRT Conversion Context]")
-    was_disabled, logger.disabled = logger.disabled, True
-    MESSAGE_LISTENERS.append(note)
-    try:
-        yield messages
-    finally:
-        MESSAGE_LISTENERS.remove(note)
-        logger.disabled = was_disabled

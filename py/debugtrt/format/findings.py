@@ -39,33 +39,53 @@ class Finding(TypedDict, total=False):
     unchecked: list[
         str
     ]  # earlier stages that could not be run, and so are suspects too
+    right: str | None  # a few of the elements that differ, or the shape and dtype
+    wrong: str | None
+    # A network or an engine
+    fault_of: str | None  # "Torch-TensorRT", "TensorRT" or "your converter"
+    converter: str | None  # file.py:LINE
+    layers: list[str]
+    shapes: dict[str, list[int]]  # of the model's inputs, if not the example's
+    not_random: bool  # the op should draw random numbers, and does not
     # What to do
     remedy: dict[str, Any]  # a `Remedy`
     way_round: str | None  # the same, as code to paste
     # A summary: how many were checked, or which were not
     graphs: int
     engines: int | list[str]
+    networks: int
+    nodes: int
+    sizes: list[str]
     faults: int
 
 
 # The kinds that mean that the compiled model is wrong.
-FAULT_KINDS = ("mismatch", "alias", "engine_mismatch")
+FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch")
 
 _LABELS = {
     "was": "was",
     "now": "now",
     "altered": "altered",
+    "right": "right",
+    "wrong": "wrong",
+    "layers": "layer",
+    "converter": "converter",
+    "fault_of": "fault of",
     "output": "result",
     "way_round": "workaround",
 }
+_LISTED = 6
 FACT_KEYS = tuple(_LABELS)
 
 
 def facts_of(finding: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """(label, text) for what a finding says beyond its message."""
     for key, label in _LABELS.items():
-        if finding.get(key):
-            yield label, str(finding[key])
+        said = finding.get(key) or []
+        texts = said if isinstance(said, list) else [said]
+        yield from ((label, str(text)) for text in texts[:_LISTED])
+        if len(texts) > _LISTED:
+            yield label, f"and {len(texts) - _LISTED} more"
 
 
 def about_remedy(remedy: Remedy | None) -> Finding:

@@ -19,9 +19,9 @@ class Remedy:
     skip_passes: list[str] = field(default_factory=list)
 
     @classmethod
-    def excluding(cls, op: str) -> Remedy:
-        """Leave `op` to PyTorch. It is then not converted, so its converter can't fail."""
-        return cls({"torch_executed_ops": [op]})
+    def excluding(cls, *ops: str) -> Remedy:
+        """Leave `ops` to PyTorch, so that their converters are not used."""
+        return cls({"torch_executed_ops": sorted(set(ops))})
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Remedy:

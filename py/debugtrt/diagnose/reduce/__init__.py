@@ -7,7 +7,7 @@ reduction.py   the whole job
 model.py       the program as a list of ops, each with an example value
 search.py      which candidates to try
 script.py      a candidate as Python source; literals.py spells its values
-trials.py      compile a candidate in another process, which is worker.py
+attempt.py     compile a candidate in another process; watcher.py sees how it fails
 outcome.py     when two failures are the same
 output.py      the files for the user
 """

@@ -7,6 +7,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -73,24 +74,42 @@ def function(target: Any) -> str:
     return f"getattr({owner}, {last!r})" if keyword.iskeyword(last) else path
 
 
-def made_up(shape: list[int], dtype: torch.dtype, real: torch.Tensor | None) -> str:
+@dataclass(frozen=True)
+class TensorOutline:
+    """As much of a real tensor as it takes to make up another like it."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    low: float = -math.inf
+    high: float = math.inf
+    is_parameter: bool = False
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> TensorOutline:
+        trained = isinstance(tensor, torch.nn.Parameter) and tensor.requires_grad
+        outline = cls(tuple(tensor.shape), tensor.dtype, is_parameter=trained)
+        if not tensor.numel() or tensor.is_complex():
+            return outline
+        try:
+            low, high = tensor.detach().aminmax()
+        except RuntimeError:  # no kernel for this dtype, such as float8
+            low, high = tensor.detach().double().aminmax()
+        return replace(outline, low=low.item(), high=high.item())
+
+
+def made_up(outline: TensorOutline) -> str:
     """A random tensor. Integers keep their range, since they may be indices."""
-    size = literal(tuple(shape))
+    size, dtype = literal(outline.shape), outline.dtype
     if dtype is torch.bool:
         return f"(torch.rand({size}) < 0.5)"
-    if dtype.is_floating_point or dtype.is_complex:
-        positive = (
-            real is not None
-            and not dtype.is_complex
-            and bool((real.float() >= 0).all())
-        )
-        call = "torch.rand" if positive else "torch.randn"  # such as a variance
-        if dtype.is_complex:
-            return f"{call}({size}, dtype={dtype})"
+    if dtype.is_complex:
+        return f"torch.randn({size}, dtype={dtype})"
+    if dtype.is_floating_point:
+        call = "torch.rand" if outline.low >= 0 else "torch.randn"  # such as a variance
         return f"{call}({size})" + ("" if dtype is torch.float32 else f".to({dtype})")
     low, high = 0, 1
-    if real is not None and real.numel():
-        low, high = int(real.long().min()), min(int(real.long().max()) + 1, 2**63 - 1)
+    if math.isfinite(outline.low):
+        low, high = int(outline.low), min(int(outline.high) + 1, 2**63 - 1)
     cast = "" if dtype is torch.int64 else f".to({dtype})"
     return f"torch.randint({min(low, high - 1)}, {high}, {size}){cast}"
 

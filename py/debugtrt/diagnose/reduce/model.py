@@ -1,18 +1,21 @@
-"""A program as a flat list of ops, with an example of each value."""
+"""A program as a flat list of ops, with an outline of each value."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ..verify.execution import execute, kept
+from ...graphs.analysis import is_item
+from ...graphs.execution import NodeValue, StopRun, execute, host_copy
+from ...graphs.frozen import freeze
+from .literals import TensorOutline
 
 
 @dataclass(frozen=True)
@@ -21,11 +24,11 @@ class Candidate:
 
     ops: tuple[Node, ...]
     bypassed: frozenset[Node] = frozenset()  # their users read their input instead
-    # What keeps its true values; None for all.
+    # The names of the tensors that keep their true values; None for all.
     real: frozenset[str] | None = frozenset()
 
 
-class Model:
+class FlatProgram:
     def __init__(self, program: ExportedProgram) -> None:
         self.gm = _flattened(program.module())
         nodes = list(self.gm.graph.nodes)
@@ -40,15 +43,34 @@ class Model:
         args, kwargs = program.example_inputs
         order = program.call_spec.in_spec.child(1).context
         examples = tree_leaves((args, [kwargs[name] for name in order]))
-        steps = execute(self.gm, examples).steps
-        self.values: dict[Node, Any] = dict(
-            zip(self.inputs, kept(examples), strict=True)
-        )
-        for node in nodes:
-            if node.op == "get_attr":
-                self.values[node] = operator.attrgetter(node.target)(self.gm)
-            elif node.name in steps:  # all, unless PyTorch can't run the model
-                self.values[node] = steps[node.name].value
+        self._graph = freeze(self.gm)
+        self._examples = examples
+        self._stored: dict[Node, Any] = dict(zip(self.inputs, examples, strict=True))
+        for node in self.gm.graph.find_nodes(op="get_attr"):
+            self._stored[node] = operator.attrgetter(node.target)(self.gm)
+        # Of every node, unless PyTorch can't run the model.
+        self.outlines = {node: _outlined(value) for node, value in self._stored.items()}
+        self.outlines.update(self._run(nodes, _outlined))
+
+    def true_values(self, nodes: Collection[Node]) -> dict[Node, Any]:
+        """Copies of the values of `nodes`. The model is run again for them."""
+        stored = {n: host_copy(self._stored[n]) for n in nodes if n in self._stored}
+        computed = [node for node in nodes if node not in stored]
+        return {**stored, **(self._run(computed, host_copy) if computed else {})}
+
+    def _run(
+        self, nodes: Iterable[Node], keep: Callable[[Any], Any]
+    ) -> dict[Node, Any]:
+        wanted, found = {node.name: node for node in nodes}, {}
+
+        def note(ran: NodeValue) -> None:
+            if ran.key in wanted:
+                found[wanted[ran.key]] = keep(ran.value)
+                if len(found) == len(wanted):
+                    raise StopRun
+
+        execute(self._graph, self._examples, on_value=note)
+        return found
 
     def size(self, candidate: Candidate) -> int:
         """The number of ops, with those in the bodies of `cond` and its like."""
@@ -59,7 +81,7 @@ class Model:
         return len(candidate.ops) + sum(not is_item(node) for node in inner)
 
     def body(self, node: Node) -> GraphModule | None:
-        value = self.values.get(node)
+        value = self._stored.get(node)
         return value if isinstance(value, GraphModule) else None
 
     def named(self, names: Sequence[str]) -> list[Node]:
@@ -67,9 +89,8 @@ class Model:
         return [op for op in self.ops if op in found]
 
 
-def is_item(node: Node) -> bool:
-    """Picking one of an op's results is not an op."""
-    return node.target is operator.getitem
+def _outlined(value: Any) -> Any:
+    return tree_map_only(torch.Tensor, TensorOutline.of, value)
 
 
 def maker(node: Node) -> Node:

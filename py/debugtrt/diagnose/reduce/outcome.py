@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...format.from_core import is_segment
+
 CRASH, HANG = "crash", "hang"
 
 
@@ -31,7 +33,7 @@ class Failure:
 
 
 def step_of(stage: str) -> str:
-    return "" if stage.startswith("_run_on_") else stage
+    return "" if is_segment(stage) else stage
 
 
 def without_names(text: str, layers: Iterable[str], nodes: Iterable[str]) -> str:

@@ -14,13 +14,14 @@ from typing import Any
 import torch
 
 from ...launch.program import load_program
+from ...launch.trials import OutOfTime, Trials
 from ...nogpu import mode
 from . import output, search
+from .attempt import Attempt
 from .literals import Unwritable
-from .model import Candidate, Model
+from .model import Candidate, FlatProgram
 from .outcome import HANG, Failure, ReduceError
 from .script import Script, write_script
-from .trials import OutOfTime, Request, Trials
 
 _LEAST_PATIENCE = 30.0
 
@@ -74,12 +75,12 @@ def reduce(job: Job, tell: Callable[[str], None] = lambda line: None) -> Reduced
 
 
 def _first_failure(job: Job, trials: Trials, tell: Callable[[str], None]) -> Failure:
-    request = Request(job.program, job.options, False, job.patience)
+    attempt = Attempt(job.program, job.options, verify=False)
     tell(f"Compiling {job.program} ...")
-    failure = trials.run(request)
+    failure = attempt.run_in(trials, job.patience)
     if failure is None:
         tell("It compiles. Verifying it ...")
-        failure = trials.run(replace(request, verify=True))
+        failure = replace(attempt, verify=True).run_in(trials, job.patience)
     if failure is None:
         engines = " With no GPU, its engines were not run." if mode.active else ""
         raise ReduceError(
@@ -109,7 +110,7 @@ class _Reduction:
         self._scratch, self._tell = scratch, tell
         for path in job.imports:
             runpy.run_path(path)
-        self._model = Model(load_program(job.program))
+        self._model = FlatProgram(load_program(job.program))
         self._options = job.options
         self._patience = job.patience
         if failure.kind != HANG:  # a candidate that hangs is then of no interest
@@ -139,7 +140,7 @@ class _Reduction:
             )
 
     def _starts(self) -> Iterator[tuple[Mapping[str, Any], Candidate]]:
-        """The cheapest and the most discreet first."""
+        """Small candidates come first, and random tensors before the user's own."""
         model, given = self._model, self._job.options
         # Otherwise a candidate of a few ops would be left to PyTorch.
         converting = {**given, "min_block_size": 1}
@@ -175,7 +176,9 @@ class _Reduction:
         path.write_text(script.text, encoding="utf-8")
         torch.save(dict(script.tensors), self._scratch / output.TENSORS)
         verify = bool(self._failure.finding)
-        found = self._trials.run(Request(path, self._options, verify, self._patience))
+        found = Attempt(path, self._options, verify).run_in(
+            self._trials, self._patience
+        )
         same = found == self._failure
         self._last = "it compiles" if found is None else f"it fails {found}"
         verdict = (

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
+import operator
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -12,8 +14,10 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from ...graphs.analysis import is_item
 from ..verify.signature import NoInput, hint
 from .literals import (
+    TensorOutline,
     Unwritable,
     as_tuple,
     comment,
@@ -22,7 +26,7 @@ from .literals import (
     literal,
     made_up,
 )
-from .model import Candidate, Model, is_item, maker, readers, shortcut
+from .model import Candidate, FlatProgram, maker, readers, shortcut
 from .outcome import Failure
 from .output import TENSORS
 
@@ -47,7 +51,7 @@ class Script:
 
 
 def write_script(
-    model: Model,
+    model: FlatProgram,
     candidate: Candidate,
     options: Mapping[str, Any],
     imports: Sequence[str],
@@ -81,10 +85,15 @@ def write_script(
     lines.append(
         f"program = torch.export.export(model, inputs{', dynamic_shapes=shapes' * dynamic})"
     )
-    lines += ["", 'if __name__ == "__main__":', *_indented(_main(options, failure), 1)]
+    lines += [
+        "",
+        'if __name__ == "__main__":',
+        *_indented(_main(options, failure, list(writer.inputs)), 1),
+    ]
     body = "\n".join(lines)
-    head = _head(body, bool(writer.tensors), imports, failure)
-    return Script(f"{head}\n\n\n{body}\n", writer.tensors, options)
+    tensors = writer.tensors()
+    head = _head(body, bool(tensors), imports, failure)
+    return Script(f"{head}\n\n\n{body}\n", tensors, options)
 
 
 def _head(body: str, saved: bool, imports: Sequence[str], failure: Failure) -> str:
@@ -106,13 +115,32 @@ def _head(body: str, saved: bool, imports: Sequence[str], failure: Failure) -> s
     return "\n".join(lines)
 
 
-def _main(options: Mapping[str, Any], failure: Failure) -> list[str]:
+def _main(options: Mapping[str, Any], failure: Failure, inputs: list[str]) -> list[str]:
     call = f"torch_tensorrt.dynamo.compile({', '.join(['program', 'inputs', *keywords(options)])})"
     if not failure.finding:
         return [call]
-    lines = [
-        "expected = copy.deepcopy(model)(*copy.deepcopy(inputs))",
-        f"compiled = {call}",
+    if failure.finding.get("not_random"):
+        return [
+            f"compiled = {call}",
+            "first, second = compiled(*inputs), compiled(*inputs)",
+            'assert not all(map(torch.equal, first, second)), "the same random numbers twice"',
+        ]
+    lines = [f"compiled = {call}"]
+    if shapes := failure.finding.get("shapes"):  # it is wrong at these sizes only
+        lines.append("inputs = list(inputs)")
+        for at, name in enumerate(inputs):
+            for dim, size in enumerate(shapes.get(name, ())):
+                positions = (
+                    f"torch.arange({size}, device=device) % inputs[{at}].shape[{dim}]"
+                )
+                lines.append(
+                    f"inputs[{at}] = inputs[{at}].index_select({dim}, {positions})"
+                )
+    lines.insert(0, "reference = copy.deepcopy(model)")
+    lines += [
+        "torch.backends.cudnn.allow_tf32 = False  # so that the reference is exact",
+        "torch.backends.cuda.matmul.allow_tf32 = False",
+        "expected = reference(*copy.deepcopy(inputs))",
     ]
     if failure.finding["kind"] == "alias":
         lines += [
@@ -153,7 +181,7 @@ def _statement(node: Node, spell: Any) -> str:
 
 
 class _Writer:
-    def __init__(self, model: Model, candidate: Candidate) -> None:
+    def __init__(self, model: FlatProgram, candidate: Candidate) -> None:
         self._model, self._candidate = model, candidate
         self._ops = set(candidate.ops)
         self._read: set[Node] = set()
@@ -162,7 +190,15 @@ class _Writer:
         self.inputs: dict[str, tuple[str, str]] = {}
         self.constants: list[str] = []
         self.functions: list[str] = []
-        self.tensors: dict[str, torch.Tensor] = {}
+        self._saved: dict[str, tuple[Node, tuple[int, ...]]] = {}
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """The user's own values that `forward` has asked for."""
+        values = self._model.true_values({node for node, _ in self._saved.values()})
+        return {
+            name: functools.reduce(operator.getitem, at, values[node])
+            for name, (node, at) in self._saved.items()
+        }
 
     def forward(self) -> list[str]:
         lines = []
@@ -214,31 +250,34 @@ class _Writer:
         name, body = _identifier(node), self._model.body(node)
         if body is not None:
             return self._define(name, body)
-        traced = node.meta.get("val")
-        return self._example(node, name, traced, self._model.values.get(node))
+        outline = self._model.outlines.get(node)
+        return self._example(node, (), name, node.meta.get("val"), outline)
 
-    def _example(self, node: Node, name: str, traced: Any, real: Any) -> str:
+    def _example(
+        self, node: Node, at: tuple[int, ...], name: str, traced: Any, real: Any
+    ) -> str:
+        """`at` is the value's position among the node's results; `real` is its outline."""
         traced = real if traced is None else traced
         if isinstance(traced, (list, tuple)):
             pairs = enumerate(zip(traced, real or [None] * len(traced), strict=True))
             return as_tuple(
-                [self._example(node, f"{name}_item{i}", *p) for i, p in pairs]
+                [self._example(node, (*at, i), f"{name}_item{i}", *p) for i, p in pairs]
             )
-        if not isinstance(traced, torch.Tensor):
+        if not isinstance(traced, (torch.Tensor, TensorOutline)):
             return literal(hint(traced) if real is None else real)
-        shape = list(map(hint, (traced if real is None else real).shape))
-        if NoInput in shape:
+        outline = real or TensorOutline(tuple(map(hint, traced.shape)), traced.dtype)
+        if NoInput in outline.shape:
             raise Unwritable(f"the shape of {node.name}")
         wanted = self._candidate.real
         if real is not None and (wanted is None or name in wanted):
-            self.tensors[name] = real.detach().to("cpu", copy=True)
+            self._saved[name] = node, at
             value = f"saved[{name!r}]"
         else:
-            value = made_up(shape, traced.dtype, real)
+            value = made_up(outline)
         if node in self._model.varying:
             self.inputs[name] = value, _dynamic_dimensions(traced)
             return name
-        if isinstance(real, torch.nn.Parameter) and real.requires_grad:
+        if outline.is_parameter:
             self.constants.append(f"self.{name} = torch.nn.Parameter({value})")
         else:
             self.constants.append(f"self.register_buffer({name!r}, {value})")
@@ -265,7 +304,7 @@ class _Writer:
         return name
 
 
-def _dynamic_dimensions(traced: torch.Tensor) -> str:
+def _dynamic_dimensions(traced: torch.Tensor | TensorOutline) -> str:
     """`Dim.AUTO` lets export work out again how the sizes depend on each other."""
     dimensions: list[str] = []
     for axis, size in enumerate(traced.shape):

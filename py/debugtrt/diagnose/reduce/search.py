@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from torch.fx import Node
 
-from .model import Candidate, Model, maker, readers, shortcut
+from .model import Candidate, FlatProgram, maker, readers, shortcut
 
 T = TypeVar("T")
 
 
-def around(model: Model, suspects: Sequence[Node]) -> Iterator[tuple[Node, ...]]:
+def around(model: FlatProgram, suspects: Sequence[Node]) -> Iterator[tuple[Node, ...]]:
     """Ever larger sets of ops round the suspects, all smaller than the model."""
     chosen, last = set(suspects), 0
     for distance in range(9):
@@ -62,17 +63,12 @@ def minimal(items: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> Sequenc
 
 def _window(items: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> Sequence[T]:
     """Bisect for the last op that is needed, then for the first."""
-    items = items[: _least(len(items), lambda count: fails(items[:count]))]
+    whole = items
+    # All of them are known to fail, and none of them not to, so neither is tried.
+    counts = range(len(whole))
+    items = whole[: bisect.bisect_left(counts, True, 1, key=lambda n: fails(whole[:n]))]
     # From the short end: most failures need few ops, and small candidates are quick.
     count = 1
     while count < len(items) and not fails(items[-count:]):
         count *= 2
     return items[-count:]
-
-
-def _least(most: int, enough: Callable[[int], bool]) -> int:
-    too_few = 0
-    while most - too_few > 1:
-        middle = (too_few + most) // 2
-        too_few, most = (too_few, middle) if enough(middle) else (middle, most)
-    return most

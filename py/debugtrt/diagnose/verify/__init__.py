@@ -1,9 +1,18 @@
-"""Find the stage of a compile that changed what the model computes.
+"""Find the stage, converter or engine that changed what the model computes.
 
-hook.py        `Verify`: one `Follower` for each compile
-follower.py    which events call for a run, and what becomes of the verdict
-signature.py   the example inputs and the model's own outputs, as stages rearrange them
-execution.py   run a graph, leaving no mark
-judgement.py   compare two runs; comparison.py for values, divergence.py for nodes
-engines.py     an engine against its submodule
+hook.py            `Verify`: one `CompileCheck` for each compile
+compile_check.py   sends each event to the two checks below, and sums up
+
+graph_check.py     runs the graph after each stage that changed it
+    signature.py   the example inputs and the model's own outputs, as stages rearrange them
+    fingerprint.py notices a weight that was altered
+    judgement.py   compares two runs; divergence.py then finds the node
+    aliases.py     outputs that came to share memory
+
+submodule_check.py takes each engine's graph, network and engine
+    sizes.py       the input sizes to try; engine_inputs.py, what then reaches an engine
+    network_check.py   converters.py for each node's layers, whole.py for all of them
+    engines.py     the graph and the network against the engine; runner.py runs engines
+
+comparison.py and ties.py say when two values agree.
 """

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -18,6 +18,11 @@ _DEFAULTS = {
     torch.float16: (1e-2, 1e-3),
     torch.bfloat16: (5e-2, 1e-2),
 }
+_CHUNK = (
+    1 << 18
+)  # elements compared at a time, since that takes several copies in float64
+_SHOWN = 4
+_NOISE_FACTOR = 4
 
 
 def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:
@@ -36,6 +41,21 @@ class Tolerance:
     precision: torch.dtype = torch.float64  # the coarsest that the graph computes in
     recast: bool = False  # whether a value may come back in another dtype of its kind
 
+    @property
+    def is_set_by_user(self) -> bool:
+        """Then it is applied to the letter, and no difference is put down to rounding."""
+        return self.rtol is not None or self.atol is not None
+
+    def for_graph(
+        self, dtypes: Collection[torch.dtype], truncate_double: bool
+    ) -> Tolerance:
+        """For values that were computed in these dtypes."""
+        truncated = truncate_double and bool(
+            {torch.float64, torch.complex128} & {*dtypes}
+        )
+        precision = coarsest([*dtypes, torch.float32] if truncated else dtypes)
+        return replace(self, precision=precision, recast=truncated)
+
     def bounds(self, expected: torch.Tensor) -> tuple[float, float]:
         """(rtol, atol). Rounding errors grow with a tensor's scale, so atol does too."""
         if not (expected.is_floating_point() or expected.is_complex()):
@@ -44,7 +64,8 @@ class Tolerance:
         rtol = rtol if self.rtol is None else self.rtol
         if self.atol is not None:
             return rtol, self.atol
-        sizes = _wide(expected).abs().flatten()
+        # A sample will do. Its stride is odd, so as not to pick the same few columns.
+        sizes = _wide(expected.flatten()[:: expected.numel() // _CHUNK * 2 + 1]).abs()
         # An attention mask holds its dtype's lowest number, which is no measure of scale.
         sizes = sizes[(sizes > 0) & (sizes < torch.finfo(expected.dtype).max / 2)]
         return rtol, max(floor, rtol * sizes.median().item() if len(sizes) else 0.0)
@@ -59,6 +80,9 @@ class Difference:
     relative: float | None = None
     rtol: float | None = None
     atol: float | None = None
+    right: str | None = None  # the first few wrong elements, as they should be
+    wrong: str | None = None  # and as they are
+    non_finite: bool = False  # whether NaN or infinity is among the differences
 
 
 def difference(expected: Any, actual: Any, tolerance: Tolerance) -> Difference | None:
@@ -69,9 +93,10 @@ def difference(expected: Any, actual: Any, tolerance: Tolerance) -> Difference |
         pairs = zip(expected, actual, strict=True)
         return next(filter(None, (difference(e, a, tolerance) for e, a in pairs)), None)
     want, got = _as_tensor(expected), _as_tensor(actual)
-    other = Difference(f"{brief(actual)} in place of {brief(expected)}")
+    right, wrong = brief(expected), brief(actual)
+    other = Difference(f"{wrong} in place of {right}", right=right, wrong=wrong)
     if want is None or got is None:
-        return None if brief(expected) == brief(actual) else other
+        return None if right == wrong else other
     if not (isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor)):
         if got.numel() != want.numel():
             return other
@@ -99,25 +124,83 @@ def is_unpacked(expected: Any, actual: Any) -> bool:
 def _by_element(
     expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
 ) -> Difference | None:
-    want, got = _wide(expected), _wide(actual)
-    unequal = (want != got) & ~(want.isnan() & got.isnan())
-    if not unequal.any():
+    bounds = None
+    absolute = relative = 0.0
+    count = special = 0
+    first: list[int] = []
+    for start, (want, got) in _chunks(expected, actual):
+        unequal = (want != got) & ~(want.isnan() & got.isnan())
+        if not unequal.any():
+            continue
+        rtol, atol = bounds = bounds or tolerance.bounds(expected)
+        error = (got - want).abs().double().nan_to_num(math.inf, math.inf)
+        wrong = unequal & (error.isinf() | (error > atol + rtol * want.abs()))
+        if not wrong.any():
+            continue
+        error, size = error[wrong], want[wrong].abs()
+        absolute = max(absolute, error.max().item())
+        relative = max(
+            relative, (error / size).nan_to_num(math.inf, math.inf).max().item()
+        )
+        count, special = count + len(error), special + int(error.isinf().sum())
+        first += (start + wrong.nonzero()[: _SHOWN - len(first), 0]).tolist()
+    if not count or bounds is None:
         return None
-    rtol, atol = tolerance.bounds(expected)
-    want, got = want[unequal], got[unequal]
-    error = (got - want).abs().double().nan_to_num(math.inf, math.inf)
-    wrong = error.isinf() | (error > atol + rtol * want.abs())
-    if not wrong.any():
-        return None
-    absolute = error[wrong].max().item()
-    relative = (error / want.abs())[wrong].nan_to_num(math.inf, math.inf).max().item()
     text = (
         f"absolute error {absolute:.3g}, relative error {relative:.3g}, "
-        f"in {int(wrong.sum())} of {expected.numel()} elements"
+        f"in {count} of {expected.numel()} elements"
     )
-    if special := int(error.isinf().sum()):
+    if special:
         text += f" ({special} with NaN or infinity)"
-    return Difference(text, absolute, relative, rtol, atol)
+    places = [
+        tuple(map(int, torch.unravel_index(torch.tensor(at), expected.shape)))
+        for at in first
+    ]
+    at = (
+        f"   at {', '.join(str(list(place)) for place in places)}"
+        if expected.dim()
+        else ""
+    )
+    shown = _elements(expected, places) + at, _elements(actual, places)
+    return Difference(text, absolute, relative, *bounds, *shown, bool(special))
+
+
+def _elements(tensor: torch.Tensor, places: list[tuple[int, ...]]) -> str:
+    numbers = (tensor[place].item() for place in places)
+    return ", ".join(
+        f"{n:.6g}" if isinstance(n, (float, complex)) else str(n) for n in numbers
+    )
+
+
+def _chunks(*tensors: torch.Tensor) -> Iterator[tuple[int, list[torch.Tensor]]]:
+    """(position, the next stretch of each tensor), in the widest dtypes."""
+    flat = [tensor.flatten() for tensor in tensors]
+    for start in range(0, len(flat[0]), _CHUNK):
+        yield start, [_wide(tensor[start : start + _CHUNK]).cpu() for tensor in flat]
+
+
+def is_rounding(expected: Any, actual: Any, exact: Any) -> bool:
+    """Whether `actual` is about as near to the `exact` result as PyTorch's own is.
+
+    Where large numbers cancel, both are far off, and no fixed tolerance would do.
+    """
+    tensors = expected, actual, exact
+    if not all(isinstance(t, torch.Tensor) and t.is_floating_point() for t in tensors):
+        return False
+    if len({tensor.shape for tensor in tensors}) > 1:
+        return False
+    squares = torch.zeros(2, dtype=torch.float64)
+    largest = torch.zeros(2, dtype=torch.float64)
+    for _, (want, got, truth) in _chunks(*tensors):
+        finite = want.isfinite() & truth.isfinite()
+        if difference(want[~finite], got[~finite], Tolerance()):
+            return False
+        errors = (torch.stack([want, got]) - truth).abs().where(finite, 0)
+        squares += errors.square().sum(1)
+        largest = torch.maximum(largest, errors.amax(1))
+    return all(
+        ours <= _NOISE_FACTOR * theirs for theirs, ours in (squares.sqrt(), largest)
+    )
 
 
 def _as_tensor(value: Any) -> torch.Tensor | None:

@@ -1,112 +1,200 @@
-"""Run an engine against its FX submodule, and narrow a difference down to one node."""
+"""Run an engine against its graph and its network, and narrow a difference down to a node."""
 
 from __future__ import annotations
 
-import copy
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.fx import Graph, GraphModule, Node
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.fx import Node
 
-from ..._hook_api import GraphHookInfo, first_line, value_of
-from ...nogpu import mode
+from ..._hook_api import Engine, GraphHookInfo, Settings, first_line, value_of
+from ...format.findings import Finding
+from ...graphs.analysis import is_discrete, is_item, used_items
+from ...graphs.execution import NodeValue, execute
+from ...graphs.frozen import FrozenGraph
+from ...graphs.operations import call_op, on_cpu
+from ...network.definition import Network
+from ...network.errors import LayerError
 from .comparison import Difference, Tolerance, coarsest, difference
-from .execution import Call, execute, kept, own_random_state
-from .findings import Finding, about_error, about_node, finding, not_checked, place
-from .steps import step_of
+from .findings import (
+    NO_NODE,
+    about_error,
+    about_excluding,
+    about_node,
+    finding,
+    not_checked,
+    place,
+)
+from .runner import EngineRunner
+from .ties import without_ties
+from .whole import as_scalar_if, network_outputs
 
-Engine = Callable[..., Any]
-Builder = Callable[[GraphModule, Any], Engine]
 
+@dataclass(frozen=True)
+class EngineCheck:
+    """One engine, on the inputs that reach its graph in PyTorch.
 
-def snapshot(gm: GraphModule, nodes: Sequence[Node] | None = None) -> GraphModule:
-    """A copy that shares the weights, and outlives conversion's deleting them from `gm`.
+    ::
 
-    With `nodes`, the copy returns those, and computes only what they need.
+        run(engine)
+        ├── _matches_network()      the network's fault, which is reported already?
+        └── _mismatch()
+            ├── _first_bad_node()   bisects, building an engine for each part
+            └── _is_tie()
     """
-    graph = Graph()
-    copies: dict[Node, Node] = {}
-    result = graph.graph_copy(gm.graph, copies)
-    graph.output(result if nodes is None else tuple(copies[node] for node in nodes))
-    for node in reversed(graph.nodes) if nodes is not None else ():
-        if not node.users and node.op not in ("placeholder", "output"):
-            graph.erase_node(node)
-    return GraphModule(gm, graph)
 
+    info: GraphHookInfo  # of its build
+    graph: FrozenGraph
+    inputs: Sequence[Any]
+    runner: EngineRunner
+    tolerance: Tolerance
+    network: Network | None
+    network_is_right: bool | None  # None if it was not checked whole
 
-def why_engines_cannot_run(settings: Any) -> str | None:
-    if settings.dryrun:
-        return "this is a dry run"
-    if mode.active is not None:
-        return "there is no GPU"
-    for option in ("enable_cross_compile_for_windows", "strip_engine_weights"):
-        if getattr(settings, option, False):
-            return f"{option} is set"
-    return None
+    def run(self, engine: Engine) -> Finding | None:
+        """None if the engine is right, or does just what a faulty network asks of it."""
+        info, expected = self.info, execute(self.graph, self.inputs)
+        if expected.error is not None:
+            return not_checked(info, expected.error)
+        if expected.draws:
+            return not_checked(info, "the engine draws random numbers of its own.")
+        try:
+            outputs = self.runner.run(engine, self.inputs, info.settings)
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            return not_checked(info, f"running the engine raised {first_line(error)}")
+        except Exception as error:
+            detail = f"running it raised {first_line(error)}"
+            return self._finding(detail, NO_NODE, about_error(Difference(detail)))
+        tolerance = _for_engines(self.tolerance, expected.dtypes, info.settings)
+        found = _compare(expected.outputs, outputs, tolerance)
+        if found is None or self._matches_network(outputs, tolerance):
+            return None
+        return self._mismatch(found, tolerance)
 
+    def _matches_network(self, outputs: list[Any], tolerance: Tolerance) -> bool:
+        if self.network is None or self.network_is_right is not False:
+            return False
+        try:
+            asked = network_outputs(self.network, self.inputs)
+        except LayerError:  # then TensorRT may give anything
+            return True
+        return _compare(outputs, list(asked), tolerance) is None
 
-def build(gm: GraphModule, settings: Any) -> Engine:
-    from torch_tensorrt.dynamo.conversion import convert_module
-    from torch_tensorrt.dynamo.partitioning import construct_submodule_inputs
-
-    settings = copy.copy(settings)  # without the hooks
-    settings.lazy_engine_init = False
-    settings.cache_built_engines = settings.reuse_cached_engines = False
-    with own_random_state():
-        specs = construct_submodule_inputs(gm)
-        engine: Engine = convert_module(gm, specs, settings=settings, name="probe")
-    return engine
-
-
-def check_engine(
-    engine: Engine,
-    submodule: GraphModule,
-    call: Call,
-    info: GraphHookInfo,
-    tolerance: Tolerance,
-    builder: Builder = build,
-) -> Finding | None:
-    """None if `engine` gives what `submodule` gave on the inputs that reached it."""
-    if call.random:
-        return not_checked(info, "the engine draws random numbers of its own.")
-    tolerance = _for_engines(tolerance, info.settings)
-    try:
-        found = _compare(engine, call.inputs, call.outputs, info.settings, tolerance)
-    except Exception as error:
-        return not_checked(info, f"running the engine raised {first_line(error)}")
-    if found is None:
-        return None
-
-    facts: Finding = {
-        "node": None,
-        "source": None,
-        "module": None,
-        **about_error(found),
-    }
-    try:
-        first = _first_bad_node(submodule, call, info.settings, tolerance, builder)
-        detail = f"{found.text}. No part of it goes wrong when built alone"
-    except Exception as error:
-        first = None
-        detail = f"{found.text}. The node is unknown: a part raised {first_line(error)}"
-    if first is not None:
+    def _mismatch(self, found: Difference, tolerance: Tolerance) -> Finding:
+        errors = about_error(found)
+        try:
+            first = self._first_bad_node(tolerance)
+            tie = first is not None and self._is_tie(first[0], tolerance)
+        except Exception as error:
+            unknown = f"The node is unknown: a part raised {first_line(error)}"
+            return self._finding(f"{found.text}. {unknown}", NO_NODE, errors)
+        if first is None:
+            detail = f"{found.text}. No part of it goes wrong when built alone"
+            return self._finding(detail, NO_NODE, errors)
         node, at_node = first
-        facts.update(about_node(step_of(node, None, True)), output=found.text)
-        facts.update(about_error(at_node), rtol=found.rtol, atol=found.atol)
-        facts["way_round"] = f"torch_executed_ops={{{facts['op']!r}}}"
-        detail = f"{place(facts)} is the first node to differ: {at_node.text}"
-    message = (
-        f"Engine {info.name} (stage {info.index}) differs from its graph: {detail}."
-    )
-    return finding("engine_mismatch", info, message, **facts)
+        facts = about_node(node)
+        if tie:
+            reason = (
+                f"rounding tips a near tie at {place(facts)}, so its output differs."
+            )
+            return not_checked(self.info, reason)
+        return self._finding(
+            f"{place(facts)} is the first node to differ: {at_node.text}",
+            facts,
+            about_error(at_node),
+            {"output": found.text, "rtol": found.rtol, "atol": found.atol},
+            about_excluding(node, self.info),
+        )
+
+    def _finding(self, detail: str, *facts: Finding) -> Finding:
+        info, known = self.info, self.network_is_right is True
+        message = (
+            f"Engine {info.name} (stage {info.index}) differs from its graph: {detail}."
+        )
+        # After a refit, it may be Torch-TensorRT that put the wrong weights in.
+        blamed = "TensorRT" if known and not info.is_refit else None
+        if blamed:
+            message += " Its network is right, so report this to TensorRT."
+        elif info.is_refit:
+            message += " It has just been refitted."
+        return finding("engine_mismatch", info, message, *facts, {"fault_of": blamed})
+
+    def _first_bad_node(self, tolerance: Tolerance) -> tuple[Node, Difference] | None:
+        """A node such that the engine up to it is wrong, and up to just before it right.
+
+        Making every node an output would take one build, but would stop TensorRT fusing them.
+        """
+        calls = (node for node in self.graph.graph.nodes if node.op == "call_function")
+        ops = [node for node in calls if not is_item(node) and _results(node)]
+        found: dict[int, Difference | None] = {}
+
+        def is_wrong_up_to(last: int) -> bool:
+            part = self.graph.returning(_still_needed(ops[: last + 1]))
+            expected = execute(part, self.inputs)
+            if expected.error is not None:
+                raise RuntimeError(expected.error)
+            found[last] = _compare(expected.outputs, self._built(part), tolerance)
+            return found[last] is not None
+
+        first = bisect.bisect_left(range(len(ops)), True, key=is_wrong_up_to)
+        differs = found.get(first)
+        return None if differs is None else (ops[first], differs)
+
+    def _is_tie(self, node: Node, tolerance: Tolerance) -> bool:
+        """Whether a discrete op is right for the inputs that it had inside the engine."""
+        if not is_discrete(node, value_of(node)):
+            return False
+        computed = [
+            used
+            for used in node.all_input_nodes
+            if used.op == "call_function" and isinstance(value_of(used), torch.Tensor)
+        ]
+        results = _results(node)
+        part = self.graph.returning([*computed, *results.values()])
+        outputs = self._built(part)
+        seen: list[NodeValue] = []
+
+        def keep(ran: NodeValue) -> None:
+            seen.extend([ran] if ran.key == node.name else [])
+
+        execute(part, self.inputs, on_value=keep)
+        (ran,) = seen
+        theirs = {
+            used.name: value for used, value in zip(computed, outputs, strict=False)
+        }
+        ran = replace(
+            ran,
+            inputs={n: on_cpu(theirs.get(n.name, v)) for n, v in ran.inputs.items()},
+        )
+        value = call_op(node, *on_cpu(ran.arguments()))
+        return not any(
+            difference(
+                without_ties(ran, at, value if at is None else value[at]),
+                without_ties(ran, at, actual),
+                tolerance,
+            )
+            for at, actual in zip(results, outputs[len(computed) :], strict=False)
+        )
+
+    def _built(self, part: FrozenGraph) -> list[Any]:
+        settings = self.info.settings
+        return self.runner.run(self.runner.build(part, settings), self.inputs, settings)
 
 
-def _for_engines(tolerance: Tolerance, settings: Any) -> Tolerance:
-    allowed = [tolerance.precision, torch.float32]
+def _compare(
+    expected: list[Any], outputs: list[Any], tolerance: Tolerance
+) -> Difference | None:
+    # An engine that updates a cache in place returns that too, after the graph's outputs.
+    return difference(expected, list(map(as_scalar_if, expected, outputs)), tolerance)
+
+
+def _for_engines(
+    tolerance: Tolerance, dtypes: set[torch.dtype], settings: Settings
+) -> Tolerance:
+    allowed = [*dtypes, torch.float32]
     if not settings.disable_tf32:
         allowed.append(torch.float16)  # TF32 has as many significant bits
     enabled = getattr(settings, "enabled_precisions", None) or ()
@@ -116,66 +204,16 @@ def _for_engines(tolerance: Tolerance, settings: Any) -> Tolerance:
     return replace(tolerance, precision=coarsest(allowed), recast=True)
 
 
-def _compare(
-    engine: Engine,
-    inputs: Sequence[Any],
-    expected: Sequence[Any],
-    settings: Any,
-    tolerance: Tolerance,
-) -> Difference | None:
-    from torch_tensorrt.dynamo.utils import to_torch_device
-
-    def fed(tensor: torch.Tensor) -> torch.Tensor:
-        narrow = settings.truncate_double and tensor.dtype is torch.float64
-        dtype = torch.float32 if narrow else tensor.dtype
-        return tensor.to(to_torch_device(settings.device), dtype, copy=True)
-
-    with torch.no_grad():
-        outputs = tree_leaves(engine(*tree_map_only(torch.Tensor, fed, tuple(inputs))))
-    # An engine that updates a cache in place returns that too, after the graph's outputs.
-    return difference(list(expected), kept(outputs[: len(expected)]), tolerance)
-
-
-def _first_bad_node(
-    submodule: GraphModule,
-    call: Call,
-    settings: Any,
-    tolerance: Tolerance,
-    builder: Builder,
-) -> tuple[Node, Difference] | None:
-    """Bisect for a node such that the engine up to it is wrong, and up to before it right.
-
-    Making every node an output would take one build, but would stop TensorRT fusing them.
-    """
-    ops = [node for node in submodule.graph.nodes if node.op == "call_function"]
-    ops = [
-        node for node in ops if node.target is not operator.getitem and _results(node)
-    ]
-    good, bad, found = 0, len(ops) + 1, None
-    while bad - good > 1:
-        count = (good + bad) // 2
-        prefix = snapshot(submodule, _still_needed(ops[:count]))
-        trace = execute(prefix, call.inputs)
-        if trace.error is not None:
-            raise RuntimeError(trace.error)
-        engine = builder(prefix, settings)
-        differs = _compare(engine, call.inputs, trace.outputs, settings, tolerance)
-        if differs is None:
-            good = count
-        else:
-            bad, found = count, (ops[count - 1], differs)
-    return found
-
-
-def _results(node: Node) -> list[Node]:
-    """The nodes that hold the tensors which `node` gives."""
+def _results(node: Node) -> dict[int | None, Node]:
+    """By position, the nodes that hold those of its tensors that something uses."""
     if isinstance(value_of(node), torch.Tensor):
-        return [node]
-    parts = (user for user in node.users if user.target is operator.getitem)
-    return [part for part in parts if isinstance(value_of(part), torch.Tensor)]
+        return {None: node} if node.users else {}
+    items = used_items(node).items()
+    return {at: item for at, item in items if isinstance(value_of(item), torch.Tensor)}
 
 
 def _still_needed(ops: Sequence[Node]) -> list[Node]:
+    """The results of `ops` that later nodes read."""
     inside = set(ops)
-    results = [result for op in ops for result in _results(op)]
-    return [r for r in results if not inside.issuperset(r.users)] or _results(ops[-1])
+    results = [result for op in ops for result in _results(op).values()]
+    return [result for result in results if not inside.issuperset(result.users)]

@@ -3,65 +3,88 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from ..._hook_api import GraphHookError, GraphHookInfo
-from ...format.findings import facts_of
+from torch.fx import Node
+
+from ..._hook_api import GraphHookError, GraphHookInfo, origin
+from ...format.findings import Finding, about_remedy, facts_of
 from ...format.from_core import code_row, layout
+from ...format.remedy import Remedy
+from ...graphs.analysis import is_item
 from .comparison import Difference
-from .steps import Step
 
-Finding = dict[str, Any]
-FAULTS = ("mismatch", "alias", "engine_mismatch")
+NO_NODE: Finding = {"node": None, "source": None, "module": None}
 
 
 class VerificationError(GraphHookError):
-    """A stage changed what the model computes. `finding` holds the facts as plain data."""
+    """The compile changed what the model computes. `finding` holds the facts as plain data."""
 
     def __init__(self, message: str, finding: Finding | None = None) -> None:
         super().__init__(message)
-        self.finding = finding or {}
+        self.finding: Finding = finding or {}
 
 
 def title(info: GraphHookInfo) -> str:
     return f"Stage {info.index} ({info.phase} {info.name})"
 
 
-def finding(kind: str, info: GraphHookInfo, message: str, **more: Any) -> Finding:
-    return {
+def finding(kind: str, info: GraphHookInfo, message: str, *more: Finding) -> Finding:
+    found: Finding = {
         "kind": kind,
         "message": message,
         "stage": info.name,
         "index": info.index,
         "phase": str(info.phase),
         "graph_path": info.graph_path,
-        **more,
     }
+    for facts in more:
+        found.update(facts)
+    return found
 
 
 def not_checked(info: GraphHookInfo, reason: str) -> Finding:
     return finding("not_checked", info, f"{title(info)} was not checked: {reason}")
 
 
-def about_node(step: Step, fallback: Step | None = None) -> Finding:
-    """A node that a pass made may have no origin; the one that it replaced has."""
-    known = step if step.source or fallback is None else fallback
+def about_node(node: Node, replaced: Node | None = None) -> Finding:
+    """A node that a pass made may have no origin, where the one that it `replaced` has."""
+    known = node if replaced is None or origin.source_of(node) else replaced
+    # Tracers give placeholders and weights the metadata of a neighbour.
+    is_op = known.op.startswith("call_")
+    source = origin.source_of(known) if is_op else None
+    module = origin.module_path(known) if is_op else None
     return {
-        "node": step.name,
-        "op": step.op,
-        "source": str(known.source) if known.source else None,
-        "module": known.module,
-        "code": code_row(known.source, known.module),
+        "node": node.name,
+        "op": origin.op_name(node.target),
+        "source": str(source) if source else None,
+        "module": module,
+        "code": code_row(source, module),
     }
 
 
 def about_error(found: Difference) -> Finding:
-    """JSON has no infinity, so an error that is not finite is None."""
-    errors = {"absolute_error": found.absolute, "relative_error": found.relative}
-    finite = {
-        key: e if e is None or math.isfinite(e) else None for key, e in errors.items()
+    def finite(error: float | None) -> float | None:  # JSON has no infinity
+        return error if error is None or math.isfinite(error) else None
+
+    return {
+        "absolute_error": finite(found.absolute),
+        "relative_error": finite(found.relative),
+        "rtol": found.rtol,
+        "atol": found.atol,
     }
-    return {**finite, "rtol": found.rtol, "atol": found.atol}
+
+
+def about_excluding(node: Node, info: GraphHookInfo) -> Finding:
+    """The workaround for a node that goes wrong in TensorRT."""
+    if node.op != "call_function" or is_item(node):
+        return about_remedy(None)
+    ops = map(origin.op_name, (*info.settings.torch_executed_ops, node.target))
+    return about_remedy(Remedy.excluding(*ops))
+
+
+def about_skipping(info: GraphHookInfo) -> Finding:
+    """The workaround for a faulty stage. Only a pass can be done without."""
+    return about_remedy(Remedy(skip_passes=[info.name]) if info.is_pass else None)
 
 
 def place(facts: Finding) -> str:

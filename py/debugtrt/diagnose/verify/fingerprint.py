@@ -7,9 +7,8 @@ import zlib
 import torch
 
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_COLUMNS = (
-    251  # a prime, so that no transpose or flip maps rows and columns onto their like
-)
+# A prime, so that a transposed or flipped weight does not give the same sums.
+_COLUMNS = 251
 
 
 def fingerprint(tensor: torch.Tensor) -> tuple[object, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,24 +11,26 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from ..._hook_api import SYMBOLIC, GraphHookInfo, Phase, value_of
-from .execution import own_random_state
+from ..._hook_api import SYMBOLIC, GraphHookInfo, SignatureChange, value_of
+from ...graphs.operations import own_random_state
 
 
 class NoInput(Exception):
     """There is no value for a placeholder."""
 
 
-class Feed:
+class ExampleInputs:
     """The value of each placeholder of the top graph, from one stage to the next."""
 
     def __init__(self) -> None:
         self._inputs: dict[str, Any] | None = None
-        self._constants: dict[str, torch.Tensor] = {}
         self.weights: Mapping[str, Any] = {}
         self.made_up: list[str] = []
 
-    def follow(self, gm: GraphModule, info: GraphHookInfo) -> None:
+    def follow(
+        self, gm: GraphModule, info: GraphHookInfo, constants: Mapping[str, Any]
+    ) -> None:
+        """`constants` are those of the stage before, which this one may have made inputs."""
         self.weights = dict(info.weights)
         nodes = [
             n
@@ -46,8 +47,13 @@ class Feed:
             values = zip(nodes, self._inputs.values(), strict=True)
             self._inputs = {node.name: value for node, value in values}
         else:
-            self._inputs = {node.name: self._find(node, self._inputs) for node in nodes}
-        self._constants = constants_of(gm)
+            self._inputs = {
+                node.name: self._inputs.get(
+                    node.name,
+                    constants.get(node.meta.get("_lifted_buffer", ""), NoInput),
+                )
+                for node in nodes
+            }
 
     def values(self, gm: GraphModule) -> list[Any]:
         known = {**(self._inputs or {}), **self.weights}
@@ -64,10 +70,6 @@ class Feed:
                 value = torch.view_as_real(value.detach().resolve_conj())
             values.append(value)
         return values
-
-    def _find(self, node: Node, known: Mapping[str, Any]) -> Any:
-        lifted = self._constants.get(node.meta.get("_lifted_buffer", ""), NoInput)
-        return known.get(node.name, lifted)
 
     def _take(self, node: Node, given: list[Any]) -> Any:
         """The first of `given` that fits. Keyword inputs may come in any order."""
@@ -97,24 +99,6 @@ def hint(value: Any) -> Any:
     return NoInput if value.node.hint is None else value.node.hint
 
 
-def constants_of(gm: GraphModule) -> dict[str, torch.Tensor]:
-    found = {}
-    for path, part in gm.named_modules():
-        nodes = (
-            part.graph.find_nodes(op="get_attr")
-            if isinstance(part, GraphModule)
-            else ()
-        )
-        for node in nodes:
-            try:
-                value = operator.attrgetter(node.target)(part)
-            except AttributeError:  # conversion deletes folded constants
-                continue
-            if isinstance(value, torch.Tensor):
-                found[f"{path}.{node.target}".lstrip(".")] = value
-    return found
-
-
 def _fits(value: Any, traced: Any) -> bool:
     if not isinstance(value, torch.Tensor):
         return not isinstance(traced, torch.Tensor)
@@ -129,14 +113,14 @@ def _fits(value: Any, traced: Any) -> bool:
 
 
 def _takes_pairs(node: Node) -> bool:
-    """Complex lowering makes an input real. An adapter later takes it as complex again."""
+    """Whether complex lowering has made this input real, and no adapter undoes that yet."""
     traced = value_of(node)
     adapted = any(u.target is torch.ops.aten.view_as_real.default for u in node.users)
     return isinstance(traced, torch.Tensor) and not traced.is_complex() and not adapted
 
 
 @dataclass(frozen=True)
-class Layout:
+class OutputRoles:
     """Which outputs are the model's. The others are new values for what it writes to."""
 
     total: int
@@ -147,15 +131,16 @@ class Layout:
     def own(self) -> range:
         return range(self.leading, self.total - self.trailing)
 
-    def after(self, gm: GraphModule, info: GraphHookInfo, writes: int) -> Layout:
+    def after(self, gm: GraphModule, info: GraphHookInfo, writes: int) -> OutputRoles:
+        """The roles after this stage, for a graph that updated `writes` tensors before it."""
         total = len(tree_leaves(gm.graph.output_node().args))
-        added = total - self.total
-        if info.name == "aot_autograd" and added > 0:  # also saves values for backward
-            return Layout(total, min(added, writes), added - min(added, writes))
-        if info.phase is Phase.DECOMPOSITION and added > 0:
-            return Layout(total, self.leading + added)
-        if info.name == "module" and added < 0:
-            return Layout(total)
-        if info.name == "lift_mutated_buffers" and added > 0:
-            return Layout(total, self.leading, added)
-        return Layout(total, self.leading, self.trailing)
+        added, change = total - self.total, info.changes_signature
+        if change is SignatureChange.AUTOGRAD and added > 0:
+            return OutputRoles(total, min(added, writes), added - min(added, writes))
+        if change is SignatureChange.FUNCTIONALIZED and added > 0:
+            return OutputRoles(total, self.leading + added)
+        if change is SignatureChange.UNLIFTED and added < 0:
+            return OutputRoles(total)
+        if change is SignatureChange.BUFFERS_LIFTED and added > 0:
+            return OutputRoles(total, self.leading, added)
+        return OutputRoles(total, self.leading, self.trailing)

@@ -10,12 +10,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-from .outcome import CRASH, HANG, Failure, ReduceError, step_of
+from .errors import LaunchError
+
+T = TypeVar("T")
+Progress = Callable[[str, str], None]  # is told the phase and the name of each stage
+Trial = Callable[[Progress], T]  # it and its result must pickle
 
 
 class OutOfTime(Exception):
@@ -23,11 +27,13 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
-    path: Path  # a .pt2 file, or a script that defines `program`
-    options: Mapping[str, Any]
-    verify: bool
-    patience: float  # seconds for one stage, after which it counts as a hang
+class Stopped:
+    """A trial that crashed or hung, and the stage that it was in."""
+
+    phase: str
+    stage: str
+    how: str
+    hung: bool
 
 
 class Trials:
@@ -66,39 +72,40 @@ class Trials:
             with contextlib.suppress(BrokenPipeError):
                 process.stdin.close()
 
-    def run(self, request: Request) -> Failure | None:
-        """None if it compiles."""
+    def run(self, trial: Trial[T], patience: float) -> T | Stopped:
+        """A stage that takes more than `patience` seconds counts as a hang."""
         process = self.start()
         assert process.stdin is not None
         if not self._ready and self._next(float("inf"))[0] != "ready":
             lines = self._log.read_text(errors="replace").strip().splitlines() or [
                 "no message"
             ]
-            raise ReduceError(f"The process that compiles did not start: {lines[-1]}")
+            raise LaunchError(f"The process that compiles did not start: {lines[-1]}")
         self._ready = True
         self.count += 1
         with contextlib.suppress(BrokenPipeError):  # the reader reports its end
-            pickle.dump(request, process.stdin)
+            pickle.dump((trial, patience), process.stdin)
             process.stdin.flush()
 
-        phase, step = "export", ""
+        phase, stage = "export", ""
         while True:
             started = time.monotonic()
-            kind, *content = self._next(request.patience)
+            kind, *content = self._next(patience)
             if kind == "stage":
-                phase, step = content[0], step_of(content[1])
+                phase, stage = content
             elif kind == "silent":
                 self.close()
-                message = f"a hang: no progress for {request.patience:g} s"
-                return Failure(phase, step, HANG, (), message)
+                return Stopped(phase, stage, f"no progress for {patience:g} s", True)
             elif kind == "ended":
                 how = _how_it_ended(process.wait())
                 self.close()
-                return Failure(phase, step, CRASH, (how,), f"a crash: {how}")
+                return Stopped(phase, stage, how, False)
             self.slowest_stage = max(self.slowest_stage, time.monotonic() - started)
             if kind == "result":
-                failure: Failure | None = content[0]
-                return failure
+                result: T = content[0]
+                if not content[1]:  # its GPU is lost, so every later trial would fail
+                    self.close()
+                return result
 
     def _next(self, patience: float) -> tuple[Any, ...]:
         left = self._deadline - time.monotonic()

@@ -1,0 +1,44 @@
+"""Outputs that a stage made share memory with an input or a constant."""
+
+from __future__ import annotations
+
+from ...format.findings import Finding
+from .findings import NO_NODE, about_node, about_skipping, finding, place, title
+from .graph_run import GraphRun, StageEvidence
+
+
+class AliasWatch:
+    """Some passes leave the repair to a later one, so `lasting` is asked only at the end."""
+
+    def __init__(self, first: GraphRun) -> None:
+        # Counted from the last output, since leading ones may turn out to be updates.
+        self._at_first = dict(enumerate(reversed(first.aliases)))
+        self._suspects: dict[int, Finding] = {}
+
+    def note(self, evidence: StageEvidence) -> None:
+        old, new, info = evidence.previous, evidence.current, evidence.info
+        for index, (before, now) in enumerate(
+            zip(old.aliases, new.aliases, strict=False)
+        ):
+            if now and not before:
+                node = old.node_for(index)
+                original = evidence.reference.node_for(index)
+                facts = NO_NODE if node is None else about_node(node, original)
+                message = (
+                    f"{title(info)} made output {index}, {place(facts)}, share memory "
+                    f"with {now}: a caller who edits the result in place edits that too."
+                )
+                found = finding("alias", info, message, facts, about_skipping(info))
+                self._suspects[index] = found
+
+    def lasting(self, last: GraphRun | None) -> list[Finding]:
+        """Those that `last` still has, each once. None if the last graph did not run."""
+        suspects, self._suspects = self._suspects, {}
+        now = last.aliases if last else []
+        return [
+            found
+            for index, found in suspects.items()
+            if index < len(now)
+            and now[index]
+            and not self._at_first.get(len(now) - 1 - index)
+        ]

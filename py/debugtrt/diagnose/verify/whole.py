@@ -1,0 +1,117 @@
+"""Check a whole network against its graph, once every node has passed by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+from ...graphs.analysis import is_discrete
+from ...graphs.execution import Execution, NodeValue, StopRun, execute
+from ...graphs.frozen import FrozenGraph
+from ...network.definition import Network
+from ...network.evaluation import Evaluation
+from ...network.records import NetworkTensor
+from .comparison import Difference, Tolerance, difference, is_rounding
+from .converters import numeric_difference, value_in
+
+
+@dataclass(frozen=True)
+class WrongOutput:
+    index: int
+    difference: Difference
+    node: Node | None = None  # the output's, if its shape or dtype is what is wrong
+    tie: Node | None = (
+        None  # the discrete op that rounding tipped, if that is the cause
+    )
+
+
+def network_outputs(
+    network: Network, inputs: Sequence[Any]
+) -> tuple[torch.Tensor, ...]:
+    """Raises as `Network.run` does."""
+    pairs = zip(network.inputs, inputs, strict=True)
+    return network.run(*(_as_input(tensor, value) for tensor, value in pairs))
+
+
+def as_scalar_if(expected: Any, actual: Any) -> Any:
+    """Converters give many a scalar the shape (1,). That is worth a warning, and no more."""
+    tensors = isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor)
+    is_wrapped = tensors and (expected.shape, actual.shape) == ((), (1,))
+    return actual[0] if is_wrapped else actual
+
+
+def check_whole(
+    graph: FrozenGraph,
+    network: Network,
+    inputs: Sequence[Any],
+    expected: Execution,
+    outputs: Sequence[torch.Tensor],
+    tolerance: Tolerance,
+) -> WrongOutput | None:
+    """Outputs that depend on random numbers are left out."""
+    if len(outputs) < len(expected.outputs):
+        counts = f"{len(outputs)} outputs in place of {len(expected.outputs)}"
+        return WrongOutput(len(outputs), Difference(counts))
+    exact: list[Any] | None = None
+    # A network that updates a cache in place returns that too, after the graph's outputs.
+    for index, (want, got) in enumerate(zip(expected.outputs, outputs, strict=False)):
+        got = as_scalar_if(want, got)
+        found = None if index in expected.random else difference(want, got, tolerance)
+        if found is None:
+            continue
+        if found.absolute is None:
+            node = tree_leaves(graph.graph.output_node().args)[index]
+            return WrongOutput(index, found, node if isinstance(node, Node) else None)
+        if not tolerance.is_set_by_user:
+            exact = (
+                execute(graph, inputs, wide=True).outputs if exact is None else exact
+            )
+            if exact and is_rounding(want, got, exact[index]):
+                continue
+        return WrongOutput(index, found, tie=_tipped(graph, network, inputs, tolerance))
+    return None
+
+
+def _tipped(
+    graph: FrozenGraph, network: Network, inputs: Sequence[Any], tolerance: Tolerance
+) -> Node | None:
+    """The first node at which the two runs part, if that is a discrete op."""
+    evaluation = network.evaluation()
+    for tensor, value in zip(network.inputs, inputs, strict=True):
+        evaluation.give(tensor, value)
+    found: list[Node] = []
+
+    def compare(ran: NodeValue) -> None:
+        if (
+            ran.live
+            and not ran.random
+            and _differs(ran, network, evaluation, tolerance)
+        ):
+            found.extend([ran.node] if is_discrete(ran.node, ran.value) else [])
+            raise StopRun
+
+    execute(graph, inputs, on_value=compare)
+    return found[0] if found else None
+
+
+def _differs(
+    ran: NodeValue, network: Network, evaluation: Evaluation, tolerance: Tolerance
+) -> bool:
+    converted = network.nodes.get(ran.key)
+    if converted is None or not isinstance(ran.value, torch.Tensor):
+        return False
+    actual = value_in(evaluation, converted.result)
+    if not isinstance(actual, torch.Tensor) or actual.numel() != ran.value.numel():
+        return False
+    actual, lenient = actual.reshape(ran.value.shape), replace(tolerance, recast=True)
+    return numeric_difference(ran.value, actual, lenient) is not None
+
+
+def _as_input(tensor: NetworkTensor, value: Any) -> Any:
+    """With `truncate_double`, the network takes float32 where the graph has float64."""
+    return value.to("cpu", tensor.dtype) if isinstance(value, torch.Tensor) else value

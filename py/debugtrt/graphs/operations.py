@@ -1,0 +1,119 @@
+"""Call one node's op in PyTorch, as the reference for what it should give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_map
+
+from ..nogpu.cpu_kernels import CPU_KERNELS
+from .analysis import tensors_in
+
+aten = torch.ops.aten
+_UNINITIALISED = (aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided)
+# Options that lowering adds for the converter, and that PyTorch does not take.
+_CONVERTER_OPTIONS = ("use_fp32_acc",)
+
+
+def call_op(node: Node, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The value of a `call_function` or `call_method` node for these arguments."""
+    target: Any = node.target
+    if node.op == "call_method":
+        return getattr(args[0], target)(*args[1:], **kwargs)
+    if target in (aten.view.default, aten._unsafe_view.default):
+        # TensorRT has no strides, so lowering may leave a view that PyTorch would refuse.
+        target = aten.reshape.default
+    elif target in CPU_KERNELS and all(t.is_cpu for t in tensors_in(args)):
+        target = CPU_KERNELS[target]
+    value = target(
+        *args, **{k: kwargs[k] for k in kwargs if k not in _CONVERTER_OPTIONS}
+    )
+    if getattr(target, "overloadpacket", None) in _UNINITIALISED:
+        value.zero_()
+    return value
+
+
+def is_uninitialised(node: Node) -> bool:
+    """Whether any values are right for this node."""
+    return getattr(node.target, "overloadpacket", None) in _UNINITIALISED
+
+
+def widened(arguments: Any) -> Any:
+    """With float64 for every float tensor and float dtype, to compute all but exactly."""
+
+    def widen(value: Any) -> Any:
+        if isinstance(value, torch.Tensor) and value.is_floating_point():
+            return value.double()
+        is_float = isinstance(value, torch.dtype) and value.is_floating_point
+        return torch.float64 if is_float else value
+
+    return tree_map(widen, arguments)
+
+
+def on_cpu(arguments: Any) -> Any:
+    """With the CPU for every tensor and every device."""
+
+    def move(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value.cpu()
+        return torch.device("cpu") if isinstance(value, torch.device) else value
+
+    return tree_map(move, arguments)
+
+
+def generators() -> list[torch.Generator]:
+    on_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+    return [torch.default_generator, *on_gpus]
+
+
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """A fixed seed inside the block, and the user's random state again after it."""
+    states = [(generator, generator.get_state()) for generator in generators()]
+    try:
+        for generator, _ in states:
+            generator.manual_seed(0)
+        yield
+    finally:
+        for generator, state in states:
+            generator.set_state(state)
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Switch off TF32, which cuDNN uses by default, and its like on the CPU.
+
+    With it, two right ways to compute a convolution differ in the third digit.
+    """
+    backends: Any = torch.backends
+    cudnn, cpu = backends.cudnn, backends.mkldnn
+    switches = (
+        backends.cuda.matmul,
+        cudnn.conv,
+        cudnn.rnn,
+        cpu.matmul,
+        cpu.conv,
+        cpu.rnn,
+    )
+    with ExitStack() as undo:
+        for switch in switches:
+            if switch.fp32_precision not in ("ieee", "none"):
+                undo.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                switch.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def reference_mode() -> Iterator[None]:
+    """The state in which ops give the same values each time, and leave no trace."""
+    with (
+        own_random_state(),
+        full_float32(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+    ):
+        yield
