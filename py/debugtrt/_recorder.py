@@ -30,10 +30,17 @@ class Recorder(RecordingHook):
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         super().__call__(gm, info)
-        if info.error is None:
-            return
+        if info.error is not None:
+            with suppress(
+                Exception
+            ):  # the compile's own error matters more than a note
+                self._explain(gm, info, info.error)
+
+    def _explain(
+        self, gm: GraphModule, info: GraphHookInfo, error: BaseException
+    ) -> None:
         note = self._note_from_recording(info) or note_for(gm, info)
-        add_note(info.error, note)
+        add_note(error, note)
         # Python 3.10 prints no notes, and torch.compile wraps the error without them.
         wrapped = torch._guards.CompileContext.try_get() is not None
         if sys.version_info < (3, 11) or (

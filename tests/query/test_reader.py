@@ -1,5 +1,9 @@
 import json
+import os
+import resource
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,7 +13,7 @@ from hypothesis import strategies as st
 
 import debugtrt
 from debugtrt.cli import main
-from debugtrt.query import reader
+from debugtrt.query import archives, reader
 
 SAMPLE = Path(__file__).parents[1] / "samples/format_1"
 
@@ -103,6 +107,7 @@ def grow_sparsely(file):
 )
 @pytest.mark.parametrize("command", ["stages", "why"])
 def test_bad_input_gets_one_line(sample, damage, message, command, capsys):
+    max(sample.iterdir()).unlink()
     damage(first_file(sample))
     assert main([command, str(sample)]) == 2
     output = capsys.readouterr()
@@ -144,3 +149,65 @@ def test_any_wrong_value_is_refused_or_harmless(line, route, value):
             ["partitions"],
         ):
             assert main([query[0], folder, *query[1:]]) in (0, 2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda file: file.write_text('{"loss": 0.5}\n'),
+        lambda file: file.write_text('{"type": "comp'),
+        lambda file: file.write_text('{"type": "compile", "format": 99}\n'),
+        lambda file: file.symlink_to("nowhere"),
+        Path.mkdir,
+        os.mkfifo,
+    ],
+)
+def test_one_bad_file_costs_one_file(sample, make, capsys):
+    make(sample / "bad\x1b[2J.jsonl")
+    assert debugtrt.load(sample).stages() == debugtrt.load(SAMPLE).stages()
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "left out" in warning and "bad\\x1b[2J.jsonl" in warning
+
+
+def test_a_finding_that_is_text_does_not_spoil_an_old_file(sample):
+    file = first_file(sample)
+    old = b'{"kind":"note","message":"a finding"}'
+    file.write_bytes(file.read_bytes().replace(old, b'"text"'))
+    assert debugtrt.load(sample).compile(0).findings == [{"message": "text"}]
+
+
+def packed(folder, kind):
+    return Path(
+        shutil.make_archive(folder.parent / "r", kind, folder.parent, folder.name)
+    )
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_opens_as_its_folder(sample, kind, capsys):
+    (sample / "metrics.jsonl").write_text("[1]\n")
+    archive = packed(sample, kind)
+    assert everything(debugtrt.load(archive)) == everything(debugtrt.load(SAMPLE))
+    assert "metrics.jsonl" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_a_cut_or_swollen_archive_is_refused(sample, kind, monkeypatch):
+    archive = packed(sample, kind)
+    with monkeypatch.context() as patch:
+        patch.setattr(archives, "MAX_FILE_BYTES", 1000)
+        with pytest.raises(debugtrt.RecordingError, match="too large"):
+            debugtrt.load(archive)
+    archive.write_bytes(archive.read_bytes()[:300])
+    with pytest.raises(debugtrt.RecordingError, match="Make the archive again"):
+        debugtrt.load(archive)
+
+
+def test_a_line_that_exhausts_memory_is_refused(tmp_path):
+    (tmp_path / "huge.jsonl").write_bytes(b"[" + b"[]," * 10_000_000 + b"0]\n")
+    done = subprocess.run(
+        [sys.executable, "-m", "debugtrt", "stages", tmp_path],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (300 << 20,) * 2),
+    )
+    assert done.returncode == 2 and "not enough memory" in done.stderr

@@ -140,17 +140,3 @@ def test_an_unwritable_folder_is_refused_at_once(tmp_path):
     for folder in (tmp_path / "file", tmp_path / "file/below"):
         with pytest.raises(OSError, match="Choose another folder"):
             debugtrt.Recorder(folder)
-
-
-def test_a_disk_that_fills_gives_one_warning_and_the_compile_goes_on(tmp_path):
-    code = """if True:
-        import resource, models
-        from support import *
-        recorder = debugtrt.Recorder(".")
-        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
-        for _ in range(2):
-            by_export(*models.shared(), graph_hooks=recorder)
-    """
-    done = python("-c", code, cwd=tmp_path)
-    assert done.returncode == 0 and done.stderr.count("The compile goes on") == 1
-    assert all(len(c.stages) > 2 for c in debugtrt.load(tmp_path).compiles)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from .._version import __version__
 from . import doctor, patch, queries, reduce, report, run
-from .errors import is_user_error
+from .errors import is_broken_pipe, is_user_error
 from .terminal import tell
 
 # Each has `add_commands(commands)`, and imports what is slow only when its command runs.
@@ -54,12 +54,12 @@ def _dispatch(arguments: argparse.Namespace) -> int:
         if sys.stdout is not None:
             sys.stdout.flush()
         return status
-    except BrokenPipeError:  # piped into `head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
     except KeyboardInterrupt:
         return 130
     except Exception as error:
+        if is_broken_pipe(error):  # piped into `head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
         if not is_user_error(error):
             raise
         tell(f"debugtrt: {error}")

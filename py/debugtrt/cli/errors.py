@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import errno
+import sys
+
 
 class UsageError(Exception):
     """The command can't do what it was asked. The message says what to do instead."""
@@ -10,3 +13,9 @@ class UsageError(Exception):
 def is_user_error(error: Exception) -> bool:
     """debugtrt's own errors are all written for the user, and so are the system's."""
     return isinstance(error, OSError) or type(error).__module__.startswith("debugtrt.")
+
+
+def is_broken_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and not error.filename:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)

@@ -16,6 +16,9 @@ from .nodes import SourceLine
 from .remedy import Remedy
 
 FORMAT = 2
+# A reader refuses more, so a writer stops before.
+MAX_FILE_BYTES = 1 << 30
+MAX_LINE_BYTES = 256 << 20
 
 T = TypeVar("T")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from .errors import LaunchError
+from .signals import death_of
 
 T = TypeVar("T")
 Progress = Callable[[str, str], None]  # is told the phase and the name of each stage
@@ -57,7 +57,7 @@ class Trials:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
-                    start_new_session=True,  # Ctrl-C is for this process to act on
+                    **_out_of_reach_of_ctrl_c(),
                 )
             self._replies, self._ready = queue.SimpleQueue(), False
             arguments = self._process.stdout, self._replies
@@ -69,7 +69,7 @@ class Trials:
         if process is not None and process.stdin is not None:
             process.kill()
             process.wait()
-            with contextlib.suppress(BrokenPipeError):
+            with contextlib.suppress(OSError):
                 process.stdin.close()
 
     def run(self, trial: Trial[T], patience: float) -> T | Stopped:
@@ -83,7 +83,8 @@ class Trials:
             raise LaunchError(f"The process that compiles did not start: {lines[-1]}")
         self._ready = True
         self.count += 1
-        with contextlib.suppress(BrokenPipeError):  # the reader reports its end
+        # The reader reports a worker that has ended. Windows says EINVAL for its pipe.
+        with contextlib.suppress(OSError):
             pickle.dump((trial, patience), process.stdin)
             process.stdin.flush()
 
@@ -119,14 +120,21 @@ class Trials:
         return ("silent",)
 
 
+def _out_of_reach_of_ctrl_c() -> dict[str, Any]:
+    """Ctrl-C is for this process to act on. In the worker it would pass for a crash."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
 def _read(stream: IO[bytes], replies: queue.SimpleQueue[tuple[Any, ...]]) -> None:
-    with stream, contextlib.suppress(EOFError, pickle.UnpicklingError):
+    with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
             replies.put(pickle.load(stream))
     replies.put(("ended",))
 
 
 def _how_it_ended(status: int) -> str:
-    with contextlib.suppress(ValueError):
-        return f"the process was killed by {signal.Signals(-status).name}"
+    if death := death_of(status):
+        return f"the process was killed by {death}"
     return f"the process exited with status {status}"

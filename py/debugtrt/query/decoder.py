@@ -22,6 +22,7 @@ from ..format.records import (
     from_fields,
     row_reader,
 )
+from .graph_history import GraphsAfterStage
 from .model import Compile, RecordedStage, RecordingError
 
 Record = dict[str, Any]
@@ -67,11 +68,16 @@ class Decoder:
 
     def _stage(self, record: Record) -> RecordedStage:
         compile_, heading = self.compile, self._heading(record)
+        # Release 1 wrote whatever a hook had appended.
+        record["findings"] = [
+            found if type(found) is dict else {"message": str(found)}
+            for found in record.get("findings", ())
+        ]
         outcome = checked(from_fields(StageOutcome, record))
         require(0 <= outcome.elapsed < 1e9)
         require(all(len(message) == 2 for message in outcome.messages))
 
-        graphs = compile_.stages[-1].graphs if compile_.stages else {}
+        graphs = compile_.stages[-1].graphs if compile_.stages else GraphsAfterStage()
         kept = {}
         if "graphs" in record:
             self._add_nodes(record, heading.index)
@@ -134,9 +140,7 @@ class Decoder:
             used += (old, new)
         self._require_nodes(used)
 
-    def _graphs(
-        self, before: dict[str, list[int]], record: Record
-    ) -> dict[str, list[int]]:
+    def _graphs(self, before: GraphsAfterStage, record: Record) -> GraphsAfterStage:
         """All the graphs that exist after the stage of `record`."""
         touched = [r for r in record["graphs"].values() if r is not None]
         count = len(self.compile.history)
@@ -144,7 +148,4 @@ class Decoder:
             check_ids(ranges)
             ends = map(sum, zip(ranges[::2], ranges[1::2], strict=True))
             require(max(ends, default=0) <= count and sum(ranges[1::2]) <= count)
-        graphs = {**before, **record["graphs"]}
-        return {
-            path: graphs[path] for path in sorted(graphs) if graphs[path] is not None
-        }
+        return before.followed_by(record["graphs"])

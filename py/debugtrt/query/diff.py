@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from ..format.from_core import differences
@@ -68,7 +69,9 @@ def diff(compile_: Compile, before: RecordedStage | None, after: RecordedStage) 
     """Compares all the graphs that exist after each of the two stages."""
     if before is not None and before.graphs is after.graphs:
         return Diff(compile_, before, after, [], [], [])
-    old, new = _ids(before), _ids(after)
+    adjacent = after.index == (before.index + 1 if before else 0)
+    paths = after.graphs.touched if adjacent else None
+    old, new = _ids(before, paths), _ids(after, paths)
     edited = []
     for number in new:
         if before is not None and number in old and len(compile_.history[number]) > 1:
@@ -93,6 +96,11 @@ def diff_from_previous(compile_: Compile, stage: RecordedStage) -> Diff:
     )
 
 
-def _ids(stage: RecordedStage | None) -> dict[int, None]:
-    graphs = stage.graphs.values() if stage else ()
-    return dict.fromkeys(number for ranges in graphs for number in expand(ranges))
+def _ids(stage: RecordedStage | None, paths: list[str] | None) -> dict[int, None]:
+    """The nodes of the graphs at `paths`, or of all."""
+    if stage is None:
+        return {}
+    graphs = (
+        stage.graphs.get(p, []) for p in (stage.graphs if paths is None else paths)
+    )
+    return dict.fromkeys(chain.from_iterable(map(expand, graphs)))

@@ -6,10 +6,12 @@ So the graphs of a stage are lists of ids, and a node has one version for each c
 
 from __future__ import annotations
 
+import bisect
 import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ from ..format.records import (
     expand,
     in_ranges,
 )
+from .graph_history import GraphsAfterStage
 
 
 class RecordingError(Exception):
@@ -40,7 +43,7 @@ class RecordedStage(StageOutcome, StageHeading):
     layers: list[LayerRow] = field(default_factory=list)
     error: StageError | None = None
     # Every graph that exists after the stage, as ranges of ids. Shared if none changed.
-    graphs: dict[str, list[int]] = field(default_factory=dict, repr=False)
+    graphs: GraphsAfterStage = field(default_factory=GraphsAfterStage, repr=False)
     kept: dict[str, list[int]] = field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
@@ -56,11 +59,10 @@ class RecordedStage(StageOutcome, StageHeading):
         refers = node.op in ("call_module", "get_attr") and inner != path
         return inner if refers and inner in self.graphs else None
 
-    def holds(self, node: int) -> str | None:
+    def holds(self, node: int, among: Iterable[str] | None = None) -> str | None:
         """The path of the graph that has the node, if any has."""
-        found = (
-            path for path, ranges in self.graphs.items() if in_ranges(node, ranges)
-        )
+        paths = self.graphs if among is None else among
+        found = (path for path in paths if in_ranges(node, self.graphs.get(path, [])))
         return next(found, None)
 
 
@@ -130,7 +132,8 @@ class Compile:
         versions = self.history[node]
         if stage is None:
             return versions[-1]
-        return next((v for v in reversed(versions) if v.stage <= stage), versions[0])
+        place = bisect.bisect(versions, stage, key=attrgetter("stage"))
+        return versions[max(place - 1, 0)]
 
     def graph(
         self, stage: RecordedStage, path: str | None = None

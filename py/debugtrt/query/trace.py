@@ -74,9 +74,13 @@ def ancestry(compile_: Compile, node: int) -> list[int]:
 
 
 def erased_in(compile_: Compile, node: int) -> RecordedStage | None:
-    previous = None
+    previous, home = None, None
     for stage in compile_.stages[compile_.history[node][-1].stage :]:
-        if stage.graphs is not previous and stage.holds(node) is None:
+        if previous is None:
+            home = stage.holds(node)
+        elif stage.graphs is not previous and home in stage.graphs.touched:
+            home = stage.holds(node, stage.graphs.touched)
+        if home is None:
             return stage
         previous = stage.graphs
     return None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..format.from_core import layer_metadata
 from ..format.nodes import RecordedNode
+from ..format.tensor_text import without_values
 from .diff import node_dict
 from .failure import explain_failure
 from .model import Compile, RecordingError, suggestion
@@ -160,7 +161,8 @@ def _is_its_error(compile_: Compile, text: str) -> bool:
     error = compile_.failed.error if compile_.failed else None
     if error is None:
         return False
-    text = " ".join(text.split())  # terminals and bug trackers rewrap
+    # The recording has no tensor values, and terminals and bug trackers rewrap.
+    text = " ".join(without_values(text).split())
     first = error.message.strip().partition("\n")[0]
     known = [" ".join(part.split()) for part in (first, *error.tensorrt)]
     whole = " ".join(

@@ -22,8 +22,7 @@ from ..format.remedy import Remedy
 from .environment import gpu_name, versions
 from .graph_writer import GraphWriter
 from .journal import Journal
-
-_MAX_MESSAGE = 20_000
+from .plain_data import outside_text, plain_finding
 
 
 class CompileWriter:
@@ -33,7 +32,7 @@ class CompileWriter:
         self._journal = Journal(folder)
         self.path = self._journal.path
         self._graphs: GraphWriter | None = GraphWriter()
-        self._findings_written = 0
+        self._stages_written = self._findings_written = 0
         self._report_written: object = None
         header = CompileHeader(
             started=self._journal.started,
@@ -52,7 +51,7 @@ class CompileWriter:
         self._graphs = self._report_written = None
 
     def begin(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        self._journal.write({"type": "begin", **_heading(info)})
+        self._journal.write({"type": "begin", **self._heading(info)})
 
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         outcome = StageOutcome(
@@ -61,11 +60,11 @@ class CompileWriter:
             runs_in=info.runs_in,
             skipped=info.skipped,
             cached=info.is_build and info.engine is not None and info.layers is None,
-            messages=list(map(list, info.messages)),
-            findings=info.findings[self._findings_written :],
+            messages=[[level, outside_text(text)] for level, text in info.messages],
+            findings=list(map(plain_finding, info.findings[self._findings_written :])),
         )
         self._findings_written = len(info.findings)
-        record = {"type": "stage", **_heading(info), **vars(outcome)}
+        record = {"type": "stage", **self._heading(info), **vars(outcome)}
         ids: dict[str, int] = {}
         if self._graphs is not None:
             record.update(self._graphs.update(gm, info.graph_path))
@@ -80,25 +79,37 @@ class CompileWriter:
             ]
         if info.report is not None and info.report is not self._report_written:
             self._report_written = info.report
-            record["report"] = info.report.to_dict()
+            record["report"] = _report(info)
         if info.error is not None:
             record["error"] = _error(gm, info, ids).to_dict()
         self._journal.write(record)
+        self._stages_written += 1
+
+    def _heading(self, info: GraphHookInfo) -> dict[str, Any]:
+        # Not info.index: a hook that wraps the Recorder may pass on only some stages.
+        index = self._stages_written
+        return vars(StageHeading(index, info.phase.value, info.name, info.graph_path))
 
 
-def _heading(info: GraphHookInfo) -> dict[str, Any]:
-    return vars(StageHeading(info.index, info.phase.value, info.name, info.graph_path))
+def _report(info: GraphHookInfo) -> dict[str, Any]:
+    """A fallback's detail and the notes may quote a validator or an exception."""
+    assert info.report is not None
+    report = info.report.to_dict()
+    report["notes"] = list(map(outside_text, report["notes"]))
+    for fallback in report["fallbacks"]:
+        fallback["detail"] = fallback["detail"] and outside_text(fallback["detail"])
+    return report
 
 
 def _error(gm: GraphModule, info: GraphHookInfo, ids: dict[str, int]) -> StageError:
     found = blame(gm, info)
     return StageError(
         type=type(info.error).__name__,
-        message=str(info.error)[:_MAX_MESSAGE],
-        reason=found.reason,
+        message=outside_text(info.error),
+        reason=outside_text(found.reason),
         node=ids.get(found.node or ""),
         tripped=ids.get(found.tripped or ""),
         layer=found.layer,
-        tensorrt=list(found.tensorrt),
+        tensorrt=list(map(outside_text, found.tensorrt)),
         remedy=Remedy.excluding(found.exclude) if found.exclude else None,
     )

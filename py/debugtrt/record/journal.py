@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import secrets
@@ -9,6 +10,10 @@ import tempfile
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
+
+from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str)
 
 
 def writable_folder(directory: str | os.PathLike[str]) -> Path:
@@ -31,9 +36,23 @@ class Journal:
         # Sorts by time. The random part tells apart ranks on hosts that share the folder.
         name = f"compile-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}.jsonl"
         self.path = folder / name
+        self._size = 0
+        folder.mkdir(parents=True, exist_ok=True)  # the program may have removed it
         self.path.touch(exist_ok=False)
 
     def write(self, record: dict[str, Any]) -> None:
+        line = _ENCODER.encode(record).encode("ascii") + b"\n"
+        if len(line) > MAX_LINE_BYTES or self._size + len(line) > MAX_FILE_BYTES:
+            raise OSError(errno.EFBIG, "the file would be too large to read")
         # Opened each time: nothing is buffered when the process dies, or is left open.
-        with self.path.open("a", encoding="ascii", newline="\n") as file:
-            file.write(json.dumps(record, separators=(",", ":"), default=str) + "\n")
+        # Not created, though: a file without its first line would be unreadable.
+        with self.path.open("r+b", buffering=0) as file:
+            file.seek(self._size)
+            try:
+                rest = memoryview(line)
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                file.truncate(self._size)  # a full disk took only a part
+                raise
+        self._size += len(line)

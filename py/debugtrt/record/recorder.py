@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import logging
 import os
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,8 +12,7 @@ from torch.fx import GraphModule
 from .._hook_api import GraphHookInfo, Phase
 from .compile_writer import CompileWriter
 from .journal import writable_folder
-
-_LOGGER = logging.getLogger("debugtrt")
+from .safety import warn_of_failure
 
 
 class RecordingHook:
@@ -29,10 +26,14 @@ class RecordingHook:
         self.files: list[Path] = []
         # By compile id. None once the writer has failed.
         self._writers: dict[int, CompileWriter | None] = {}
-        self._warned = threading.Lock()
+        self._warned = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> RecordingHook:
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process records its own compiles, into the same folder."""
+        return {**vars(self), "files": [], "_writers": {}, "_warned": False}
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._write(info, lambda writer: writer.begin(gm, info))
@@ -60,17 +61,6 @@ class RecordingHook:
                 step(writer)
         except Exception as error:  # a full disk, or a bug of ours
             self._writers[info.compile_id] = None
-            self._warn(error)
-
-    def _warn(self, error: Exception) -> None:
-        full = isinstance(error, OSError)
-        if self._warned.acquire(blocking=False):
-            _LOGGER.warning(
-                "The recording in %s stops here: %s. The compile goes on. %s",
-                self.directory,
-                error,
-                "Free some space, or record to another folder."
-                if full
-                else "Please report this.",
-                exc_info=not full,
-            )
+            if not self._warned:
+                self._warned = True
+                warn_of_failure("The recording", self.directory, error)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from .._hook_api import (
     value_of,
 )
 from ..format.nodes import node_line
+from ..format.tensor_text import without_values
 from .journal import writable_folder
+from .safety import warn_of_failure
 
 _COLOURS = {"erased": "#f8b4b4", "created": "#b7e4c7", "edited": "#ffe8a3"}
 
@@ -59,16 +62,38 @@ class SaveGraphs:
         self._unchanged, self._dot = unchanged, dot
         self._folders: dict[int, Path] = {}
         self._matchers: dict[int, NodeMatcher] = {}
+        self._warned = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SaveGraphs:
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Compile ids start again in another process."""
+        return {**vars(self), "_folders": {}, "_matchers": {}, "_warned": False}
+
     def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
+        with self._never_failing():
+            self._note_graph(gm, info)
+
+    def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
+        with self._never_failing():
+            self._save(gm, info)
+
+    @contextmanager
+    def _never_failing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a full disk, or a bug of ours
+            if not self._warned:
+                self._warned = True
+                warn_of_failure("Saving graphs", self.directory, error)
+
+    def _note_graph(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         if self._dot and self._passes_filters(info):
             self._matchers[info.compile_id] = NodeMatcher()
             self._matchers[info.compile_id].update(gm)
 
-    def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
+    def _save(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         matcher = self._matchers.pop(info.compile_id, None)
         news = (
             info.changed or info.error or info.phase in (Phase.INPUT, Phase.SUBMODULE)
@@ -81,7 +106,12 @@ class SaveGraphs:
         if matcher is not None and info.changed:
             files.update(_before_and_after(matcher, gm))
         for suffix, text in files.items():
-            (folder / f"{stem}.{suffix}").write_text(text, "utf-8", "backslashreplace")
+            file = folder / f"{stem}.{suffix}"
+            try:
+                file.write_text(text, "utf-8", "backslashreplace")
+            except OSError:
+                file.unlink(missing_ok=True)  # half a graph would pass for a whole one
+                raise
 
     def _passes_filters(self, info: GraphHookInfo) -> bool:
         return (self._phases is None or info.phase.value in self._phases) and (
@@ -118,7 +148,9 @@ def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo) -> str:
         facts = [None if value is None else brief(value)]
         if node.op.startswith("call_"):
             facts += [origin.module_path(node), str(origin.source_of(node) or "")]
-        lines.append(node_line(f"    {node.format_node()}", *facts))
+        # A pass may have put a real tensor or array among the arguments.
+        call = without_values(str(node.format_node()), lists=False)
+        lines.append(node_line(f"    {call}", *facts))
     return "\n".join(lines) + "\n"
 
 

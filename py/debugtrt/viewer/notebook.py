@@ -26,9 +26,11 @@ class ViewableRecording(Recording):
 
 
 def load(directory: str | os.PathLike[str]) -> Recording:
-    """Open the recording in `directory`, or one compile's file.
+    """Open the recording in a folder, a `.zip` or a `.tar.gz`, or one compile's file.
+
+    A file that can't be read is left out, with a warning on standard error.
 
     Raises:
-        RecordingError: It is missing, empty, corrupt, or of a newer format.
+        RecordingError: It is missing, or has no file that can be read.
     """
     return ViewableRecording(**vars(reader.load(directory)))

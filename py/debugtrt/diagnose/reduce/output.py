@@ -61,8 +61,15 @@ def bug_report(failure: Failure, script: Script, ops: int, original: int) -> str
     from .literals import keywords
 
     def block(lines: Sequence[str]) -> str:
-        """Indented, since no text can break out of that as it can out of a fence."""
-        return textwrap.indent("\n".join("\n".join(lines).splitlines()), "    ")
+        """Indented, since no text can break out of that as it can out of a fence.
+
+        Control characters are spelled out: the report is printed as well as rendered.
+        """
+        shown = (
+            "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+            for line in "\n".join(lines).split("\n")
+        )
+        return textwrap.indent("\n".join(shown), "    ")
 
     where = " ".join(filter(None, (failure.phase, failure.step)))
     sections = [

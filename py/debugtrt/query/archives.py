@@ -1,0 +1,105 @@
+"""The compiles' files in a folder, a `.zip` or a `.tar.gz`. Nothing is extracted to disk."""
+
+from __future__ import annotations
+
+import functools
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
+
+from ..format.records import MAX_FILE_BYTES
+from .model import RecordingError
+
+_MAX_MEMBERS = 100_000
+# What the standard library raises for an archive that is damaged, encrypted or exotic.
+DAMAGED = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(EOFError, RuntimeError, OSError),
+)
+
+
+class CompileFile(NamedTuple):
+    """In an archive, it can be opened only until the next one is asked for."""
+
+    path: Path
+    open: Callable[[], IO[bytes]]
+
+
+def on_disk(path: Path) -> CompileFile:
+    def open_file() -> IO[bytes]:
+        # stat() reports a dangling link. Opening a pipe would wait for a writer.
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise too_large(path)
+        if not path.is_file():
+            raise RecordingError(f"{path} is not a file.")
+        return path.open("rb")
+
+    return CompileFile(path, open_file)
+
+
+def too_large(path: Path) -> RecordingError:
+    return RecordingError(
+        f"{path} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB for a file, and for "
+        "an archive once unpacked. Check that it is a recording."
+    )
+
+
+def compile_files(path: Path) -> Iterator[CompileFile]:
+    """Raises RecordingError, after the files that came before, if `path` is damaged."""
+    try:
+        if path.is_dir():
+            names = sorted(file.name for file in path.iterdir())
+            yield from (on_disk(path / name) for name in names if _is_compile(name))
+        elif path.suffix == ".jsonl" or not path.is_file():
+            yield on_disk(path)
+        elif path.suffix == ".zip" or zipfile.is_zipfile(path):
+            yield from _in_zip(path)
+        elif path.suffix in (".tar", ".gz", ".tgz") or tarfile.is_tarfile(path):
+            yield from _in_tar(path)
+        else:
+            yield on_disk(path)
+    except (*DAMAGED, ValueError, MemoryError) as error:
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: BaseException) -> RecordingError:
+    if isinstance(error, MemoryError):
+        return RecordingError(
+            f"There is not enough memory to read {path}. Check that it is a recording."
+        )
+    if isinstance(error, OSError) and error.strerror:
+        return RecordingError(f"Can't read {path}: {error.strerror}.")
+    reason = str(error).partition("\n")[0].rstrip(".:")
+    return RecordingError(f"Can't unpack {path}: {reason}. Make the archive again.")
+
+
+def _is_compile(name: str) -> bool:
+    """macOS adds a ._ file beside each."""
+    return name.endswith(".jsonl") and not PurePosixPath(name).name.startswith("._")
+
+
+def _in_zip(path: Path) -> Iterator[CompileFile]:
+    with zipfile.ZipFile(path) as archive:
+        members = [m for m in archive.infolist() if _is_compile(m.filename)]
+        # zipfile reads no more of a member than its stated size.
+        if sum(member.file_size for member in members) > MAX_FILE_BYTES:
+            raise too_large(path)
+        for member in members:
+            opener = functools.partial(archive.open, member)
+            yield CompileFile(path / member.filename.lstrip("/"), opener)
+
+
+def _in_tar(path: Path) -> Iterator[CompileFile]:
+    with tarfile.open(path) as archive:
+        total = 0
+        for count, member in enumerate(archive):
+            total += member.size  # the others must be unpacked too, to get past them
+            if total > MAX_FILE_BYTES or count > _MAX_MEMBERS:
+                raise too_large(path)
+            if member.isfile() and _is_compile(member.name):
+                opener = functools.partial(tarfile.ExFileObject, archive, member)
+                yield CompileFile(path / member.name.lstrip("/"), opener)
