@@ -5,7 +5,7 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test lint lint-viewer docs smoke matrix bench
+.PHONY: demo test lint lint-viewer docs smoke matrix bench series
 .SECONDARY:
 
 .venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
@@ -55,3 +55,9 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/overhead.py stock recorder --layers 480
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/reduce.py
+
+# The commit series against upstream: make series CHECKOUT=path/to/pytorch/TensorRT
+series: .venv/.ready
+	$(PYTHON) -m venv .venvs/upstream-lint
+	.venvs/upstream-lint/bin/pip install --quiet -r toolchains/upstream-lint.txt
+	$(BIN)/python benchmarks/series.py $(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)

@@ -10,12 +10,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ._announce import announce
-from ._fork import ForkModules, fork_has
+from ._fork import ForkModules
 from ._import_hook import AroundImport
 
 _lock = threading.RLock()
 _wanted = True
 _undo: ExitStack | None = None
+_compiles = 0  # calls of entry points that are under way, in any thread
 _waiting: list[Callable[[], None]] = []
 
 
@@ -31,23 +32,22 @@ def attach() -> None:
         _keep_helper_frames()
         if _undo is not None or "torch_tensorrt" not in sys.modules:
             return
-        from .patch import live
+        from .patch import helper_frames, live
         from .patch.installed import installed
         from .patch.rewrite import rewrite
 
         package = installed()
-        if package is None or package.is_fork:
-            _undo = ExitStack()
-        else:
-            with _without_gc():
-                _undo = live.apply(rewrite(package.read, package.version, tidy=False))
-        if package is not None:
-            from . import _extensions  # noqa: F401
+        if package is None:
+            return
+        with _without_gc():
+            _undo = live.apply(rewrite(package, is_live=True))
+        helper_frames.obey_name_layers(_undo)
+        from . import _extensions  # noqa: F401
 
 
 @contextmanager
 def _without_gc() -> Iterator[None]:
-    """The syntax trees would set off collections of torch's heap, doubling the time."""
+    """Syntax trees are many small objects, which would set off slow full collections."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -58,14 +58,34 @@ def _without_gc() -> Iterator[None]:
 
 
 def detach() -> None:
-    """Give Torch-TensorRT its own code back. The no-GPU mode, if on, stays on."""
+    """Give Torch-TensorRT and torch their own code back. The no-GPU mode, if on, stays on.
+
+    During a compile, this takes effect when the compile ends.
+    """
     global _wanted, _undo
     with _lock:
         _wanted = False
+        if _compiles:  # their code still needs the names that the patch brought in
+            return
         _keep_helper_frames()
         if _undo is not None:
             _undo.close()
             _undo = None
+
+
+@contextmanager
+def staying_attached() -> Iterator[None]:
+    """Put off any `detach()` until the block has ended."""
+    global _compiles
+    with _lock:
+        _compiles += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _compiles -= 1
+            if not _wanted:
+                detach()
 
 
 def require_attached() -> None:
@@ -104,18 +124,19 @@ def _attach_or_warn() -> None:
 
 def _keep_helper_frames() -> None:
     """A program may call `torch.export` itself, before it imports Torch-TensorRT."""
-    if "torch.fx" in sys.modules and (
-        "torch_tensorrt" in sys.modules or not fork_has()
-    ):
-        from .core.tracing import keep_helper_frames_by_default
+    if "torch.fx" in sys.modules:
+        from .patch import helper_frames
 
-        keep_helper_frames_by_default(_wanted)
+        if _wanted:
+            helper_frames.install()
+        else:
+            helper_frames.remove()
 
 
 @contextmanager
 def _importing_torch() -> Iterator[None]:
     yield
-    if "torch_tensorrt" not in sys.modules:  # if half imported, it attaches later
+    if "torch_tensorrt" not in sys.modules:  # or else that import attaches when it ends
         _keep_helper_frames()
 
 

@@ -1,16 +1,87 @@
-"""What debugtrt adds to the hook interface. Importing this module adds it."""
+"""What debugtrt adds to the hook interface, through core's extension point.
+
+Importing this module adds it: hooks for a whole process, skipped passes, `info.network`.
+"""
 
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 from torch.fx import GraphModule
 
-from .core.hooks import GraphHookInfo
+from ._attach import staying_attached
+from .core import extensions
+from .core.hook_calls import name_of
+from .core.hook_info import GraphHook, GraphHookInfo
+from .core.scope import current_scope
+
+_process_hooks: list[GraphHook] = []
+_process_skipped: set[str] = set()
+# Each name with the depth of hooks that it was given at: a hook's own compile skips none.
+_skipped: ContextVar[frozenset[tuple[str, int]]] = ContextVar(
+    "skipped_passes", default=frozenset()
+)
+
+
+class _Debugtrt(extensions.Extension):
+    def hooks(self) -> Sequence[GraphHook]:
+        return () if in_hook() else _process_hooks
+
+    def skips(self, pass_name: str) -> bool:
+        depth = len(current_scope().calling)
+        in_process = not depth and pass_name in _process_skipped
+        return in_process or (pass_name, depth) in _skipped.get()
+
+    def around_compile(self) -> AbstractContextManager[object]:
+        return staying_attached()
+
+
+def add_process_hooks(*hooks: GraphHook) -> None:
+    """Call `hooks` in every compile of every thread, but not in those that a hook starts."""
+    _process_hooks.extend(hooks)
+
+
+def skip_passes_in_process(names: Iterable[str]) -> None:
+    """Switch passes off in the same compiles. The names are not checked."""
+    _process_skipped.update(names)
+
+
+def in_hook() -> bool:
+    """Whether the caller runs inside a graph hook."""
+    return bool(current_scope().calling)
+
+
+def check_pass_names(names: Iterable[str]) -> None:
+    """Raises ValueError for a name that no lowering pass has."""
+    from torch_tensorrt.dynamo import lowering
+
+    managers = lowering.ATEN_PRE_LOWERING_PASSES, lowering.ATEN_POST_LOWERING_PASSES
+    valid = sorted({name_of(p) for manager in managers for p in manager.passes})
+    for name in names:
+        if name not in valid:
+            raise ValueError(
+                f"There is no lowering pass named {name!r}. "
+                f"Choose from: {', '.join(valid)}."
+            )
+
+
+@contextmanager
+def skipping(names: Sequence[str]) -> Iterator[None]:
+    check_pass_names(names)
+    depth = len(current_scope().calling)
+    token = _skipped.set(_skipped.get() | {(name, depth) for name in names})
+    try:
+        yield
+    finally:
+        _skipped.reset(token)
 
 
 def _network(gm: GraphModule, info: GraphHookInfo) -> object:
     return importlib.import_module("debugtrt.network.hook").network_of(gm, info)
 
 
-GraphHookInfo.add_attribute("network", _network)
+extensions.EXTENSIONS.append(_Debugtrt())
+extensions.add_attribute("network", _network)

@@ -5,6 +5,7 @@ import warnings
 import pytest
 import torch
 
+import debugtrt
 import models
 import troubles
 from support import PATHS, Events, InBlock, by_export, line_of, python, torch_tensorrt
@@ -105,3 +106,37 @@ def test_debug_builds_with_detailed_verbosity(debug, monkeypatch):
     monkeypatch.setattr(interpreter, "_populate_trt_builder_config", watching)
     by_export(*models.shared(), debug=debug)
     assert seen == ["DETAILED" if debug else "LAYER_NAMES_ONLY"]
+
+
+def test_the_counts_are_those_of_a_recording(caplog, tmp_path):
+    options = {"graph_hooks": debugtrt.Recorder(tmp_path), **troubles.FOUR_FALLBACKS}
+    by_export(*troubles.four_fallbacks(), debug=True, **options)
+    logged = re.findall(r": (\d+) added, (\d+) removed, (\d+) edited", caplog.text)
+    keys = ("added", "removed", "edited")
+    stages = debugtrt.load(tmp_path).stages()[0]["stages"]
+    assert logged == [tuple(str(stage[key]) for key in keys) for stage in stages]
+
+
+def test_debug_does_not_reuse_an_engine_that_lacks_layer_details():
+    from torch_tensorrt.dynamo._engine_cache import BaseEngineCache
+
+    gm, settings = (
+        torch.fx.symbolic_trace(torch.nn.Tanh()),
+        torch_tensorrt.dynamo.CompilationSettings,
+    )
+    keys = {BaseEngineCache.get_hash(gm, [], settings(debug=d)) for d in (True, False)}
+    assert len(keys) == 2
+
+
+def test_a_modules_name_stays_text_in_notes_and_reports(capsys):
+    def named(module):
+        model = torch.nn.Sequential()
+        model.add_module("red\x1b[31m\nforged", module)
+        return model
+
+    by_export(named(InBlock(torch.digamma)), [torch.ones(2)], dryrun=True)
+    model, inputs, dynamic = troubles.in_converter()
+    with pytest.raises(AssertionError) as raised:
+        by_export(InBlock(named(model)), inputs, dynamic, debug=True)
+    for text in (capsys.readouterr().out, raised.value.__notes__[0]):
+        assert r"red\x1b[31m\nforged" in text and "\x1b" not in text

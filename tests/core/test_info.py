@@ -9,6 +9,7 @@ import torch_tensorrt
 from torch_tensorrt.dynamo.conversion._TRTInterpreter import TRTInterpreter
 
 import debugtrt
+from debugtrt.core import extensions
 
 
 def compile_linear(ir="dynamo", **options):
@@ -82,7 +83,7 @@ def test_an_interpreter_driven_by_hand_notes_its_nodes():
 
 def test_an_added_attribute_is_computed_once_and_not_kept(monkeypatch):
     monkeypatch.setattr(debugtrt.GraphHookInfo, "size", None, raising=False)
-    debugtrt.GraphHookInfo.add_attribute("size", lambda gm, info: [len(gm.graph.nodes)])
+    extensions.add_attribute("size", lambda gm, info: [len(gm.graph.nodes)])
     kept = []
 
     def hook(gm, info):

@@ -155,6 +155,29 @@ def test_a_node_with_no_metadata_is_not_given_an_origin():
     )
 
 
+def test_a_weight_that_is_returned_as_it_is_leads_to_its_module():
+    class Returning(nn.Linear):
+        def forward(self, x):
+            return x.sin(), self.weight
+
+    model = nn.Sequential(Returning(2, 2))
+    layers = layers_of("export", model, [torch.ones(2)], use_fast_partitioner=False)
+    (constant,) = [layer for layer in layers if layer.type == "CONSTANT"]
+    assert constant.name.startswith("[CONSTANT]-[get_attr]-[0/")
+    assert origin(constant).module == "0"
+
+
+def test_a_folder_from_windows_stays_out_of_the_metadata():
+    def from_windows(gm, settings):
+        trace = 'File "C:\\Users\\ann\\net.py", line 7, in forward\n    x.sin()'
+        gm.graph.output_node().all_input_nodes[0].meta["stack_trace"] = trace
+        return gm
+
+    with extra_pass(from_windows):
+        (layer,) = layers_of("export", InBlock(torch.sin), [torch.ones(2)])
+    assert layer.metadata == "module=block;node=sin;source=net.py:7"
+
+
 def test_torchs_internal_module_path_never_shows():
     def by_rows(x):
         return x.reshape(x.shape[0] * 2, -1).sin()

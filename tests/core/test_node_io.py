@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.export import Dim
+from torch_tensorrt.dynamo.conversion.converter_utils import get_node_io
 
 import troubles
 from debugtrt.core import node_io
@@ -17,7 +18,7 @@ LOGGER = "torch_tensorrt.dynamo.conversion._TRTInterpreter"
 
 def io_of(*arguments, op, **options):
     graph = export(*arguments, **options).graph
-    return node_io.get_node_io(next(n for n in graph.nodes if n.name.startswith(op)))
+    return get_node_io(next(n for n in graph.nodes if n.name.startswith(op)), {})
 
 
 def test_lists_and_keyword_arguments_are_shown():
@@ -39,7 +40,7 @@ def test_symbols_have_ranges_and_gain_no_guard():
     program = export(InBlock(sizes), [torch.ones(3, 4)], [{0: Dim("n", min=2, max=9)}])
     first = next(iter(program.graph.nodes)).meta["val"]
     guards = list(first.fake_mode.shape_env.guards)
-    text = "\n".join(map(node_io.get_node_io, program.graph.nodes))
+    text = "\n".join(get_node_io(node, {}) for node in program.graph.nodes)
     symbol = first.shape[0]
     for part in (
         f"({symbol}[2..9], 4)@",
@@ -74,7 +75,7 @@ def test_the_node_that_failed_gets_a_line(caplog):
 
 def test_nothing_is_formatted_when_the_level_is_off(monkeypatch):
     calls = []
-    monkeypatch.setattr(node_io, "get_node_io", lambda *args: calls.append(args))
+    monkeypatch.setattr(node_io, "describe_io", lambda *args: calls.append(args))
     by_export(InBlock(torch.sin), [torch.ones(3)])
     assert calls == []
 
@@ -107,7 +108,7 @@ def test_any_node_formats_as_one_line_with_every_tensors_shape(
 ):
     node = torch.fx.Graph().call_function(operator.add, (argument,), {"key": keyword})
     node.meta["val"] = value
-    text = node_io.get_node_io(node)
+    text = get_node_io(node, {})
     assert text.startswith("Inputs: (") and ") | Outputs: (add: " in text
     assert "key=" in text and "\n" not in text
     for leaf in torch.utils._pytree.tree_leaves((argument, keyword, value)):
@@ -128,5 +129,5 @@ def test_a_value_that_tensorrt_rejects_is_shown_as_invalid():
 
     graph = export(InBlock(torch.sin), [torch.ones(3)]).graph
     (node,) = graph.output_node().all_input_nodes
-    line = node_io.get_node_io(node, {node: layer.get_output(0)})
+    line = get_node_io(node, node_io.types_around(node, layer.get_output(0), {}))
     assert line.endswith("sin: (3,)@torch.float32 (TensorRT: invalid))")

@@ -50,12 +50,9 @@ def test_tensorrt_gets_the_same_network_with_and_without_hooks(
 
 def test_hooks_leave_no_trace_in_settings_or_cache_keys():
     plain = Settings()
-    hooked = Settings(
-        graph_hooks=[lambda gm, info: None], debug=True, device=plain.device
-    )
+    hooked = Settings(graph_hooks=[lambda gm, info: None], device=plain.device)
     assert pickle.dumps(hooked) == pickle.dumps(plain)
     assert (repr(hooked), hooked) == (repr(plain), plain)
-    assert not {"graph_hooks", "debug", "name_layers"} & set(hooked.__getstate__())
     assert copy.deepcopy(hooked).graph_hooks == ()
     gm, specs = export(*models.shared()).module(), [torch_tensorrt.Input((2, 8))]
     keys = {
@@ -184,3 +181,31 @@ def test_a_hook_error_never_hides_the_compilers(caplog):
     with pytest.raises(AssertionError, match="adaptive_avg_pool"):
         by_export(*troubles.in_converter(), graph_hooks=clumsy)
     assert "Graph hook clumsy" in caplog.text
+
+
+def pickled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickled])
+def test_copying_settings_drops_only_the_hooks(duplicate):
+    twin = duplicate(Settings(graph_hooks=[Events()], debug=True, name_layers=False))
+    assert (twin.graph_hooks, twin.debug, twin.name_layers) == ((), True, False)
+    assert b"debugtrt" not in pickle.dumps(twin)
+
+
+class OwnError(debugtrt.GraphHookError):
+    pass
+
+
+def test_a_hooks_own_error_passes_through_torch_compile_and_can_be_copied(stand_in):
+    def objecting(gm, info):
+        raise OwnError("no")
+
+    with pytest.raises(OwnError) as raised:
+        PATHS["torch_compile"](
+            InBlock(torch.sin), [torch.ones(2)], graph_hooks=objecting
+        )
+    twin = copy.deepcopy(raised.value)  # as pickling does
+    assert (type(twin), str(twin)) == (OwnError, "no")
+    assert not isinstance(twin, RuntimeError)

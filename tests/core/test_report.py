@@ -9,8 +9,8 @@ from torch.export import Dim
 
 import models
 import troubles
-from debugtrt.core import reporting
-from debugtrt.core.report import PartitionReport
+from debugtrt.core import partition_notes
+from debugtrt.core.partitions import PartitionReport
 from support import (
     RELEASE,
     Events,
@@ -150,15 +150,15 @@ def test_a_bool_output_no_longer_kills_the_compile():
 
 
 def test_a_report_that_breaks_never_fails_the_compile(monkeypatch, caplog):
-    monkeypatch.setattr(reporting, "build_report", lambda *args: 1 / 0)
+    monkeypatch.setattr(partition_notes, "build_report", lambda *args: 1 / 0)
     assert report_of(*models.shared()) is None
     assert "the compile goes on" in caplog.text
 
 
 def test_the_report_is_built_only_when_asked_for(monkeypatch, caplog):
-    build, calls = reporting.build_report, []
+    build, calls = partition_notes.build_report, []
     monkeypatch.setattr(
-        reporting, "build_report", lambda *a: calls.append(1) or build(*a)
+        partition_notes, "build_report", lambda *a: calls.append(1) or build(*a)
     )
     events = Events()
     by_export(*models.shared())

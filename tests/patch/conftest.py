@@ -26,6 +26,14 @@ def wheel_of():
     return download
 
 
+TEST_PACKAGES = (
+    "",
+    "backend/",
+    "conversion/",
+    "lowering/",
+    "partitioning/",
+    "runtime/",
+)
 SETUP_PY = """\
 dynamo_packages = [
     "torch_tensorrt.dynamo.debug",
@@ -59,7 +67,7 @@ def make_checkout(wheel_of, git):
         files = {
             "setup.py": SETUP_PY,
             "docsrc/index.rst": ".. toctree::\n\n   user_guide/runtime\n",
-            "tests/py/dynamo/lowering/__init__.py": "",
+            **{f"tests/py/dynamo/{folder}__init__.py": "" for folder in TEST_PACKAGES},
             ".github/pull_request_template.md": "- New feature\n\n- [ ] Tests pass\n",
         }
         for path, text in files.items():

@@ -15,8 +15,9 @@ import zipfile
 import pytest
 
 from debugtrt.cli import main
-from debugtrt.patch import checkout, wheel
+from debugtrt.patch import checkout, fork, wheel
 from debugtrt.patch.series import TEST_FOLDER
+from debugtrt.patch.table import FEATURES
 from support import RELEASE, ROOT
 
 pytestmark = [
@@ -84,24 +85,6 @@ def test_the_wheel_is_valid_and_its_binaries_untouched(stock, forked):
     assert binaries
 
 
-OBSERVE = """if True:
-    import json, sys, models, troubles
-    from support import *
-    seen = []
-    for path in PATHS.values():
-        hooks = [events := Events(), debugtrt.Recorder(sys.argv[1])]
-        path(*troubles.four_fallbacks(), graph_hooks=hooks, **troubles.FOUR_FALLBACKS)
-        assert isinstance(events[0], debugtrt.GraphHookInfo)
-        seen += [(i.index, i.phase, i.name, i.changed, repr(i.layers)) for i in events]
-        seen.append(events[-1].report.to_dict())
-    try:
-        by_export(*troubles.at_an_engine_input(), graph_hooks=hooks)
-    except TypeError:
-        seen.append(debugtrt.load(sys.argv[1]).why().text)
-    print(json.dumps([debugtrt.GraphHookInfo.__module__, seen]))
-"""
-
-
 def test_the_installed_fork_acts_as_the_live_patch_does(forked, series, git, tmp_path):
     own, pip, packages = scratch_environment(tmp_path / "env")
     before = set(packages.iterdir())
@@ -111,26 +94,21 @@ def test_the_installed_fork_acts_as_the_live_patch_does(forked, series, git, tmp
     )
     env = {"PYTHONPATH": paths, "DEBUGTRT_STAND_IN": "1"}
 
-    def observe(interpreter, folder):
-        output = run(interpreter, "-c", OBSERVE, tmp_path / folder, **env)
+    def observe(interpreter):
+        output = run(interpreter, ROOT / "tests/patch/observe.py", **env)
         return json.loads(output.splitlines()[-1])
 
-    (fork_home, by_fork), (live_home, by_live) = (
-        observe(own, "a"),
-        observe(sys.executable, "b"),
-    )
-    assert (fork_home.partition(".")[0], live_home.partition(".")[0]) == (
-        "torch_tensorrt",
-        "debugtrt",
-    )
-    assert by_fork == by_live and "int16" in by_fork[-1]
+    by_fork, by_live = observe(own), observe(sys.executable)
+    assert by_fork["home"].startswith("torch_tensorrt.")
+    assert by_live["home"].startswith("debugtrt.")
+    assert by_fork["seen"] == by_live["seen"] and "int16" in by_fork["seen"][-1]
     assert "has the patch built in" in run(own, "-m", "debugtrt", "doctor", **env)
     light = """if True:
         import sys, debugtrt
         debugtrt.load(sys.argv[1]).partitions()
         print("torch" in sys.modules)
     """
-    assert run(own, "-c", light, tmp_path / "a", **env) == "False\n"
+    assert run(own, "-c", light, ROOT / "tests/samples/format_1", **env) == "False\n"
 
     # debugtrt is loaded as a plugin only for its no-GPU mode.
     git(series, "worktree", "add", "--detach", tmp_path / "tip", "graph-hooks")
@@ -148,18 +126,11 @@ def test_the_series_leaves_the_checkout_alone_and_reads_as_native(series, git):
     subjects = git(
         series, "log", "--reverse", "--format=%s", "main..graph-hooks"
     ).splitlines()
-    topics = [
-        "layer",
-        "inputs",
-        "lowering pass",
-        "stages",
-        "partitions",
-        "debug=True",
-        "dry run",
-    ]
-    assert all(
-        topic in subject for topic, subject in zip(topics, subjects, strict=True)
-    )
+    assert len(subjects) == len(FEATURES)
+    assert "graph_hooks" in subjects[0] and "debug=True" in subjects[-1]
+    commits = git(series, "rev-list", "--reverse", "main..graph-hooks").split()
+    added = list(map(checkout.Checkout(series).lines_added, commits))
+    assert added[0] <= 350 and max(added) <= 600
     assert "debugtrt" not in git(series, "log", "--patch", "main..graph-hooks").lower()
 
     def tip(path):
@@ -170,25 +141,39 @@ def test_the_series_leaves_the_checkout_alone_and_reads_as_native(series, git):
     assert "   user_guide/inspecting_a_compile\n" in tip("docsrc/index.rst")
     assert "Graph hooks" in tip("docsrc/user_guide/inspecting_a_compile.rst")
     assert "graph_hooks=" in tip("examples/dynamo/graph_hooks_example.py")
-    assert "def get_node_io" not in tip(
-        "py/torch_tensorrt/dynamo/conversion/converter_utils.py"
-    )
-    assert "_DryRunTracker" not in git(series, "ls-tree", "-r", "graph-hooks")
+    everything = git(series, "log", "--patch", "main..graph-hooks")
+    assert "_filter_traceback_frames" not in everything
+    assert git(series, "diff", "--diff-filter=D", "main", "graph-hooks") == ""
     description = (series / ".git/graph-hooks-pull-request.md").read_text()
     assert "- [ ] Tests pass" in description and "[x]" not in description
     assert all(subject in description for subject in subjects)
 
 
-@pytest.mark.parametrize("back", range(6, 0, -1))
-def test_each_commit_passes_its_own_tests_without_the_later_ones(
-    series, git, back, tmp_path
-):
-    git(series, "worktree", "add", "--detach", tmp_path / "at", f"graph-hooks~{back}")
-    added = git(tmp_path / "at", "diff", "--name-only", "HEAD~", "--", "tests").split()
-    tests = [path for path in added if "/test_" in path]
+def test_the_first_commit_passes_its_own_tests_alone(series, git, tmp_path):
+    """`make series` does this for every commit."""
+    first = f"graph-hooks~{len(FEATURES) - 1}"
+    git(series, "worktree", "add", "--detach", tmp_path / "at", first)
+    (tmp_path / "at/py/detached.py").write_text("import debugtrt; debugtrt.detach()")
     env = {"PYTHONPATH": str(tmp_path / "at/py"), "DEBUGTRT_STAND_IN": "1"}
-    command = (sys.executable, "-m", "pytest", "-q", "-p", "debugtrt", *tests)
-    assert tests and " passed" in run(*command, cwd=tmp_path / "at", **env)
+    command = (sys.executable, "-m", "pytest", "-q", "-p", "detached", TEST_FOLDER)
+    assert " passed" in run(*command, cwd=tmp_path / "at", **env)
+
+
+def test_without_black_it_works_and_says_so(stock, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "black", None)
+    caches = (fork.formatted, fork._format_part, fork._tidied)
+    try:
+        for cache in caches:
+            cache.cache_clear()
+        assert main(["patch", str(stock), "--diff"]) == 0
+        with wheel.opened(stock) as package:
+            for path, text in package.changes().items():
+                compile(text, path, "exec")
+    finally:
+        for cache in caches:
+            cache.cache_clear()
+    printed = capsys.readouterr()
+    assert "+GRAPH_HOOKS = ()" in printed.out and "not formatted" in printed.err
 
 
 def test_diff_prints_the_series_and_changes_nothing(series, git, tmp_path, capsys):
@@ -234,10 +219,10 @@ def test_checkouts_that_are_refused(series, make_checkout, git, tmp_path, capsys
 
     root = make_checkout(tmp_path / "moved")
     compiler = root / "py/torch_tensorrt/dynamo/_compiler.py"
-    compiler.write_text(compiler.read_text().replace("run_decompositions", "decompose"))
+    compiler.write_text(compiler.read_text().replace("pre_export_lowering", "lower"))
     assert "uncommitted changes" in refusal(capsys, root)
     git(root, "commit", "--quiet", "--all", "--message=rename")
-    assert "Wrap('run_decompositions'" in refusal(capsys, root)
+    assert "of the feature whole_compile, does not fit" in refusal(capsys, root)
     assert git(root, "branch", "--format=%(refname:short)") == "main\n"
 
 
@@ -296,7 +281,7 @@ def test_debugtrt_itself_installs_and_runs_outside_its_checkout(
     own, pip, packages = scratch_environment(tmp_path / "env")
     run(*pip, "install", target)
     assert not list(packages.glob("torch*"))
-    assert list(packages.glob("debugtrt/patch/upstream/1_*/page.rst"))
+    assert list(packages.glob("debugtrt/patch/upstream/01_*/tests/lowering/*.py"))
     shutil.rmtree(project)
     script = ROOT / "examples/graph_hooks.py"
     assert "compiled compiled" in run(own, script, cwd=tmp_path, PYTHONPATH="")

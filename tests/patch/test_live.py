@@ -5,6 +5,7 @@ import sys
 import traceback
 import types
 import warnings
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,20 @@ import torch
 
 import debugtrt
 import troubles
+from debugtrt.core.origin import source_of
 from debugtrt.patch import live
 from debugtrt.patch.installed import installed
 from debugtrt.patch.rewrite import rewrite
-from support import Events, InBlock, by_export, export, python, torch_tensorrt
+from support import (
+    PATHS,
+    Events,
+    InBlock,
+    by_export,
+    export,
+    line_of,
+    python,
+    torch_tensorrt,
+)
 
 
 @pytest.fixture
@@ -58,6 +69,10 @@ def upstream_state():
     }
 
 
+def frame_filter():
+    return torch.fx.proxy.TracerBase._filter_traceback_frames
+
+
 def events_of_a_compile():
     events = Events()
     by_export(InBlock(torch.sin), [torch.ones(2)], graph_hooks=events, dryrun=True)
@@ -67,13 +82,38 @@ def events_of_a_compile():
 def test_detach_undoes_everything_and_attach_is_idempotent(detached):
     assert events_of_a_compile() == 0
     stock = upstream_state()
+    assert frame_filter().__module__ == "torch.fx.proxy"
     debugtrt.attach()
+    assert frame_filter().__module__ != "torch.fx.proxy"
     attached, count = upstream_state(), events_of_a_compile()
     debugtrt.attach()
     assert upstream_state() == attached != stock
     assert events_of_a_compile() == count > 10
     debugtrt.detach()
     assert upstream_state() == stock
+    assert frame_filter().__module__ == "torch.fx.proxy"
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_detaching_during_a_compile_takes_effect_after_it(path, detached, stand_in):
+    debugtrt.attach()
+    hooks = [lambda gm, info: debugtrt.detach(), events := Events()]
+    PATHS[path](InBlock(torch.sin), [torch.ones(2)], graph_hooks=hooks)
+    assert events[-1].phase == "compiled" and events.of("conversion")
+    assert events_of_a_compile() == 0
+
+
+def test_a_saved_program_has_a_helpers_line_but_not_its_text(tmp_path):
+    def helper(x):
+        return x.sin()  # a trade secret
+
+    program = export(InBlock(helper), [torch.ones(2)])
+    source = source_of(program.graph.output_node().all_input_nodes[0])
+    assert (str(source), source.text[:14]) == (line_of(helper, "sin"), "return x.sin()")
+    torch.export.save(program, tmp_path / "model.pt2")
+    with zipfile.ZipFile(tmp_path / "model.pt2") as archive:
+        saved = b"".join(map(archive.read, archive.namelist()))
+    assert b"in helper" in saved and b"trade secret" not in saved
 
 
 def test_attaching_is_all_or_nothing(detached, monkeypatch):
@@ -90,7 +130,7 @@ def test_attaching_is_all_or_nothing(detached, monkeypatch):
         pytest.raises(debugtrt.PatchError, match="replaced"),
     ):
         patch.setattr(live._Module, "_swap", fail_late)
-        live.apply(rewrite(package.read, package.version, tidy=False))
+        live.apply(rewrite(package, is_live=True))
     assert upstream_state() == stock
 
 
@@ -177,7 +217,7 @@ def test_a_release_that_does_not_fit_is_named_and_left_alone(tmp_path):
     assert done.stdout.endswith("False\n")
     warning, error = done.stderr.split("Traceback")
     for text in (warning, error):
-        assert "Redirect('_pass', 'run_pass'" in text and "2.11 to 2.15" in text
+        assert "Redirect('_pass', 'hooks.run_pass'" in text and "2.11 to 2.15" in text
 
     doctor = python("-m", "debugtrt", "doctor", cwd=tmp_path)
     assert doctor.returncode == 1 and doctor.stdout.count("  does not fit  ") == 1
@@ -188,3 +228,4 @@ def test_doctor():
     done = python("-m", "debugtrt", "doctor")
     assert done.returncode == 0 and done.stdout.count("  applied  ") > 100
     assert torch_tensorrt.__version__ in done.stdout and "\nGPU " in done.stdout
+    assert "_filter_traceback_frames" in done.stdout

@@ -8,12 +8,23 @@ from pathlib import Path
 import pytest
 
 import debugtrt
+from debugtrt.core import INTERFACE_VERSIONS
 from debugtrt.patch import wheel
-from debugtrt.patch.edits import Drop
+from debugtrt.patch.earlier import module_as_of
 from debugtrt.patch.rewrite import rewrite
 from debugtrt.patch.table import FEATURES, IMPORTS
 
 CORE = Path(debugtrt.__file__).parent / "core"
+OUR_NAMES = {name for name, home in IMPORTS.items() if home == "."}
+OUR_NAMES |= {"stage", "converted", "partition_notes", "io_text", "error"}
+# Called by users and tools, or first by the next commit.
+FOR_USERS = {
+    "list_kernels",
+    "add_attribute",
+    "NodeMatcher",
+    "Linker",
+    "noting_decisions",
+}
 VERSIONS = ["2.11.0", "2.12.0", "2.12.1", "2.13.0", "2.14.0"]
 WHEELS = [f"torch-tensorrt{flavour}=={v}" for flavour in ("", "-rtx") for v in VERSIONS]
 WHEELS.append("torch-tensorrt==2.15.0")
@@ -55,8 +66,9 @@ def test_the_patched_source_compiles_and_differs_only_by_our_edits(
     requirement, wheel_of
 ):
     with wheel.opened(wheel_of(requirement)) as package:
-        result = rewrite(package.read, package.version)
+        result = rewrite(package)
         result.check()
+        assert not result.left_out()
         changes = {
             p.removeprefix("torch_tensorrt/"): t for p, t in package.changes().items()
         }
@@ -69,9 +81,6 @@ def test_the_patched_source_compiles_and_differs_only_by_our_edits(
     assert {path for path, text in originals.items() if text} == edited_files
 
     for path, text in changes.items():
-        if text is None:
-            assert [type(edit) for edit in edits[path, ""]] == [Drop]
-            continue
         compile(text, path, "exec")
         assert "debugtrt" not in text.lower()
         before, after = definitions(originals[path] or text), definitions(text)
@@ -80,32 +89,57 @@ def test_the_patched_source_compiles_and_differs_only_by_our_edits(
             own = edits.get((path, name), [])
             if not own:
                 assert ast.dump(after[name]) == ast.dump(old), (path, name)
-            elif not isinstance(own[0], Drop):
+            else:
                 added, lost = (
                     words(after[name]) - words(old),
                     words(old) - words(after[name]),
                 )
                 ours = " ".join(f"{edit} {edit.new_code()}" for edit in own)
-                assert all(str(word) in ours for word in added), (path, name, added)
-                removing = re.search(r"Remove|Redirect|SetThrough", ours)
+                # Edits also quote the statement's own names, and raise stack levels.
+                new = [w for w in added if w not in words(old) and w not in (3, 4)]
+                assert all(str(word) in ours for word in new), (path, name, new)
+                shadowed = {n.id for n in ast.walk(old) if isinstance(n, ast.Name)}
+                shadowed &= OUR_NAMES
+                assert not shadowed & set(added), (path, name)
+                removing = re.search(
+                    r"Remove|Redirect|SetThrough|ReplaceBody|Decorate", ours
+                )
                 assert removing or not lost, (path, name, lost)
 
 
-def test_each_feature_needs_only_its_own_and_earlier_modules():
-    present = set()
-    for feature in FEATURES:
-        present.update(feature.modules)
-        for module in feature.modules:
-            for node in ast.walk(ast.parse((CORE / f"{module}.py").read_text())):
-                if isinstance(node, ast.ImportFrom) and node.level:
-                    needed = (
-                        {node.module} if node.module else {a.name for a in node.names}
-                    )
-                    assert needed <= present, module
-        names = re.findall(r"\w+", " ".join(edit.new_code() for edit in feature.edits))
-        homes = {IMPORTS[name] for name in names if name in IMPORTS}
-        assert {home[1:] for home in homes if home.startswith(".")} <= present
-    assert present == {file.stem for file in CORE.glob("*.py")} - {"__init__"}
+@pytest.mark.parametrize("count", range(1, len(FEATURES) + 1))
+def test_each_commit_has_what_it_imports_and_nothing_unused(count):
+    features = FEATURES[:count]
+    names = [name for feature in features for name in feature.modules]
+    trees = {name: ast.parse(module_as_of(name, features)) for name in names}
+    code = " ".join(f"{e} {e.new_code()}" for f in features for e in f.edits)
+    used = set(re.findall(r"\w+", code)) | FOR_USERS
+    for name, tree in trees.items():
+        used.update(words(tree))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                there = (
+                    definitions_in(trees[node.module]) if node.module else set(trees)
+                )
+                assert {alias.name for alias in node.names} <= there, name
+    for name, tree in trees.items():
+        kinds = (ast.FunctionDef, ast.ClassDef)
+        defined = {node.name for node in tree.body if isinstance(node, kinds)}
+        assert defined <= used, name
+
+
+def test_the_features_are_all_of_core():
+    assert [feature.name for feature in FEATURES] == list(INTERFACE_VERSIONS)
+    modules = {module for feature in FEATURES for module in feature.modules}
+    own = {"__init__", "protocols"}
+    assert modules == {file.stem for file in CORE.glob("*.py")} - own
+
+
+def definitions_in(tree):
+    targets = [getattr(n, "targets", [getattr(n, "target", n)])[0] for n in tree.body]
+    return {
+        getattr(node, "name", None) or getattr(node, "id", None) for node in targets
+    }
 
 
 def test_core_never_names_this_project():

@@ -1,23 +1,26 @@
-"""`doctor`: versions, the GPU, and the state of each edit."""
+"""`doctor`: versions, the GPU, and all that is patched."""
 
 from __future__ import annotations
 
 import argparse
 import platform
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 from .._version import __version__
 from .terminal import say
 
+if TYPE_CHECKING:
+    from ..patch.rewrite import Rewrite
+
 
 def add_commands(commands: Any) -> None:
-    summary = "show versions, whether there is a GPU, and the state of each edit"
+    summary = "show versions, whether there is a GPU, and all that is patched"
     parser = commands.add_parser("doctor", help=summary, description=summary)
     parser.set_defaults(command=doctor)
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    from .._attach import attach
     from ..nogpu import mode
     from ..patch.installed import installed
     from ..patch.rewrite import SUPPORTED, PatchError, rewrite
@@ -31,41 +34,85 @@ def doctor(arguments: argparse.Namespace) -> int:
         return 1
     say(f"Torch-TensorRT  {package.version}")
 
-    problem = None
+    problem, left_out = _import_and_attach(), 0
     try:
-        import torch  # noqa: I001
-        import torch_tensorrt
-        import tensorrt  # last: on TensorRT-RTX, torch_tensorrt provides this name
+        result = rewrite(package, is_live=True)
+    except PatchError as error:
+        problem = problem or str(error)
+    else:
+        _list_edits(result, attached=problem is None)
+        left_out = len(result.left_out())
+    _list_other_patches()
+    problem = problem or mode.machine_problem()
 
-        flavour = "RTX" if torch_tensorrt.ENABLED_FEATURES.tensorrt_rtx else "classic"
-        say(f"TensorRT        {tensorrt.__version__} ({flavour})")
-        say(f"torch           {torch.__version__}")
-        if mode.active:
-            say(
-                f"GPU             none: {mode.active.announcement().partition(': ')[2]}"
-            )
-        else:
-            say(f"GPU             {torch.cuda.get_device_name()}")
+    if problem:
+        say(f"\n{problem}", "red")
+    elif left_out:
+        say(
+            f"\nAttached, with {left_out} optional edit(s) left out: hooks will miss the "
+            "stages, or the report the reasons, that are marked so above.",
+            "yellow",
+        )
+    else:
+        say("\nAll is well.", "green")
+    return 1 if problem else 0
+
+
+def _import_and_attach() -> str | None:
+    """Print the versions that need an import. Returns what went wrong, if anything."""
+    from .._attach import attach
+    from ..nogpu import mode
+    from ..patch.rewrite import PatchError
+    from ..record.environment import gpu_name, versions
+
+    try:
+        found = versions()
+        rtx = found.get("tensorrt_rtx")
+        flavour = f"{rtx} (RTX)" if rtx else f"{found['tensorrt']} (classic)"
+        say(f"TensorRT        {flavour}")
+        say(f"torch           {found['torch']}")
+        why = (
+            f": {mode.active.announcement().partition(': ')[2]}" if mode.active else ""
+        )
+        say(f"GPU             {gpu_name() or f'none{why}'}")
         attach()
     except PatchError as error:
-        problem = str(error)
+        return str(error)
     except Exception as error:
-        problem = (
+        return mode.machine_problem() or (
             f"Torch-TensorRT does not import: {error!r}. Mend its installation first."
         )
+    return None
 
-    if package.is_fork:
-        say("\nThis Torch-TensorRT has the patch built in, so nothing is attached.")
-    else:
-        feature = None
-        for outcome in rewrite(package.read, package.version, tidy=False).outcomes:
-            if outcome.feature is not feature:
-                feature = outcome.feature
-                say(f"\n{feature.name}", "bold")
-            state = (
-                "applied" if outcome.state == "fits" and not problem else outcome.state
-            )
-            style = {"does not fit": "red", "not needed": "dim"}.get(state)
-            say(f"  {state:<12}  {outcome.place}  {outcome.edit}", style)
-    say(f"\n{problem or 'All is well.'}", "red" if problem else "green")
-    return 1 if problem else 0
+
+def _list_edits(result: Rewrite, attached: bool) -> None:
+    from ..patch.table import FEATURES
+
+    if len(result.built_in) == len(FEATURES):
+        say("\nThis Torch-TensorRT has the patch built in, so no edit is attached.")
+        return
+    for feature in FEATURES:
+        if feature in result.built_in:
+            say(f"\n{feature.name}: built in", "bold")
+            continue
+        say(f"\n{feature.name}{'' if feature.edits else ': needs no edit'}", "bold")
+        for fit in (fit for fit in result.fits if fit.feature is feature):
+            state = "applied" if fit.state == "fits" and attached else fit.state
+            style = {"does not fit": "red", "left out": "yellow", "not needed": "dim"}
+            say(f"  {state:<12}  {fit.place}  {fit.edit}", style.get(state))
+
+
+def _list_other_patches() -> None:
+    from ..nogpu import mode
+
+    if "torch" in sys.modules:
+        from ..patch import helper_frames
+
+        if helper_frames.is_installed():
+            say("\nhelper functions' lines", "bold")
+            for name in helper_frames.PATCHED:
+                say(f"  applied       {name}")
+    if patched := mode.patched():
+        say("\nthe no-GPU mode", "bold")
+        for name in patched:
+            say(f"  applied       {name}")

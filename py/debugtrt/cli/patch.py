@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
+from ..launch.shell import command
 from .errors import UsageError
 
 
@@ -43,9 +44,29 @@ def patch(arguments: argparse.Namespace) -> None:
         print((checkout if target.is_dir() else wheel).diff(target), end="")
     elif target.is_dir():
         description = checkout.patch(target, arguments.branch, arguments.output)
-        switch = shlex.join(["git", "-C", str(target), "switch", arguments.branch])
+        switch = command("git", "-C", str(target), "switch", arguments.branch)
         print(f"Made the branch {arguments.branch}; your files are as they were.")
         print(f"The pull request's description is in {description}\nNext: {switch}")
     else:
         written = wheel.patch(target, arguments.output or Path())
-        print(f"Wrote {written}\nNext: pip install {shlex.quote(str(written))}")
+        print(f"Wrote {written}\nNext: {command('pip', 'install', str(written))}")
+    _say_what_is_missing(target)
+
+
+def _say_what_is_missing(target: Path) -> None:
+    from ..patch import checkout, fork, wheel
+    from ..patch.rewrite import rewrite
+
+    if target.is_dir():
+        left_out = rewrite(checkout.Checkout(target, must_be_clean=False)).left_out()
+    else:
+        with wheel.opened(target) as package:
+            left_out = rewrite(package).left_out()
+    for fit in left_out:
+        print(f"Left out of {fit.place}: {fit.edit}: {fit.problem}.", file=sys.stderr)
+    if not fork.can_format():
+        print(
+            "The output is not formatted, because black is not installed. It works, but "
+            "upstream's linter will object. To mend that, install debugtrt[fork].",
+            file=sys.stderr,
+        )

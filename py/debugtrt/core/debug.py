@@ -1,52 +1,32 @@
-"""`debug=True`: a graph hook that logs the stages, and verbose conversion, for one compile."""
+"""`debug=True`: a graph hook that logs the stages of one compile, and explains a failure."""
 
 from __future__ import annotations
 
 import logging
-from typing import Any
 
 import torch
 
 from . import log
 from .explanation import NOTE_TITLE, add_note
 from .failure import note_for
-from .graph_state import GraphState
-from .hooks import AMBIENT_HOOKS, GraphHookInfo, Phase, using_hooks
-from .scope import current_scope
+from .hook_info import GraphHookInfo, Phase
+from .matching import NodeMatcher
+from .text import printable
 
 _LOGGER = logging.getLogger("torch_tensorrt.dynamo.debug")
 
 
-def start_debugging(settings: Any) -> None:
-    """Honour `settings.debug` until the current scope ends."""
-    log.VERBOSE.set_for_scope(bool(settings.debug))
-    logging_already = any(isinstance(h, _StageLog) for h in AMBIENT_HOOKS.get() or ())
-    if settings.debug and not logging_already:
-        current_scope().exits.enter_context(using_hooks(_StageLog()))
-
-
-def keep_layer_details(builder_config: Any, settings: Any) -> None:
-    """Only at this verbosity does metadata reach the engine inspector and profilers."""
-    if settings.debug:
-        import tensorrt as trt
-
-        builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
-
-
-class _StageLog:
+class StageLog:
     read_only = True
+    uses_code = False
 
     def __init__(self) -> None:
-        self._before: GraphState | None = None
-
-    def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
-        self._before = GraphState.of(gm)
+        self._matcher = NodeMatcher()
 
     def __call__(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
-        before, self._before = self._before, None
-        added = removed = edited = 0
-        if info.changed and before is not None:
-            added, removed, edited = map(len, before.delta(GraphState.of(gm)))
+        changes = self._matcher.update(gm, info.graph_path)
+        counts = (changes.added, changes.removed, changes.edited)
+        added, removed, edited = map(len, counts)
         where = (
             f" in {info.graph_path}" if info.graph_path not in ("", info.name) else ""
         )
@@ -75,4 +55,5 @@ class _StageLog:
 
     @staticmethod
     def _log(message: str) -> None:
-        log.emit(_LOGGER, logging.DEBUG, message, force=True)
+        text = "\n".join(map(printable, message.split("\n")))
+        log.emit(_LOGGER, logging.DEBUG, text, force=True)

@@ -7,15 +7,18 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch.fx import Node
 
-from .hooks import name_of
+from .hook_calls import name_of
 from .origin import op_name
-from .scope import Slot
+
+if TYPE_CHECKING:
+    from .protocols import CompilationSettings
 
 
 class Block(NamedTuple):
@@ -28,16 +31,18 @@ class Block(NamedTuple):
 class Decisions:
     """About the nodes of one graph, by name. Holds no node."""
 
-    def __init__(self, graph: torch.fx.Graph, settings: Any) -> None:
-        self._graph = id(graph)
+    def __init__(self, settings: CompilationSettings) -> None:
         self._settings = settings
         self.supported: set[str] = set()
         self.refused: dict[str, tuple[str, str | None]] = {}
-        self.validators: dict[str, dict[Any, bool]] = {}
-        self.blocks: list[Block] = []
+        self.validators: dict[str, dict[object, bool]] = {}
+        self.fast_blocks: list[Block] = []
+        self.global_blocks: list[Block] = []
 
-    def covers(self, node: Node) -> bool:
-        return id(node.graph) == self._graph
+    @property
+    def blocks(self) -> list[Block]:
+        # The global partitioner runs second, if the fast one fails.
+        return self.global_blocks or self.fast_blocks
 
     def reason_for(self, node: Node) -> tuple[str, str | None]:
         """(reason, detail) for a node, or its copy, that was left to PyTorch."""
@@ -61,12 +66,25 @@ class Decisions:
         verdicts = self.validators.get(node.name)
         if not verdicts:
             return "unknown", None
-        if any(verdicts.values()):  # the only test after the validator's
+        if any(verdicts.values()):  # after the validator, the registry checks only this
             return "dynamic_shape", "its converter takes static shapes only"
         return "converter_rejected", ", ".join(map(_validator_name, verdicts))
 
 
-DECISIONS: Slot[Decisions] = Slot("decisions")
+# The registry and the partitioners share no object but the graph, so it is the key.
+_BY_GRAPH: dict[torch.fx.Graph, Decisions] = {}
+
+
+@contextmanager
+def noting_decisions(
+    graph: torch.fx.Graph, settings: CompilationSettings
+) -> Iterator[Decisions]:
+    """Note what is decided about the nodes of `graph` inside the block."""
+    decisions = _BY_GRAPH[graph] = Decisions(settings)
+    try:
+        yield decisions
+    finally:
+        _BY_GRAPH.pop(graph, None)
 
 
 def _validator_name(validator: Any) -> str:
@@ -79,43 +97,40 @@ def _validator_name(validator: Any) -> str:
     )
 
 
-def _about(node: Node) -> Decisions | None:
-    decisions = DECISIONS.get()
-    return decisions if decisions and decisions.covers(node) else None
-
-
 def note_supported(node: Node) -> None:
-    if decisions := _about(node):
+    if decisions := _BY_GRAPH.get(node.graph):
         decisions.supported.add(node.name)
 
 
 def note_fallback(node: Node, reason: str, detail: str | None = None) -> None:
-    if decisions := _about(node):
+    if decisions := _BY_GRAPH.get(node.graph):
         decisions.refused.setdefault(node.name, (reason, detail))
 
 
-def noted(validator: Callable[[Node, Any], bool]) -> Callable[[Node, Any], bool]:
-    """A converter's capability validator, with its verdicts noted."""
-    if DECISIONS.get() is None:
-        return validator
-
-    def validate(node: Node, settings: Any) -> bool:
-        verdict = validator(node, settings)
-        if decisions := _about(node):
-            decisions.validators.setdefault(node.name, {})[validator] = bool(verdict)
-        return verdict
-
-    return validate
+def validate(
+    validator: Callable[[Node, CompilationSettings], bool],
+    node: Node,
+    settings: CompilationSettings,
+) -> bool:
+    """Call a converter's capability validator, and note its verdict."""
+    verdict = validator(node, settings)
+    if decisions := _BY_GRAPH.get(node.graph):
+        decisions.validators.setdefault(node.name, {})[validator] = bool(verdict)
+    return verdict
 
 
-def note_block(nodes: Iterable[Node], size: int) -> None:
-    """A candidate engine, with the size that the partitioner holds against the minimum."""
-    if decisions := DECISIONS.get():
-        ops = sum(node.op.startswith("call_") for node in nodes)
-        decisions.blocks.append(Block(size, ops))
+def note_fast_blocks(gm: torch.fx.GraphModule, subgraphs: Iterable[Any]) -> None:
+    """The fast partitioner's candidates, before it drops those that are too small."""
+    if decisions := _BY_GRAPH.get(gm.graph):
+        candidates = (subgraph.nodes for subgraph in subgraphs if subgraph.is_acc)
+        decisions.fast_blocks = [_block(nodes, len(nodes)) for nodes in candidates]
 
 
-def note_subgraphs(subgraphs: Iterable[Any]) -> None:
-    for subgraph in subgraphs:
-        if subgraph.is_acc:
-            note_block(subgraph.nodes, len(subgraph.nodes))
+def note_global_block(nodes: Collection[Node], size: int) -> None:
+    """A candidate of the global partitioner, and the size that it counts for it."""
+    if nodes and (decisions := _BY_GRAPH.get(next(iter(nodes)).graph)):
+        decisions.global_blocks.append(_block(nodes, size))
+
+
+def _block(nodes: Iterable[Node], size: int) -> Block:
+    return Block(size, sum(node.op.startswith("call_") for node in nodes))

@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Protocol
+
+from .text import printable
 
 NOTE_TITLE = "Torch-TensorRT failed in stage"
+
+
+class CodeLine(Protocol):
+    """Prints as `file.py:LINE`."""
+
+    @property
+    def text(self) -> str: ...
 
 
 def layout(headline: str, rows: Iterable[tuple[str, str | None]]) -> str:
@@ -15,11 +24,10 @@ def layout(headline: str, rows: Iterable[tuple[str, str | None]]) -> str:
         if text:
             lines.append(f"  {'' if label == last else label:<11} {text}")
             last = label
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
-def code_row(source: Any, module: str | None) -> str:
-    """`source` is None, or prints as `file.py:LINE` and has the line's `text`."""
+def code_row(source: CodeLine | None, module: str | None) -> str:
     parts = [str(source), source.text] if source else ["unknown"]
     parts.append(f"in module {module}" if module else "")
     return "   ".join(part for part in parts if part)
@@ -54,7 +62,7 @@ def failure_rows(
 
 
 def add_note(error: BaseException, note: str) -> None:
-    """Attach `note`, in place of an earlier one of ours. Python 3.10 keeps it unprinted."""
+    """Attach `note`, in place of an earlier one of ours. Only Python 3.11+ prints it."""
     notes = getattr(error, "__notes__", [])
     vars(error)["__notes__"] = [
         *(n for n in notes if not n.startswith(NOTE_TITLE)),

@@ -14,22 +14,23 @@ from torch.fx import GraphModule, Node
 
 from .converted import nested_graphs
 from .explanation import NOTE_TITLE, code_row, failure_headline, failure_rows, layout
-from .hooks import GraphHookError, GraphHookInfo, Phase
+from .hook_info import GraphHookError, GraphHookInfo, Phase
 from .naming import branch_key
 from .origin import module_path, op_name, source_of, traced_from
+from .text import printable
 from .values import brief, value_of
 
 # "ITensor::getDimensions: Error Code 3: API Usage Error (REASON In f at /file.cpp:828)"
 _FRAMING = re.compile(
     r"^.*?Error Code \d+: [\w ]+ \((.*?)(?: In \w+ at \S+)?\s*\)\s*$", re.S
 )
-# With no driver, TensorRT follows each error with one about that.
+# On a machine with no driver, TensorRT follows each error with one about the driver.
 _NOISE = "catchCudaError"
 
 
 @dataclass(frozen=True)
 class Blame:
-    """Nodes are named as in `GraphHookInfo.layers`. None means that nothing says."""
+    """Nodes are named as in `GraphHookInfo.layers`. None means that there is no evidence."""
 
     reason: str
     node: str | None = None
@@ -37,10 +38,6 @@ class Blame:
     layer: str | None = None
     tensorrt: tuple[str, ...] = ()  # TensorRT's errors, without their framing
     exclude: str | None = None  # an op whose exclusion from TensorRT avoids the failure
-
-    @property
-    def way_round(self) -> str | None:
-        return self.exclude and f'torch_executed_ops={{"{self.exclude}"}}'
 
 
 def nodes_by_name(gm: GraphModule) -> dict[str, Node]:
@@ -115,14 +112,15 @@ def note_for(gm: GraphModule, info: GraphHookInfo) -> str:
 
 
 def titled(info: GraphHookInfo, text: str) -> str:
-    return f"{NOTE_TITLE} {info.index} ({info.phase} {info.name}).\n{text}"
+    title = f"{NOTE_TITLE} {info.index} ({info.phase} {info.name})."
+    return f"{printable(title)}\n{text}"
 
 
 def first_line(error: BaseException) -> str:
     while error.__cause__ is not None and str(error.__cause__) in str(error):
         if isinstance(error, GraphHookError):
             break
-        error = error.__cause__  # only wrapped on its way out
+        error = error.__cause__  # the outer error only repeats this one
     text = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 

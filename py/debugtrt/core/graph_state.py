@@ -9,25 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from operator import attrgetter, is_
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 
-from .scope import Slot
+from .hook_calls import RunningStage
+from .scope import current_scope
 from .values import SYMBOLIC, describe
 
 _FIELDS = attrgetter("op", "target", "_args", "_kwargs", "name")
 _WIDTH = 5
-
-
-class Delta(NamedTuple):
-    """Node names: `removed` as they were before, the others as they are after."""
-
-    added: list[str]
-    removed: list[str]
-    edited: list[str]
 
 
 class GraphState:
@@ -40,9 +33,10 @@ class GraphState:
 
     @staticmethod
     def of(gm: torch.fx.GraphModule) -> GraphState:
-        """For a hook: the state that the dispatcher has just taken, if it is of `gm`."""
-        shown = SHOWN.get()
-        return shown[1] if shown and shown[0] is gm else GraphState(gm)
+        """For a hook: the state of `gm`, which the compile has usually just taken."""
+        watcher = current_scope().watcher
+        known = watcher.state if watcher and watcher.gm is gm else None
+        return known or GraphState(gm)
 
     def row(self, index: int) -> list[Any]:
         """[op, target, args, kwargs, name] of a node, as they were."""
@@ -74,31 +68,6 @@ class GraphState:
         twins = dict(zip(self.nodes, after.nodes, strict=True))
         return all(self._same_node(i, after, i, twins) for i in range(len(self.nodes)))
 
-    def delta(self, after: GraphState) -> Delta:
-        """Match nodes by identity or, where the graph was rebuilt, by name and target."""
-        places = {node: index for index, node in enumerate(after.nodes)}
-        if any(node in places for node in self.nodes):
-            pairs = {i: places[n] for i, n in enumerate(self.nodes) if n in places}
-        else:
-            keys = {after._key(j): j for j in range(len(after.nodes))}
-            found = ((i, keys.get(self._key(i))) for i in range(len(self.nodes)))
-            pairs = {i: j for i, j in found if j is not None}
-        twins = {self.nodes[i]: after.nodes[j] for i, j in pairs.items()}
-        kept = set(pairs.values())
-        return Delta(
-            [after.row(j)[4] for j in range(len(after.nodes)) if j not in kept],
-            [self.row(i)[4] for i in range(len(self.nodes)) if i not in pairs],
-            [
-                after.row(j)[4]
-                for i, j in pairs.items()
-                if not self._same_node(i, after, j, twins)
-            ],
-        )
-
-    def _key(self, index: int) -> tuple[str, str, str]:
-        op, target, _, _, name = self.row(index)
-        return op, str(target), name
-
     def _same_node(
         self, i: int, after: GraphState, j: int, twins: Mapping[Node, Node]
     ) -> bool:
@@ -112,8 +81,54 @@ class GraphState:
         )
 
 
-# The graph that hooks are being shown, and its state.
-SHOWN: Slot[tuple[torch.fx.GraphModule, GraphState]] = Slot("shown", shared=True)
+class GraphWatcher:
+    """Keeps the state of the graph that a compile is working on, as last looked at."""
+
+    def __init__(self) -> None:
+        self.gm: torch.fx.GraphModule | None = None
+        self.state: GraphState | None = None
+        self.edited = False  # whether the stage that has just ended touched the graph
+        self.shallow = False  # whether that stage leaves nested graphs alone
+        self._after_pass = False
+        self._remembered: tuple[torch.fx.GraphModule, GraphState] | None = None
+
+    def begin(self, stage: RunningStage) -> None:
+        # Nothing runs between two passes of a manager, so one look does for both.
+        between_passes = self._after_pass and stage.facts.get("is_pass")
+        if not (between_passes and stage.gm is self.gm):
+            self.look(stage)
+        self.edited = self._after_pass = False
+
+    def end(self, stage: RunningStage) -> bool:
+        """Whether the stage changed what the graph computes."""
+        before = self.state
+        assert before is not None
+        self._after_pass = bool(stage.facts.get("is_pass"))
+        self.edited = self.look(stage)
+        assert self.state is not None
+        return self.edited and not before.is_equivalent(self.state)
+
+    def look(self, stage: RunningStage) -> bool:
+        """Look at the stage's graph. Returns whether anything differs from last time."""
+        gm, before = stage.gm, self.state
+        known = self._remembered if stage.only_inserts else None
+        if known and known[0] is gm and len(known[1].nodes) == len(gm.graph.nodes):
+            now = known[1]
+        else:
+            now = GraphState(gm)
+        if before is not None and before.is_identical(now):
+            now = before
+        if stage.only_inserts:
+            self._remembered = gm, now
+        self.gm, self.state = gm, now
+        self.shallow = stage.only_inserts
+        return now is not before
+
+
+def only_inserts_into(gm: torch.fx.GraphModule) -> bool:
+    """For a hook: whether its stage can only add nodes to `gm`, and to no graph inside it."""
+    watcher = current_scope().watcher
+    return watcher is not None and watcher.gm is gm and watcher.shallow
 
 
 def _same_value(old: Any, new: Any) -> bool:

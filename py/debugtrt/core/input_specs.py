@@ -10,14 +10,31 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 
-from .scope import Slot
+from .deferred import Deferred
+from .scope import current_scope
+from .values import value_of
 
-# The ranges that the user's `Input` specs put on the graph's symbols.
-INPUT_BOUNDS: Slot[Mapping[Any, Any]] = Slot("input_bounds")
+
+def note_bounds(bounds: Mapping[Any, Any]) -> None:
+    """`bounds` has the ranges that the user's `Input` specs put on the graph's symbols."""
+    current_scope().input_bounds = bounds
 
 
-def note_input_bounds(bounds: Mapping[Any, Any]) -> None:
-    INPUT_BOUNDS.set_for_scope(bounds)
+def specs_of(submodule: torch.fx.GraphModule) -> Deferred:
+    placeholders = submodule.graph.find_nodes(op="placeholder")
+    values = {node.name: without_data(value_of(node)) for node in placeholders}
+    bounds = current_scope().input_bounds
+    found: list[Sequence[object]] = []
+
+    def specs() -> Sequence[object]:
+        if not found:
+            try:
+                found.append(input_specs(values, bounds))
+            except (TypeError, ValueError):  # no engine could take these
+                found.append(tuple(values.values()))
+        return found[0]
+
+    return Deferred(specs)
 
 
 def without_data(value: Any) -> Any:
@@ -43,7 +60,7 @@ def input_specs(
     options = {"user_symbol_bounds": bounds} if bounds else {}
 
     def mute(record: logging.LogRecord) -> bool:
-        return False  # the compiler says it all again when it gets there
+        return False  # the compiler logs the same when it makes these specs itself
 
     common.logger.addFilter(mute)
     try:

@@ -26,6 +26,8 @@ class LayerOrigin:
 
 def shorten(text: str, limit: int) -> str:
     """`text` in at most `limit` bytes of UTF-8, with the middle cut out if need be."""
+    if len(text) <= limit and text.isascii():
+        return text
     data = text.encode(errors="replace")
     if len(data) > limit:
         half = (limit - 3) // 2

@@ -9,18 +9,21 @@ from __future__ import annotations
 import logging
 import sys
 
-from .scope import Slot
+from .scope import current_scope
 
-VERBOSE: Slot[bool] = Slot("verbose")
+
+def _in_debug_compile() -> bool:
+    run = current_scope().run
+    return run is not None and run.settings.debug
 
 
 def is_on(logger: logging.Logger, level: int) -> bool:
-    return bool(VERBOSE.get()) or logger.isEnabledFor(level)
+    return _in_debug_compile() or logger.isEnabledFor(level)
 
 
 def emit(logger: logging.Logger, level: int, message: str, force: bool = False) -> None:
-    """Log `message`; in a verbose compile, or with `force`, whatever the levels are."""
-    if not (force or VERBOSE.get()):
+    """Log `message`; in a compile with `debug=True`, or with `force`, whatever the levels are."""
+    if not (force or _in_debug_compile()):
         logger.log(level, "%s", message, stacklevel=2)
         return
     file, line, function, _ = logger.findCaller(stacklevel=2)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from torch.fx import GraphModule, Node
 
-from .graph_state import GraphState
+from .converted import nested_graphs
+from .graph_state import GraphState, only_inserts_into
 from .lineage import Linker, TrackedNode
 from .node_text import Describer, arguments
 from .node_versions import NodeText, differences
@@ -50,6 +51,8 @@ class NodeMatcher:
     def __init__(self) -> None:
         self.graphs: dict[str, list[TrackedNode]] = {}  # by path, as they last were
         self._states: dict[str, GraphState] = {}
+        # The same paths by their first part, so that a submodule's stage finds its own.
+        self._by_child: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._ids = itertools.count()
         self._boundaries: dict[int, int] = {}
         self._describer = Describer()
@@ -63,7 +66,9 @@ class NodeMatcher:
 
         old = [node for path in stale for node in self.graphs.pop(path)]
         for path in stale:
-            del self._states[path]
+            del self._states[path], self._by_child[_child(path)][path]
+        for path in fresh:
+            self._by_child[_child(path)][path] = None
         self._states.update(fresh)
         linker = Linker(old, {path: state.nodes for path, state in fresh.items()})
         linker.link()
@@ -97,18 +102,19 @@ class NodeMatcher:
         self, gm: GraphModule, root: str
     ) -> tuple[list[str], dict[str, GraphState]]:
         """The paths whose tracked nodes are out of date, and the graphs to track anew."""
-        modules = dict(_parts(gm, root))
-        states = {
-            path: GraphState.of(module)
-            for path, module in modules.items()
-            if isinstance(module, GraphModule)
-        }
+        if root in self.graphs and only_inserts_into(
+            gm
+        ):  # spare the walk of every engine
+            state = GraphState.of(gm)
+            same_as_before = self._states[root].is_identical(state)
+            return ([], {}) if same_as_before else ([root], {root: state})
+        graphs = dict(nested_graphs(gm, root))
+        states = {path: GraphState.of(graph) for path, graph in graphs.items()}
         # A submodule that has become an engine stays tracked as it last was.
-        engines = [p for p in self.graphs if p in modules and p not in states]
         paths = [
             path
-            for path in self.graphs
-            if is_within(path, root) and not any(is_within(path, e) for e in engines)
+            for path in (self._by_child[_child(root)] if root else self.graphs)
+            if is_within(path, root) and not _in_engine(path, graphs)
         ]
         same = {
             p for p in paths if p in states and self._states[p].is_identical(states[p])
@@ -177,9 +183,14 @@ def is_within(path: str, root: str) -> bool:
     return not root or path == root or path.startswith(f"{root}.")
 
 
-def _parts(module: object, path: str) -> Iterator[tuple[str, object]]:
-    """A graph, its children, and theirs if they are graphs."""
-    yield path, module
-    if isinstance(module, GraphModule):
-        for name, child in module._modules.items():
-            yield from _parts(child, f"{path}.{name}".lstrip("."))
+def _child(path: str) -> str:
+    return path.partition(".")[0]
+
+
+def _in_engine(path: str, graphs: Mapping[str, GraphModule]) -> bool:
+    """Whether the module at `path`, or one around it, is there but is no graph any more."""
+    while path and path not in graphs:
+        path, _, name = path.rpartition(".")
+        if path in graphs:
+            return name in graphs[path]._modules
+    return False

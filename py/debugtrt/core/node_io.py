@@ -1,42 +1,44 @@
-"""One log line for each converted node: `Inputs: (...) | Outputs: (...)`."""
+"""Describe a converted node's inputs and outputs: `Inputs: (...) | Outputs: (...)`."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
+from torch.fx import Node
 
 from . import log
-from .values import describe, format_shape, value_of, with_range
+from .text import printable
+from .values import (
+    describe,
+    format_shape,
+    is_itensor,
+    tensorrt_type,
+    value_of,
+    with_range,
+)
+
+# By node name, or by `name[0]` for one of several results. A shape of None is invalid.
+Types = Mapping[str, tuple[Sequence[int] | None, str]]
 
 
-def get_node_io(
-    node: torch.fx.Node,
-    converted: Mapping[torch.fx.Node, Any] | None = None,
-    failed: bool = False,
-) -> str:
-    """Describe the inputs and outputs of `node`. Never raises, and adds no shape guard.
+def describe_io(node: Node, types: Types, failed: bool = False) -> str:
+    """`types` has what conversion gave. Where the graph says otherwise, both are shown.
 
-    Args:
-        node: Any FX node.
-        converted: What the converters gave for each node. Where TensorRT's shape or dtype
-            is not the graph's, both are shown.
-        failed: Say that the outputs are only the expected ones.
+    This never raises, and adds no shape guard.
     """
 
-    def show(item: torch.fx.Node) -> str:
-        actual = (converted or {}).get(item)
-        expected = actual if item.op == "get_attr" and actual is not None else None
-        expected = value_of(item) if expected is None else expected
+    def show(item: Node) -> str:
+        expected, actual = value_of(item), _type_text(item.name, types)
+        if item.op == "get_attr" and actual:
+            return f"{item}: {actual}"
         if expected is None and "val" not in item.meta:
-            return f"{item}: {_tensorrt_value(actual) or 'unknown'}"
+            return f"{item}: {actual or 'unknown'}"
         text = f"{item}: {describe(expected, with_range)}"
-        if _differs(expected, actual):
-            text += f" (TensorRT: {_tensorrt_value(actual)})"
-        return text
+        differs = _differs(expected, item.name, types)
+        return f"{text} (TensorRT: {actual})" if differs else text
 
     inputs = [describe(arg, with_range, show) for arg in node.args]
     inputs += [f"{k}={describe(v, with_range, show)}" for k, v in node.kwargs.items()]
@@ -46,71 +48,67 @@ def get_node_io(
     return f"Inputs: ({', '.join(inputs)}) | Outputs: ({outputs})"
 
 
-def log_converted(
-    logger: logging.Logger, interpreter: Any, node: torch.fx.Node, result: Any
-) -> None:
-    if log.is_on(logger, logging.INFO):
-        values = {arg: interpreter.env.get(arg) for arg in node.all_input_nodes}
-        io = get_node_io(node, {**values, node: result})
-        name = interpreter._cur_node_name
-        log.emit(logger, logging.INFO, f"Converted node {name} [{node.target}] ({io})")
+def types_around(node: Node, result: object, env: Mapping[Node, object]) -> Types:
+    """The shapes and dtypes of what `node` and its inputs were converted to."""
+    types: dict[str, tuple[Sequence[int] | None, str]] = {}
+
+    def add(name: str, value: Any, is_constant: bool) -> None:
+        if is_itensor(value):
+            types[name] = tensorrt_type(value)
+        elif isinstance(value, (list, tuple)):
+            for index, item in enumerate(value):
+                add(f"{name}[{index}]", item, True)
+        elif is_constant and hasattr(value, "shape"):
+            types[name] = tuple(value.shape), str(value.dtype)
+
+    for argument in node.all_input_nodes:
+        add(argument.name, env.get(argument), argument.op == "get_attr")
+    add(node.name, result, node.op == "get_attr")
+    return types
+
+
+def is_logged(logger: logging.Logger) -> bool:
+    return log.is_on(logger, logging.INFO)
+
+
+def log_line(logger: logging.Logger, line: str) -> None:
+    log.emit(logger, logging.INFO, printable(line))
 
 
 @contextmanager
 def logging_failure(
-    logger: logging.Logger, interpreter: Any, node: torch.fx.Node
+    logger: logging.Logger, name: str, node: Node, env: Mapping[Node, object]
 ) -> Iterator[None]:
+    """If converting `node` raises in the block, log its inputs and what was expected."""
     try:
         yield
     except Exception:
-        if log.is_on(logger, logging.INFO):
-            io = get_node_io(node, interpreter.env, failed=True)
-            name = f"{interpreter._cur_node_name} [{node.target}]"
-            log.emit(logger, logging.INFO, f"Failed to convert node {name} ({io})")
+        if is_logged(logger):
+            io = describe_io(node, types_around(node, None, env), failed=True)
+            log_line(logger, f"Failed to convert node {name} [{node.target}] ({io})")
         raise
 
 
-def tensorrt_type(tensor: Any) -> tuple[tuple[int, ...] | None, str]:
-    """An ITensor's shape, None if TensorRT rejects it, and its dtype in torch's words."""
-    from torch_tensorrt._enums import dtype
-
-    try:
-        shape = tuple(tensor.shape)
-    except (ValueError, RuntimeError):  # which one depends on TensorRT's version
-        return None, "unknown"
-    try:
-        return shape, str(dtype._from(tensor.dtype).to(torch.dtype))
-    except TypeError:
-        return shape, str(tensor.dtype)
+def _type_text(name: str, types: Types) -> str:
+    if name in types:
+        shape, dtype = types[name]
+        if shape is None:
+            return "invalid"
+        return f"{format_shape(map(str, shape))}@{dtype}"
+    parts: list[str] = []
+    while f"{name}[{len(parts)}]" in types:
+        parts.append(_type_text(f"{name}[{len(parts)}]", types))
+    return format_shape(parts) if parts else ""
 
 
-def is_itensor(value: Any) -> bool:
-    return type(value).__name__ == "ITensor"
-
-
-def _tensorrt_value(actual: Any) -> str:
-    if isinstance(actual, (list, tuple)):
-        return format_shape(_tensorrt_value(item) or describe(item) for item in actual)
-    if not is_itensor(actual):
-        return ""
-    shape, dtype = tensorrt_type(actual)
-    return "invalid" if shape is None else f"{format_shape(map(str, shape))}@{dtype}"
-
-
-def _differs(expected: Any, actual: Any) -> bool:
-    if isinstance(expected, (list, tuple)) and isinstance(actual, (list, tuple)):
-        return any(map(_differs, expected, actual))
-    if not (is_itensor(actual) and hasattr(expected, "shape")):
+def _differs(expected: Any, name: str, types: Types) -> bool:
+    if isinstance(expected, (list, tuple)):
+        items = enumerate(expected)
+        return any(_differs(item, f"{name}[{i}]", types) for i, item in items)
+    if name not in types or not hasattr(expected, "shape"):
         return False
-    shape, dtype = tensorrt_type(actual)
-    if (
-        shape is None
-        or dtype != str(expected.dtype)
-        or len(shape) != len(expected.shape)
-    ):
+    shape, dtype = types[name]
+    if shape is None or dtype != str(expected.dtype):
         return True
-    sizes = map(str, expected.shape)
-    return any(
-        str(built) != size if size.isdigit() else built != -1
-        for built, size in zip(shape, sizes, strict=True)
-    )
+    sizes = [int(size) if size.isdigit() else -1 for size in map(str, expected.shape)]
+    return sizes != list(shape)

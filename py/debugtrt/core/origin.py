@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
-import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from .scope import Slot
+from .scope import current_scope
+from .source_lines import SourceLine, innermost_line
 
-_FRAME_LINE = re.compile(r'^ *File "(.*)", line (\d+), in .*(?:\n {4}(.*))?', re.M)
 # Dynamo spells a path as the expression that reached it: L['self']._modules['fc'].
 _DYNAMO_ROOT = re.compile(r"[LG]\['\w+'\]")
 _DYNAMO_STEP = re.compile(r"""\[(['"])(.*?)\1\]|\[(\d+)\]|\.([^.\[,)]+)|, '(.*?)'\)""")
-
-
-class Source(NamedTuple):
-    file: str
-    line: int
-    text: str
-
-    def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
 
 
 @dataclass(frozen=True)
@@ -41,12 +30,9 @@ class DynamoFrame:
     paths: Mapping[int, list[str]]  # id(module) -> its paths in the model
 
 
-DYNAMO_FRAME: Slot[DynamoFrame] = Slot("dynamo_frame", shared=True)
-
-
 def module_path(node: torch.fx.Node) -> str | None:
     """The path of the innermost module that ran `node`; "" for the model itself."""
-    frame = DYNAMO_FRAME.get()
+    frame = current_scope().dynamo_frame
     stack = node.meta.get("nn_module_stack")
     if not stack:  # Dynamo gives no stack to the ops of the frame's own module
         return frame.module if frame and node.meta.get("stack_trace") else None
@@ -75,43 +61,10 @@ def _plain_path(expression: str) -> str:
     return ".".join(step for step in steps if step != "_modules")
 
 
-def source_of(node: torch.fx.Node) -> Source | None:
-    """The innermost line of the user's code that ran `node`.
-
-    A model made of torch's own modules alone has no such line, and gets torch's.
-    """
+def source_of(node: torch.fx.Node) -> SourceLine | None:
+    """The innermost line of the user's code that ran `node`."""
     trace = node.meta.get("stack_trace")
-    return _innermost(trace) if isinstance(trace, str) else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _innermost(trace: str) -> Source | None:
-    # FX's generated code, and the glue with which it calls a torch.cond branch
-    generated = ("<eval_with_key>", "<string>") if "<eval_with_key>" in trace else ()
-    frames = [
-        Source(file, int(line), text.strip())
-        for file, line, text in _FRAME_LINE.findall(trace)
-        if not file.startswith(generated)
-    ]
-    own = [frame for frame in frames if not is_library_file(frame.file)]
-    own = own or [f for f in frames if "/torch/nn/" in f.file.replace("\\", "/")]
-    return own[-1] if own else None
-
-
-@functools.lru_cache(maxsize=1024)
-def is_library_file(file: str) -> bool:
-    """Whether `file` is part of torch, Torch-TensorRT or Python itself."""
-    # An exported program may come from another machine, with other paths.
-    if re.search(r"-packages[/\\]torch(_tensorrt)?[/\\]|^torch/|^<frozen ", file):
-        return True
-    in_python = os.path.dirname(file) == os.path.dirname(os.__file__)
-    return in_python or file.startswith(_library_folders())
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    specs = map(importlib.util.find_spec, ("torch", "torch_tensorrt"))
-    return tuple(os.path.dirname(s.origin) + os.sep for s in specs if s and s.origin)
+    return innermost_line(trace) if isinstance(trace, str) else None
 
 
 def traced_from(node: torch.fx.Node) -> Iterator[tuple[int, str]]:

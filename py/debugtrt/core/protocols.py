@@ -1,4 +1,7 @@
-"""The parts of Torch-TensorRT's objects that hooks can count on, for type checkers."""
+"""Stand-ins for Torch-TensorRT's classes, for type checkers that can't see those.
+
+This module is not copied into the fork, which imports the real classes.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,15 @@ from typing import TYPE_CHECKING, Any, Protocol
 import torch
 
 if TYPE_CHECKING:
-    from .converted import ConvertedNode
+    from .converted import ConvertedNodes
 
 
-class Settings(Protocol):
-    """`CompilationSettings`."""
-
+class CompilationSettings(Protocol):
     debug: bool
     dryrun: bool | str | os.PathLike[str]
     enable_autocast: bool
     enable_resource_partitioning: bool
+    graph_hooks: object
     immutable_weights: bool
     lazy_engine_init: bool
     min_block_size: int
@@ -26,14 +28,14 @@ class Settings(Protocol):
     require_full_compilation: bool
     torch_executed_ops: Collection[object]
     truncate_double: bool
+    use_distributed_mode_trace: bool
+    use_fast_partitioner: bool
 
     def __getattr__(self, name: str) -> Any:
         """The other settings, which differ from release to release."""
 
 
-class Engine(Protocol):
-    """The runtime module of a built engine."""
-
+class TorchTensorRTModule(Protocol):
     name: str
 
     def __call__(self, *inputs: Any) -> Any: ...
@@ -41,11 +43,9 @@ class Engine(Protocol):
     def get_layer_info(self) -> str: ...
 
 
-class Context(Protocol):
-    """`ConversionContext`."""
-
+class ConversionContext(Protocol):
     net: Any  # TensorRT's INetworkDefinition, which has no type stubs
-    compilation_settings: Settings
-    converted_nodes: dict[str, ConvertedNode]
+    compilation_settings: CompilationSettings
+    converted_nodes: ConvertedNodes
     weight_refit_map: dict[str, torch.Tensor]
     cpu_weights_reference_holder: list[torch.Tensor]

@@ -1,94 +1,66 @@
-"""State that lasts for one call into the compiler, and belongs to the calling thread.
+"""What a compile needs to remember and can't keep on an object that it passes around.
 
-An entry point opens a scope. Whatever is started inside it ends with it::
-
-    @scoped
-    def compile_module(gm, ...):
-        start_naming()  # sets a Slot until compile_module returns or raises
+`CompilationSettings` would be the obvious place, but one such object may serve several
+compiles at once: it is a default argument, and a hook may compile with `info.settings`. So
+there is this one context variable, which belongs to the calling thread.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from .graph_state import GraphWatcher
+    from .hook_info import GraphHook
+    from .layer_names import LayerNamer
+    from .origin import DynamoFrame
+    from .run import Run
 
 
+@dataclass
 class Scope:
-    def __init__(self) -> None:
-        self.exits = ExitStack()
-        self.result: Any = None  # what the entry point returned, once it has
+    """A scope starts as a copy of the one around it. What is set in it ends with it."""
+
+    # What to do when the scope ends, and by then what its function returned.
+    exits: ExitStack = field(default_factory=ExitStack, init=False)
+    result: object = field(default=None, init=False)
+    # The compile under way, if it has hooks.
+    run: Run | None = None
+    # Inside a hook: the hooks of the compiles that are waiting for it to return.
+    calling: tuple[GraphHook, ...] = ()
+    # The hooks of the `using_hooks` blocks around this point.
+    block_hooks: tuple[GraphHook, ...] = ()
+    # Inside a hook: what has just looked at the graph.
+    watcher: GraphWatcher | None = None
+    # The ranges that the user's `Input` specs put on the graph's symbols.
+    input_bounds: Mapping[Any, Any] | None = None
+    # Under torch.compile: where in the model the graph sits.
+    dynamo_frame: DynamoFrame | None = None
+    # By the id of a node's `nn_module_stack`: that stack, and a copy to pop from.
+    stack_copies: dict[int, tuple[Any, Any]] | None = None
+    # The layer names used so far in the compile, each with the id of its graph.
+    names_in_use: dict[str, int] | None = None
+    # During a conversion. It can't be on `ctx`, which `set_layer_name` is not given.
+    namer: LayerNamer | None = None
 
 
-_SCOPE: ContextVar[Scope] = ContextVar("scope")
-_PRIVATE_SLOTS: list[ContextVar[Any]] = []
-
-
-class Slot(Generic[T]):
-    """A context variable that is None until set.
-
-    Unless it is `shared`, code that runs `outside_compile()` sees it unset.
-    """
-
-    def __init__(self, name: str, shared: bool = False) -> None:
-        self._variable: ContextVar[T | None] = ContextVar(name, default=None)
-        if not shared:
-            _PRIVATE_SLOTS.append(self._variable)
-
-    def get(self) -> T | None:
-        return self._variable.get()
-
-    @contextmanager
-    def set_to(self, value: T | None) -> Iterator[None]:
-        token = self._variable.set(value)
-        try:
-            yield
-        finally:
-            self._variable.reset(token)
-
-    def set_for_scope(self, value: T | None) -> None:
-        current_scope().exits.enter_context(self.set_to(value))
+_SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
 def current_scope() -> Scope:
-    return _SCOPE.get()
+    return _SCOPE.get() or Scope()
 
 
 @contextmanager
-def compile_scope() -> Iterator[Scope]:
-    """A scope for a function that can't take `scoped`, whose frame would shift warnings."""
-    scope = Scope()
+def new_scope(**changes: Any) -> Iterator[Scope]:
+    scope = replace(current_scope(), **changes)
     token = _SCOPE.set(scope)
     try:
         with scope.exits:
             yield scope
     finally:
         _SCOPE.reset(token)
-
-
-def scoped(entry_point: F) -> F:
-    """Give each call of `entry_point` a scope."""
-
-    @functools.wraps(entry_point)
-    def in_scope(*args: Any, **kwargs: Any) -> Any:
-        with compile_scope() as scope:
-            scope.result = entry_point(*args, **kwargs)
-        return scope.result
-
-    return cast(F, in_scope)
-
-
-@contextmanager
-def outside_compile() -> Iterator[None]:
-    """Run foreign code so that a compile which it starts is no part of the current one."""
-    tokens = [(variable, variable.set(None)) for variable in _PRIVATE_SLOTS]
-    try:
-        yield
-    finally:
-        for variable, token in tokens:
-            variable.reset(token)

@@ -24,7 +24,7 @@ def settings_table(settings: Any) -> list[tuple[str, str, bool]]:
     return sorted(rows, key=lambda row: (row[2], row[0]))
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, (set, frozenset)):
         items = (op_name(item) if callable(item) else str(item) for item in value)
         return f"{{{', '.join(sorted(items))}}}"

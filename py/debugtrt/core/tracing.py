@@ -2,50 +2,52 @@
 
 from __future__ import annotations
 
-import functools
 import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .origin import DYNAMO_FRAME, DynamoFrame, is_library_file
-from .scope import Slot
+from .origin import DynamoFrame
 
-_HELPER_FRAMES: Slot[bool] = Slot("helper_frames", shared=True)
+if TYPE_CHECKING:
+    from .protocols import CompilationSettings
 
 
 class RecoveredStack(dict[str, Any]):
-    """An `nn_module_stack` that a node has only thanks to `keeping_origins`."""
+    """An `nn_module_stack` that a node has only thanks to `trace_with_origins`."""
 
 
-def keeping_origins(trace: Callable[..., Any], settings: Any) -> Callable[..., Any]:
-    """Make `aot_export_joint_simple` copy each node's origin to the ops it becomes."""
-    if not settings.name_layers:
-        return trace
+def trace_with_origins(
+    trace: Callable[..., Any],
+    settings: CompilationSettings,
+    gm: object,
+    *args: object,
+    **kwargs: object,
+) -> Any:
+    """Call `trace(gm, ...)` so that each node's origin goes to the ops that it becomes.
 
-    @functools.wraps(trace)
-    def traced(gm: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(gm, torch.fx.GraphModule):  # already goes node by node
-            return trace(gm, *args, **kwargs)
-        interpreter = torch.fx.Interpreter(gm)
-        interpreter.extra_traceback = False  # an error's message stays as it was
-        with torch.fx.traceback.preserve_node_meta():
-            result = trace(interpreter.run, *args, **kwargs)
-        for node in result.graph.nodes:
-            if "nn_module_stack" in node.meta:
-                stack = RecoveredStack(node.meta["nn_module_stack"])
-                node.meta["nn_module_stack"] = stack
-        return result
-
-    return traced
+    Tracing a graph's generated code loses the origins. Tracing an interpreter keeps them.
+    """
+    if not settings.name_layers or not isinstance(gm, torch.fx.GraphModule):
+        return trace(gm, *args, **kwargs)
+    interpreter = torch.fx.Interpreter(gm)
+    interpreter.extra_traceback = False  # an error's message stays as it was
+    with torch.fx.traceback.preserve_node_meta():
+        result = trace(interpreter.run, *args, **kwargs)
+    for node in result.graph.nodes:
+        if "nn_module_stack" in node.meta:
+            node.meta["nn_module_stack"] = RecoveredStack(node.meta["nn_module_stack"])
+    return result
 
 
-def note_dynamo_frame() -> None:
-    """Work out where in the model the graph that torch.compile is compiling sits."""
+def find_dynamo_frame() -> DynamoFrame:
+    """Work out where in the model the graph that torch.compile is compiling sits.
+
+    Dynamo tells a backend nothing of that, but it compiles while the model runs. So the
+    modules whose calls are on Python's stack are the ones around the graph.
+    """
     running = []  # innermost first
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_name != "compile_wrapper":
@@ -60,49 +62,4 @@ def note_dynamo_frame() -> None:
             paths.setdefault(id(part), []).append(path)
         module = next(paths[id(part)][0] for part in running if id(part) in paths)
     tag = torch._guards.CompileContext.current_compile_id()
-    DYNAMO_FRAME.set_for_scope(DynamoFrame(str(tag or "0/0"), module, paths))
-
-
-class _FrameFilter:
-    """torch.export keeps only frames named `forward`, so an op in a helper function
-    would be blamed on the line that calls the helper. This keeps the helpers too."""
-
-    real: Callable[..., Any] | None = None
-    by_default = False
-
-    @classmethod
-    def install(cls) -> None:
-        tracer: Any = torch.fx.proxy.TracerBase
-        if cls.real is None and hasattr(tracer, "_filter_traceback_frames"):
-            cls.real = tracer._filter_traceback_frames
-            tracer._filter_traceback_frames = _filter_frames
-
-
-def _filter_frames(tracer: Any, stack: traceback.StackSummary) -> Any:
-    assert _FrameFilter.real is not None
-    kept = _FrameFilter.real(tracer, stack)
-    wanted = _HELPER_FRAMES.get()
-    if not kept or not (_FrameFilter.by_default if wanted is None else wanted):
-        return kept
-    places = {(frame.filename, frame.lineno) for frame in kept}
-    frames: list[traceback.FrameSummary] = []
-    for frame in stack:
-        if (frame.filename, frame.lineno) in places or (
-            frames and not is_library_file(frame.filename)
-        ):
-            frames.append(frame)
-    return traceback.StackSummary.from_list(frames)
-
-
-@contextmanager
-def helper_frames(wanted: bool) -> Iterator[None]:
-    """Say whether `torch.export`, inside the block, keeps helper functions' lines."""
-    _FrameFilter.install()
-    with _HELPER_FRAMES.set_to(wanted):
-        yield
-
-
-def keep_helper_frames_by_default(wanted: bool) -> None:
-    """The same as `helper_frames`, for the exports that a program makes itself."""
-    _FrameFilter.install()
-    _FrameFilter.by_default = wanted
+    return DynamoFrame(str(tag or "0/0"), module, paths)

@@ -5,8 +5,9 @@ Symbolic sizes are only ever passed to `str`: `int()` or `bool()` would add a sh
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch.fx.passes.shape_prop import TensorMetadata
@@ -96,3 +97,36 @@ def _is_array(value: Any) -> bool:
 def brief(value: Any, size: Callable[[Any], str] = str) -> str:
     """`describe` for tables: `(2, 8)@float32`."""
     return describe(value, size).replace("@torch.", "@")
+
+
+def is_itensor(value: object) -> TypeGuard[Any]:
+    return type(value).__name__ == "ITensor"
+
+
+def tensorrt_type(tensor: Any) -> tuple[tuple[int, ...] | None, str]:
+    """An ITensor's shape, None if TensorRT rejects it, and its dtype in torch's words."""
+    try:
+        dims = tensor.shape
+        shape = tuple([dims[axis] for axis in range(len(dims))])  # iterating is slow
+    except (ValueError, RuntimeError):  # which one depends on TensorRT's version
+        return None, "unknown"
+    return shape, _dtype_name(tensor.dtype)
+
+
+@functools.cache
+def _dtype_name(tensorrt_dtype: object) -> str:
+    from torch_tensorrt._enums import dtype
+
+    try:
+        return str(dtype._from(tensorrt_dtype).to(torch.dtype))
+    except TypeError:
+        return str(tensorrt_dtype)
+
+
+def layer_type(layer: Any) -> str:
+    return _enum_name(layer.type)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def _enum_name(member: Any) -> str:
+    return str(member.name)  # the bindings search all members on each call

@@ -4,8 +4,8 @@ from ..core import layer_metadata
 from ..core.explanation import code_row, failure_headline, failure_rows, layout
 from ..core.naming import branch_key, is_engine, is_segment
 from ..core.node_versions import SLOT, differences
-from ..core.report import PartitionReport
-from ..core.report_text import render as render_partition_report
+from ..core.partition_text import render as render_partition_report
+from ..core.partitions import PartitionReport
 
 __all__ = [
     "SLOT",

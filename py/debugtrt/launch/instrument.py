@@ -66,6 +66,7 @@ class _PassNameCheck:
     """Not before the first compile: the program may register passes of its own."""
 
     read_only = True
+    uses_code = False
 
     def __init__(self, plan: LaunchPlan, notes: Notes) -> None:
         self._names, self._notes = plan.skipped_passes, notes
@@ -84,6 +85,7 @@ class _Progress:
     """Tells the parent, and the terminal if there is one, what stage is running."""
 
     read_only = True
+    uses_code = False
     runs_last = True
 
     def __init__(self, notes: Notes, files: list[Path]) -> None:

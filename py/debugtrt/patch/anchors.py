@@ -129,18 +129,3 @@ class Start:
         statements = body.node.body[ast.get_docstring(body.node) is not None :]
         imports = (ast.Import, ast.ImportFrom)
         return [s for s in statements if not isinstance(s, imports)][:1]
-
-
-@dataclass(frozen=True)
-class StartOfHandler:
-    """The first statement of each `except` clause that catches `error`."""
-
-    error: str
-
-    def find(self, body: Body) -> list[ast.stmt]:
-        return [
-            handler.body[0]
-            for statement in body.parents
-            for handler in getattr(statement, "handlers", ())
-            if handler.type and self.error in ast.unparse(handler.type)
-        ]

@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .fork import unified_diff
+from .fork import Files, unified_diff
 from .installed import Package
 from .rewrite import PatchError
 from .series import PACKAGE_FOLDER, Commit, commits, description
@@ -21,7 +21,7 @@ from .series import PACKAGE_FOLDER, Commit, commits, description
 class Checkout(Package):
     """The files as they are in HEAD."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, must_be_clean: bool = True) -> None:
         self.root = root
         self.file = functools.cache(self._file)
         top = self.git("rev-parse", "--show-toplevel", check=False)
@@ -34,7 +34,7 @@ class Checkout(Package):
                 f"{root} is not the top of a git checkout of pytorch/TensorRT: "
                 f"{PACKAGE_FOLDER} is not committed there. Give the folder that you cloned."
             )
-        if self.git("status", "--porcelain"):
+        if must_be_clean and self.git("status", "--porcelain"):
             raise PatchError(
                 f"{root} has uncommitted changes. Commit or stash them first."
             )
@@ -61,10 +61,22 @@ class Checkout(Package):
             )
         return "" if done.returncode else done.stdout.decode(errors="surrogateescape")
 
+    def lines_added(self, commit: str) -> int:
+        rows = self.git("diff", "--numstat", f"{commit}~", commit, "--", PACKAGE_FOLDER)
+        return sum(int(row.split()[0]) for row in rows.splitlines())
+
     def _file(self, path: str) -> str | None:
-        if not self.git("cat-file", "-t", f"HEAD:{path}", check=False):
+        if path not in self._modes:
             return None
         return self.git("cat-file", "blob", f"HEAD:{path}")
+
+    @functools.cached_property
+    def _modes(self) -> dict[str, str]:
+        rows = self.git("ls-tree", "-rz", "HEAD", check=False).split("\0")
+        return {row.partition("\t")[2]: row.partition(" ")[0] for row in rows}
+
+    def mode_of(self, path: str) -> str:
+        return self._modes.get(path, "100644")
 
     def read(self, path: str) -> str | None:
         return self.file(f"{PACKAGE_FOLDER}/{path}")
@@ -93,33 +105,38 @@ def patch(root: Path, branch: str, folder: Path | None = None) -> Path:
     if not git("var", "GIT_COMMITTER_IDENT", check=False):
         raise PatchError("git does not know who you are. Set user.name and user.email.")
     series = list(commits(checkout, checkout.file))
-    folder = folder or Path(git("rev-parse", "--absolute-git-dir").strip())
-    text_file = folder / f"{branch.replace('/', '-')}-pull-request.md"
-    text = description(series, checkout.file)
-    if text_file.exists() and text_file.read_text(encoding="utf-8") != text:
-        raise PatchError(f"{text_file} exists. Move it away, or choose another folder.")
-
-    head = git("rev-parse", "HEAD").strip()
+    heads = [git("rev-parse", "HEAD").strip()]
     with tempfile.TemporaryDirectory() as scratch:
         index = str(Path(scratch, "index"))
-        git("read-tree", head, GIT_INDEX_FILE=index)
+        git("read-tree", heads[0], GIT_INDEX_FILE=index)
+        written: Files = {}
         for commit in series:
-            head = _write_commit(checkout, commit, head, index)
+            new = {
+                p: text for p, text in commit.files.items() if written.get(p) != text
+            }
+            heads.append(
+                _write_commit(checkout, Commit(commit.message, new), heads[-1], index)
+            )
+            written = commit.files
+
+    folder = folder or Path(git("rev-parse", "--absolute-git-dir").strip())
+    text_file = folder / f"{branch.replace('/', '-')}-pull-request.md"
+    added = [checkout.lines_added(head) for head in heads[1:]]
+    text = description(series, added, checkout.file)
+    if text_file.exists() and text_file.read_text(encoding="utf-8") != text:
+        raise PatchError(f"{text_file} exists. Move it away, or choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     text_file.write_text(text, encoding="utf-8")
-    git("update-ref", ref, head, "")
+    git("update-ref", ref, heads[-1], "")
     return text_file
 
 
 def _write_commit(checkout: Checkout, commit: Commit, parent: str, index: str) -> str:
     git, entries = checkout.git, []
     for path, text in commit.files.items():
-        if text is None:
-            entries.append(f"0 {'0' * len(parent)}\t{path}\n")
-        else:
-            mode = git("ls-tree", parent, path).partition(" ")[0] or "100644"
-            blob = git("hash-object", "-w", "--stdin", text=text).strip()
-            entries.append(f"{mode} {blob}\t{path}\n")
+        mode = checkout.mode_of(path)
+        blob = git("hash-object", "-w", "--stdin", text=text).strip()
+        entries.append(f"{mode} {blob}\t{path}\n")
     git("update-index", "--index-info", text="".join(entries), GIT_INDEX_FILE=index)
     tree = git("write-tree", GIT_INDEX_FILE=index).strip()
     return git("commit-tree", tree, "-p", parent, text=commit.message).strip()

@@ -5,24 +5,21 @@ from __future__ import annotations
 import ast
 import difflib
 import functools
+import importlib.util
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-
-import black
-from black.mode import TargetVersion
 
 from .._fork import FORK_FOLDER, FORK_PACKAGE
+from .earlier import module_as_of
 from .imports import update_imports
 from .installed import Package
 from .rewrite import PatchError, rewrite
 from .table import FEATURES, Feature
 
-Files = dict[str, str | None]  # path -> new text, or None to delete it
+Files = dict[str, str]  # the new text, by path
 
-_CORE = Path(__file__).parents[1] / "core"
-# As in upstream's pyproject.toml, whose oldest target decides the layout.
-_STYLE = black.Mode(target_versions={TargetVersion.PY38})
+_DEFINITION = re.compile(r"(?<=\n)\n\n(?=@|def |class )")  # the gap before one
 
 
 def fork_files(package: Package, features: Sequence[Feature] = FEATURES) -> Files:
@@ -31,40 +28,67 @@ def fork_files(package: Package, features: Sequence[Feature] = FEATURES) -> File
         raise PatchError(
             "This Torch-TensorRT is patched already. Start from a stock one."
         )
-    result = rewrite(package.read, package.version, features)
+    result = rewrite(package, features)
     result.check()
     imports = result.imports()
 
     files: Files = {}
-    for path, source in result.sources.items():
+    for path in dict.fromkeys(fit.place.file for fit in result.applied()):
+        source = result.sources[path]
         original = "\n".join(source.lines)
         patched = "\n".join(line.text for line in source.render())
         needed = {
-            name: FORK_PACKAGE + module if module.startswith(".") else module
+            name: (FORK_PACKAGE + module).rstrip(".")
+            if module.startswith(".")
+            else module
             for name, module in imports.get(path, {}).items()
         }
         try:
-            tidied = update_imports(original, patched, needed)
-            files[path] = _format_changes(original, tidied) if patched else None
+            files[path] = _tidied(original, patched, tuple(needed.items()))
         except (SyntaxError, ValueError) as error:
             raise PatchError(
                 f"{path} is not valid Python with the patch ({error}). Nothing was "
                 "changed. Check that it is without."
             ) from None
     for name in ("__init__", *(m for feature in features for m in feature.modules)):
-        text = (_CORE / f"{name}.py").read_text(encoding="utf-8")
-        files[f"{FORK_FOLDER}/{name}.py"] = formatted(text)
+        files[f"{FORK_FOLDER}/{name}.py"] = formatted(module_as_of(name, features))
     return files
 
 
 @functools.lru_cache(maxsize=128)  # each commit of a series asks again
 def formatted(text: str) -> str:
-    return black.format_str(text, mode=_STYLE)
+    """`text` as upstream's black would leave it, or as it is if black is not installed."""
+    if not can_format():
+        return text
+    import black
+    from black.mode import TargetVersion
+
+    # As in upstream's pyproject.toml, whose oldest target decides the layout.
+    return black.format_str(text, mode=black.Mode(target_versions={TargetVersion.PY38}))
+
+
+def can_format() -> bool:
+    return importlib.util.find_spec("black") is not None
 
 
 @functools.lru_cache(maxsize=128)
+def _tidied(original: str, patched: str, needed: tuple[tuple[str, str], ...]) -> str:
+    return _format_changes(original, update_imports(original, patched, dict(needed)))
+
+
 def _format_changes(original: str, patched: str) -> str:
     """Format what changed and no more, since upstream's black may be another version."""
+    before, after = _DEFINITION.split(original), _DEFINITION.split(patched)
+    if len(before) != len(after):
+        return _format_part(original, patched)
+    # Black is slow, and most definitions are the same as in the last commit.
+    return "\n\n".join(map(_format_part, before, after))
+
+
+@functools.lru_cache(maxsize=2048)
+def _format_part(original: str, patched: str) -> str:
+    if patched == original:
+        return patched
     lines, everything = patched.splitlines(keepends=True), formatted(patched)
     edited = _hunks(original.splitlines(keepends=True), lines)
     tidy = everything.splitlines(keepends=True)
@@ -72,7 +96,7 @@ def _format_changes(original: str, patched: str) -> str:
         if any(first <= high + 1 and low - 1 <= last for *_, low, high in edited):
             lines[first:last] = tidy[start:end]
     text = "".join(lines)
-    with suppress(SyntaxError):  # if half of a statement was taken
+    with suppress(SyntaxError):  # a hunk may hold only part of a statement
         if ast.dump(ast.parse(text)) == ast.dump(ast.parse(patched)):
             return text
     return everything
@@ -84,16 +108,14 @@ def _hunks(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
     return [step[1:] for step in steps if step[0] != "equal"]
 
 
-def unified_diff(
-    files: Mapping[str, str | None], read: Callable[[str], str | None]
-) -> str:
+def unified_diff(files: Mapping[str, str], read: Callable[[str], str | None]) -> str:
     """A patch that `git apply` takes."""
     lines: list[str] = []
     for path, new in sorted(files.items()):
         old = read(path)
         before, after = ((text or "").splitlines(keepends=True) for text in (old, new))
         source = "/dev/null" if old is None else f"a/{path}"
-        target = "/dev/null" if new is None else f"b/{path}"
+        target = f"b/{path}"
         for line in difflib.unified_diff(before, after, source, target):
             ended = line.endswith("\n")
             lines.append(line if ended else f"{line}\n\\ No newline at end of file\n")

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._fork import FORK_FOLDER
+from .._fork import FORK_FOLDER, versions_in
 
 
 class Package:
@@ -25,6 +25,11 @@ class Package:
     @property
     def is_fork(self) -> bool:
         return self.read(f"{FORK_FOLDER}/__init__.py") is not None
+
+    def interface_versions(self) -> dict[str, int] | None:
+        """The features that are built in; None if it is a fork that does not say."""
+        text = self.read(f"{FORK_FOLDER}/__init__.py")
+        return {} if text is None else versions_in(text)
 
 
 @dataclass(frozen=True)

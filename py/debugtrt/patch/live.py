@@ -14,13 +14,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
-from .edits import AddConstant, AddField, AddParameter, Decorate, Edit
-from .rewrite import PatchError, Rewrite
-from .source import Line, Source, last_line
+from .._fork import FORK_PACKAGE
+from .declarations import AddConstant, AddField, AddParameter
+from .edits import Decorate, SourceEdit
+from .rewrite import PatchError, Rewrite, module_name
+from .source import Line, SourceFile, last_line
+from .table import DEFAULTS, FEATURES, IMPORTS
 
+_CORE = "debugtrt.core"
 _MISSING = object()
 _TRAMPOLINES = itertools.count()
 
@@ -28,25 +32,61 @@ _TRAMPOLINES = itertools.count()
 def apply(rewrite: Rewrite) -> ExitStack:
     """Apply all of `rewrite` or none of it. Closing the result undoes it."""
     rewrite.check()
-    edits: defaultdict[str, list[tuple[str, Edit]]] = defaultdict(list)
-    for outcome in rewrite.applied():
-        edits[outcome.place.file].append((outcome.place.qualname, outcome.edit))
+    edits: defaultdict[str, list[tuple[str, SourceEdit]]] = defaultdict(list)
+    for fit in rewrite.applied():
+        edits[fit.place.file].append((fit.place.qualname, fit.edit))
     imports = rewrite.imports()
+    in_part = 0 < len(rewrite.built_in) < len(FEATURES)
 
     with ExitStack() as undo:
-        for path, file_edits in edits.items():  # the defaults come first in the table
-            name = "torch_tensorrt." + path.removesuffix(".py").replace("/", ".")
-            try:
-                module = _Module(
-                    importlib.import_module(name), rewrite.sources[path], undo
-                )
-                module.patch(file_edits, imports.get(path, {}))
-            except Exception as error:
-                raise PatchError(
-                    f"Could not patch {name} of Torch-TensorRT {rewrite.version}: "
-                    f"{error!r}. Nothing was changed. Run `debugtrt doctor`."
-                ) from error
+        name = FORK_PACKAGE
+        try:
+            if in_part:
+                _take_over(rewrite, undo)
+            # The other files use the new constants of this one.
+            for path in sorted(edits, key=lambda path: path != DEFAULTS.file):
+                name = module_name(path)
+                module = _Module(rewrite.sources[path], undo)
+                module.patch(edits[path], imports.get(path, {}))
+            if in_part:
+                _renew_defaults(rewrite, undo)
+        except Exception as error:
+            raise PatchError(
+                f"Could not patch {name} of Torch-TensorRT {rewrite.version}: "
+                f"{error!r}. Nothing was changed. Run `debugtrt doctor`."
+            ) from error
         return undo.pop_all()
+
+
+def _take_over(rewrite: Rewrite, undo: ExitStack) -> None:
+    """Make the features that are built in use core/, as the attached ones will.
+
+    Their own modules are earlier versions of core's, without what later features add.
+    """
+    for feature in rewrite.built_in:
+        for name in feature.modules:
+            theirs = vars(importlib.import_module(f"{FORK_PACKAGE}.{name}"))
+            for key, value in vars(importlib.import_module(f"{_CORE}.{name}")).items():
+                if not key.startswith("__"):
+                    _put(theirs, key, value, undo)
+    for path in rewrite.built_in_places():
+        module = _Module(rewrite.source(path), undo)
+        for name, home in IMPORTS.items():
+            if home.startswith(".") and name in module.names:
+                _put(module.names, name, _imported(name, home), undo)
+
+
+def _renew_defaults(rewrite: Rewrite, undo: ExitStack) -> None:
+    """A dataclass has captured its default factories, which may be the earlier classes."""
+    for path, classes in rewrite.built_in_places().items():
+        for name in classes:
+            _Module(rewrite.source(path), undo).add_fields(name, [])
+
+
+def _imported(name: str, home: str) -> object:
+    if home == ".":
+        return importlib.import_module(f"{_CORE}.{name}")
+    return getattr(importlib.import_module(home, _CORE), name)
 
 
 def decorate(
@@ -58,39 +98,49 @@ def decorate(
     bare = FunctionType(
         code, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    bare.__kwdefaults__ = function.__kwdefaults__  # one dict: Debugger writes to it
+    bare.__kwdefaults__ = (
+        function.__kwdefaults__
+    )  # shared, because Debugger writes to it
     functools.update_wrapper(bare, function)
     if not hasattr(function, "__wrapped__"):
         del bare.__wrapped__  # type: ignore[attr-defined]
 
+    decorated = decorator(bare)
+    if decorated is bare:  # the decorator only marks the function
+        for name, value in vars(bare).items():
+            _set(function, name, value, undo)
+        return
+    # A function's code can be swapped but not its closure, so it calls through a global.
     key = f"_decorated_{next(_TRAMPOLINES)}"
     call = ast.parse(f"lambda *args, **kwargs: {key}(*args, **kwargs)", mode="eval")
     for node in ast.walk(call):
         _place(node, code.co_firstlineno, code.co_firstlineno)
     trampoline = compile(call, code.co_filename, "eval").co_consts[0]
-    _put(function.__globals__, key, decorator(bare), undo)
+    _put(function.__globals__, key, decorated, undo)
     _set(function, "__wrapped__", bare, undo)
     _set(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
 
 
 class _Module:
-    def __init__(self, module: ModuleType, source: Source, undo: ExitStack) -> None:
-        self.names = vars(module)
+    def __init__(self, source: SourceFile, undo: ExitStack) -> None:
+        self.names = vars(importlib.import_module(module_name(source.path)))
         self.file = self.names["__file__"]
         self.source = source
         self.undo = undo
         postponed = self.names.get("annotations") is __future__.annotations
         self.flags = __future__.annotations.compiler_flag if postponed else 0
 
-    def patch(self, edits: list[tuple[str, Edit]], imports: dict[str, str]) -> None:
+    def patch(
+        self, edits: list[tuple[str, SourceEdit]], imports: dict[str, str]
+    ) -> None:
         for name, home in imports.items():
-            value = getattr(importlib.import_module(home, "debugtrt.core"), name)
-            if home.startswith(".") and name in self.names:
+            value = _imported(name, home)
+            if home.startswith(".") and self.names.get(name, value) is not value:
                 raise NameError(f"{name} is in use")
             if name not in self.names:
                 _put(self.names, name, value, self.undo)
 
-        by_place: defaultdict[str, list[Edit]] = defaultdict(list)
+        by_place: defaultdict[str, list[SourceEdit]] = defaultdict(list)
         for qualname, edit in edits:
             by_place[qualname].append(edit)
         for edit in by_place.pop("", ()):
@@ -98,7 +148,7 @@ class _Module:
             self._add_constant(edit)
         for qualname, own in by_place.items():
             if any(isinstance(edit, AddField) for edit in own):
-                self._add_fields(qualname, own)
+                self.add_fields(qualname, own)
             else:
                 self._swap(qualname, own)
 
@@ -109,7 +159,7 @@ class _Module:
         for name, value in defined.items():
             _put(self.names, name, value, self.undo)
 
-    def _add_fields(self, name: str, edits: list[Edit]) -> None:
+    def add_fields(self, name: str, edits: list[SourceEdit]) -> None:
         """Define the edited dataclass afresh, and move what changed to the live one."""
         defined: dict[str, Any] = {}
         exec(self._compile(name), self.names, defined)
@@ -126,7 +176,7 @@ class _Module:
         for attribute in moved:
             _set(live, attribute, getattr(twin, attribute), self.undo)
 
-    def _swap(self, qualname: str, edits: list[Edit]) -> None:
+    def _swap(self, qualname: str, edits: list[SourceEdit]) -> None:
         function = self._live_function(qualname)
         code = self._compile(qualname)
         for name in qualname.split("."):
@@ -149,7 +199,7 @@ class _Module:
                 _set(function, "__doc__", code.co_consts[0], self.undo)
         for edit in edits:
             if isinstance(edit, Decorate):
-                decorate(function, self.names[edit.decorator], self.undo)
+                decorate(function, eval(edit.decorator, self.names), self.undo)
 
     def _live_function(self, qualname: str) -> Any:
         """The function that upstream defined, under whatever wraps it now."""

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from .edits import Drop, Edit, Place, Release
-from .source import NoFit, Source
+from ..core import INTERFACE_VERSIONS
+from .declarations import AddField
+from .edits import Place, Release, SourceEdit
+from .installed import Package
+from .source import NoFit, SourceFile
 from .table import FEATURES, IMPORTS, NEWEST, OLDEST, Feature
 
 SUPPORTED = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
@@ -19,36 +22,63 @@ class PatchError(Exception):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Fit:
     feature: Feature
-    edit: Edit
+    edit: SourceEdit
     place: Place
     problem: str | None  # why it does not fit
-    required: bool
+    expected: bool  # whether this release ought to have the place
 
     @property
     def state(self) -> str:
         if self.problem is None:
             return "fits"
-        return "does not fit" if self.required else "not needed"
+        if not self.expected:
+            return "not needed"
+        return "left out" if self.edit.optional else "does not fit"
 
 
 @dataclass
 class Rewrite:
+    package: Package
     version: str
-    sources: dict[str, Source] = field(default_factory=dict)
-    outcomes: list[Outcome] = field(default_factory=list)
+    is_live: bool
+    built_in: Sequence[Feature] = ()
+    sources: dict[str, SourceFile] = field(default_factory=dict)
+    fits: list[Fit] = field(default_factory=list)
 
-    def applied(self) -> Iterator[Outcome]:
-        return (outcome for outcome in self.outcomes if outcome.problem is None)
+    def source(self, path: str) -> SourceFile:
+        if path not in self.sources:
+            text = self.package.read(path)
+            if text is None:
+                raise NoFit("there is no such file")
+            self.sources[path] = SourceFile(path, text, self.is_live)
+        return self.sources[path]
+
+    def applied(self) -> Iterator[Fit]:
+        return (fit for fit in self.fits if fit.problem is None)
+
+    def left_out(self) -> list[Fit]:
+        return [fit for fit in self.fits if fit.state == "left out"]
+
+    def built_in_places(self) -> dict[str, list[str]]:
+        """The files that the built-in features edit, each with its extended dataclasses."""
+        places: dict[str, list[str]] = {}
+        for edit in (edit for feature in self.built_in for edit in feature.edits):
+            for place in edit.places:
+                classes = places.setdefault(place.file, [])
+                if isinstance(edit, AddField) and place.qualname not in classes:
+                    classes.append(place.qualname)
+        return {p: found for p, found in places.items() if self.package.read(p)}
 
     def check(self) -> None:
-        misfits = [o for o in self.outcomes if o.problem and o.required]
+        misfits = [fit for fit in self.fits if fit.state == "does not fit"]
         if misfits:
             first = misfits[0]
             others = f" Nor do {len(misfits) - 1} more edits." if misfits[1:] else ""
             raise PatchError(
-                f"The edit {first.edit} does not fit {first.place} of Torch-TensorRT "
+                f"The edit {first.edit}, of the feature {first.feature.name}, "
+                f"does not fit {first.place} of Torch-TensorRT "
                 f"{self.version}: {first.problem}.{others} Nothing was changed. "
                 f"Install a supported release, {SUPPORTED}."
             )
@@ -56,10 +86,10 @@ class Rewrite:
     def imports(self) -> dict[str, dict[str, str]]:
         """For each edited file: the names that its edits use, and their modules."""
         needed: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for outcome in self.applied():
-            file = outcome.place.file
-            own = "torch_tensorrt." + file.removesuffix(".py").replace("/", ".")
-            for name in re.findall(r'(?<![\w."])\w+', outcome.edit.new_code()):
+        for fit in self.applied():
+            file = fit.place.file
+            own = module_name(file)
+            for name in re.findall(r'(?<![\w."])\w+', fit.edit.new_code()):
                 if IMPORTS.get(name, own) != own:
                     needed[file][name] = IMPORTS[name]
         return needed
@@ -75,40 +105,46 @@ def release_of(version: str) -> Release:
     return major, minor - early
 
 
-def rewrite(
-    read: Callable[[str], str | None],
-    version: str,
-    features: Sequence[Feature] = FEATURES,
-    tidy: bool = True,
-) -> Rewrite:
-    """Fit `features` to the files that `read` gives by their path under torch_tensorrt/.
+def module_name(path: str) -> str:
+    return "torch_tensorrt." + path.removesuffix(".py").replace("/", ".")
 
-    Without `tidy`, what the patch supersedes is not dropped: in memory it does no harm.
-    """
-    result = Rewrite(version)
-    release = release_of(version)
-    for feature in features:
+
+def built_in_features(package: Package) -> list[Feature]:
+    """Raises PatchError, naming the feature, if one can't be combined with this debugtrt."""
+    theirs = package.interface_versions()
+    if theirs is None:
+        raise PatchError(
+            "This Torch-TensorRT has an instrumentation package that does not say which "
+            "features it has, as the forks of debugtrt 1 do not. Nothing was changed. "
+            "Install a stock Torch-TensorRT, or make the fork again with `debugtrt patch`."
+        )
+    for name, version in theirs.items():
+        if version != INTERFACE_VERSIONS.get(name):
+            known = INTERFACE_VERSIONS.get(name)
+            ours = f"works with version {known}" if known else "does not know it"
+            raise PatchError(
+                f"This Torch-TensorRT has version {version} of the feature {name} built "
+                f"in, and this debugtrt {ours}. Nothing was changed. Upgrade the older of "
+                "the two, or install a stock Torch-TensorRT."
+            )
+    return [feature for feature in FEATURES if feature.name in theirs]
+
+
+def rewrite(
+    package: Package, features: Sequence[Feature] = FEATURES, is_live: bool = False
+) -> Rewrite:
+    """Fit those of `features` that `package` lacks. Raises as `built_in_features` does."""
+    result = Rewrite(package, package.version, is_live, built_in_features(package))
+    release = release_of(result.version)
+    for feature in (f for f in features if f not in result.built_in):
         for edit in feature.edits:
-            for place in edit.places if tidy or not isinstance(edit, Drop) else ():
+            for place in edit.places:
                 problem = None
                 try:
-                    source = _source(result.sources, place.file, read)
+                    source = result.source(place.file)
                     edit.apply(source, source.body(place.qualname))
                 except NoFit as error:
                     problem = str(error)
-                required = release >= edit.since
-                result.outcomes.append(Outcome(feature, edit, place, problem, required))
-    edited = {outcome.place.file for outcome in result.applied()}
-    result.sources = {path: s for path, s in result.sources.items() if path in edited}
+                expected = release >= edit.since
+                result.fits.append(Fit(feature, edit, place, problem, expected))
     return result
-
-
-def _source(
-    sources: dict[str, Source], path: str, read: Callable[[str], str | None]
-) -> Source:
-    if path not in sources:
-        text = read(path)
-        if text is None:
-            raise NoFit("there is no such file")
-        sources[path] = Source(path, text)
-    return sources[path]

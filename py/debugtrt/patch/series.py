@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._fork import FORK_FOLDER, FORK_PACKAGE
+from .docs import corrected_docs
 from .fork import Files, fork_files, formatted
 from .installed import Package
 from .table import FEATURES
 
 PACKAGE_FOLDER = "py/torch_tensorrt"
-TEST_FOLDER = "tests/py/dynamo/lowering"  # upstream's CI runs all of it
+TEST_FOLDER = "tests/py/dynamo"
 UPSTREAM = Path(__file__).parent / "upstream"
 _PAGE = "inspecting_a_compile"
 
@@ -35,19 +36,21 @@ def commits(package: Package, read: Read) -> Iterator[Commit]:
     page = f"docsrc/{'debugging' if has_debugging else 'user_guide'}/{_PAGE}.rst"
     extras.update(_link_page(read, has_debugging))
 
-    folders = sorted(path for path in UPSTREAM.iterdir() if path.name[0].isdigit())
-    for count, folder in enumerate(folders, 1):
-        texts = {f.name: f.read_text("utf-8") for f in folder.iterdir() if f.is_file()}
-        extras[page] = "\n".join(filter(None, (extras.get(page), texts["page.rst"])))
-        for name, text in texts.items():
-            if name.endswith("_example.py"):
-                extras[f"examples/dynamo/{name}"] = formatted(text)
-                extras.update(_list_example(read, name.removesuffix(".py")))
-            elif name.endswith(".py"):
-                extras[f"{TEST_FOLDER}/{name}"] = formatted(text)
+    for count, feature in enumerate(FEATURES, 1):
+        folder = UPSTREAM / f"{count:02}_{feature.name}"
+        if (folder / "page.rst").exists():
+            section = (folder / "page.rst").read_text("utf-8")
+            extras[page] = "\n".join(filter(None, (extras.get(page), section)))
+        for file in folder.glob("*_example.py"):
+            extras[f"examples/dynamo/{file.name}"] = formatted(file.read_text("utf-8"))
+            extras.update(_list_example(read, file.stem))
+        for file in folder.glob("tests/**/*.py"):
+            path = file.relative_to(folder / "tests").as_posix()
+            extras[f"{TEST_FOLDER}/{path}"] = formatted(file.read_text("utf-8"))
+        extras.update(corrected_docs(feature.name, lambda p: extras.get(p) or read(p)))
         code = fork_files(package, FEATURES[:count])
         files = {f"{PACKAGE_FOLDER}/{path}": text for path, text in code.items()}
-        yield Commit(texts["message.txt"], {**files, **extras})
+        yield Commit((folder / "message.txt").read_text("utf-8"), {**files, **extras})
 
 
 def _list_package(read: Read) -> Files:
@@ -85,10 +88,14 @@ def _list_example(read: Read, label: str) -> Files:
     return {path: changed} if changed != text else {}
 
 
-def description(series: Sequence[Commit], read: Read) -> str:
-    """The pull request's text, under the headings and check list of upstream's template."""
+def description(series: Sequence[Commit], added: Sequence[int], read: Read) -> str:
+    """The pull request's text, under the headings and check list of upstream's template.
+
+    `added` has the number of lines that each commit adds to the package.
+    """
     subjects = (commit.message.partition("\n")[0] for commit in series)
-    listed = "\n".join(f"{n}. {subject}" for n, subject in enumerate(subjects, 1))
+    rows = enumerate(zip(subjects, added, strict=True), 1)
+    listed = "\n".join(f"{n}. {subject} (+{lines})" for n, (subject, lines) in rows)
     text = (UPSTREAM / "description.md").read_text("utf-8").replace("{commits}", listed)
 
     template = read(".github/pull_request_template.md") or ""

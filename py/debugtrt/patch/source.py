@@ -64,7 +64,7 @@ class Body:
             words = self.words[statement] = set()
             blocks = []
             parts: list[Any] = [statement]
-            for part in parts:  # attaching spends its time here, hence no ast.walk
+            for part in parts:  # not ast.walk, which would make attaching much slower
                 kind = type(part)
                 if kind is ast.Name:
                     words.add(part.id)
@@ -93,20 +93,21 @@ class Body:
         ]
 
 
-class Source:
-    def __init__(self, path: str, text: str) -> None:
+class SourceFile:
+    def __init__(self, path: str, text: str, is_live: bool = False) -> None:
         self.path = path
+        self.is_live = is_live  # it is edited for the running process, not for the fork
         self.lines = text.split("\n")
         self._text = text
         self._definitions = list(_DEFINITION.finditer(text))
         self._bodies: dict[str, Body] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._after: defaultdict[int, list[str]] = defaultdict(list)
+        self._following: defaultdict[ast.stmt, list[str]] = defaultdict(list)
         self._splices: defaultdict[int, list[tuple[int, int, int, str]]] = defaultdict(
             list
         )
         self._withs: dict[ast.stmt, list[str]] = {}
-        self._indented: set[int] = set()  # with what is inserted there
         self._deleted: set[int] = set()
         self._removed: set[ast.AST] = set()
         self._count = 0
@@ -135,52 +136,38 @@ class Source:
             start, after = starts[0].span()
             following = _NEXT_DEFINITION.search(self._text, after)
             part = self._text[start : following.start() if following else None]
-            with suppress(SyntaxError):  # cut in the wrong place
+            with suppress(SyntaxError):  # a string held what looked like a definition
                 return ast.parse("\n" * self._text.count("\n", 0, start) + part)
         try:
             return ast.parse(self._text)
         except (SyntaxError, ValueError) as error:
             raise NoFit(f"it is not valid Python ({error})") from None
 
-    def insert_line(
-        self, line: int, text: str, after: bool = False, first: bool = False
-    ) -> None:
-        """Insert next to `line`: below what is inserted there already, unless `first`."""
-        inserted = (self._after if after else self._before)[line]
-        at = 0 if first else len(inserted)
-        inserted[at:at] = text.split("\n")
+    def insert_line(self, line: int, text: str, after: bool = False) -> None:
+        """Insert next to `line`, below what is inserted there already."""
+        (self._after if after else self._before)[line] += text.split("\n")
 
-    def insert(
-        self, statement: ast.stmt, code: str, after: bool = False, first: bool = False
-    ) -> None:
-        line = last_line(statement) if after else self._with_comments(statement)
+    def insert(self, statement: ast.stmt, code: str, after: bool = False) -> None:
+        """What goes after a statement stays with it inside the `with` that wraps it."""
         text = textwrap.indent(code, " " * statement.col_offset)
-        self.insert_line(line, text, after, first)
+        if after:
+            self._following[statement] += text.split("\n")
+        else:
+            self.insert_line(self._with_comments(statement), text)
 
-    def surround(
-        self, node: ast.expr, prefix: str, suffix: str, outside: bool = False
-    ) -> None:
-        """This goes inside what surrounds the node already, unless `outside`."""
+    def surround(self, node: ast.expr, prefix: str, suffix: str) -> None:
         assert node.end_col_offset is not None
-        self._count += 1
-        depth = -self._count if outside else self._count
-        start, end = node.col_offset, node.end_col_offset
-        self._splices[node.lineno].append((start, depth, start, prefix))
-        self._splices[last_line(node)].append((end, -depth, end, suffix))
+        self.splice(node.lineno, node.col_offset, node.col_offset, prefix)
+        self.splice(last_line(node), node.end_col_offset, node.end_col_offset, suffix)
 
     def splice(self, line: int, start: int, end: int, text: str) -> None:
         self._count += 1
         self._splices[line].append((start, self._count, end, text))
 
     def wrap(self, statement: ast.stmt, context: str) -> None:
+        """Put a statement into a `with`, inside any that earlier edits put it in."""
         self._check_indentable(statement.lineno, last_line(statement))
         self._withs.setdefault(statement, []).append(context)
-
-    def wrap_rest(self, statement: ast.stmt, end: int, context: str) -> None:
-        """Put what follows `statement`, up to line `end`, into a `with` block."""
-        self._check_indentable(last_line(statement) + 1, end)
-        self.insert(statement, f"with {context}:", after=True)
-        self._indented.update(range(last_line(statement) + 1, end + 1))
 
     def remove(self, statement: ast.stmt, body: Body | None = None) -> None:
         """Remove a statement with its comments, and an `if` that it leaves empty."""
@@ -197,24 +184,33 @@ class Source:
 
     def render(self, first: int = 1, last: int | None = None) -> Iterator[Line]:
         """The edited text of the original lines `first` to `last`."""
-        heads = {s.lineno: (s, contexts) for s, contexts in self._withs.items()}
-        wrapped_until = 0
+        heads = {statement.lineno: statement for statement in self._withs}
+        tails: defaultdict[int, list[ast.stmt]] = defaultdict(list)
+        for statement in sorted(self._following, key=lambda s: -s.col_offset):
+            tails[last_line(statement)].append(statement)
+        depth = wrapped_until = 0
         for number in range(first, (last or len(self.lines)) + 1):
-            outer = INDENT * (number in self._indented)
             for text in self._before.get(number, ()):
-                yield Line(text and outer + text, number, None)
+                yield Line(text, number, None)
             if number in heads:
-                statement, contexts = heads[number]
-                head = f"{' ' * statement.col_offset}with {', '.join(contexts)}:"
-                yield Line(outer + head, number, None)
+                statement = heads[number]
+                margin = " " * statement.col_offset
+                for depth, context in enumerate(self._withs[statement], 1):
+                    yield Line(
+                        f"{margin}{INDENT * (depth - 1)}with {context}:", number, None
+                    )
                 wrapped_until = last_line(statement)
             if number not in self._deleted:
-                indent = outer + INDENT * (number <= wrapped_until)
+                indent = INDENT * depth if number <= wrapped_until else ""
                 text = self._spliced(number)
                 shift = None if number in self._splices else len(indent)
                 yield Line(text and indent + text, number, shift)
             for text in self._after.get(number, ()):
-                yield Line(text and outer + text, number, None)
+                yield Line(text, number, None)
+            for statement in tails.get(number, ()):
+                indent = INDENT * (statement in self._withs)
+                for text in self._following[statement]:
+                    yield Line(text and indent + text, number, None)
 
     def _spliced(self, number: int) -> str:
         text = self.lines[number - 1]

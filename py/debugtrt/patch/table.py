@@ -1,6 +1,6 @@
-"""The patch: every edit to Torch-TensorRT, grouped by feature.
+"""The patch: every edit to Torch-TensorRT, grouped into features, one for each commit.
 
-Each group works without the later ones. A name in an edit's code is imported from the
+Each feature works without the later ones. A name in an edit's code is imported from the
 module that `IMPORTS` gives for it.
 """
 
@@ -18,34 +18,32 @@ from .anchors import (
     Returning,
     Start,
     StartOf,
-    StartOfHandler,
     Using,
 )
+from .declarations import AddConstant, AddEntry, AddField, AddParameter
 from .edits import (
-    AddConstant,
-    AddEntry,
-    AddField,
-    AddParameter,
+    Around,
     Decorate,
-    Drop,
-    Edit,
+    InHandler,
     Insert,
+    PassResult,
     Place,
     Redirect,
+    Release,
     Remove,
+    ReplaceBody,
     SetThrough,
-    Within,
-    Wrap,
+    SourceEdit,
 )
 
 OLDEST, NEWEST = (2, 11), (2, 15)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Feature:
-    name: str
+    name: str  # its key in core's INTERFACE_VERSIONS
     modules: tuple[str, ...]  # of core/, first needed here
-    edits: tuple[Edit, ...]
+    edits: tuple[SourceEdit, ...] = ()
 
 
 # fmt: off
@@ -57,6 +55,7 @@ _UTILS = "dynamo/conversion/converter_utils.py"
 _MUTABLE = "dynamo/runtime/_MutableTorchTensorRTModule.py"
 _FAST = "dynamo/partitioning/_adjacency_partitioner.py"
 _GLOBAL = "dynamo/partitioning/_global_partitioner.py"
+_DEBUGGER = "dynamo/debug/_Debugger.py"
 
 COMPILE = Place(_COMPILER, "compile")
 CROSS_COMPILE = Place(_COMPILER, "cross_compile_for_windows")
@@ -67,184 +66,213 @@ REFIT = Place("dynamo/_refit.py", "refit_module_weights")
 BACKEND = Place(_BACKENDS, "aot_torch_tensorrt_aten_backend")
 PRETRACED = Place(_BACKENDS, "_pretraced_backend")
 FRONT_DOORS = (Place("_compile.py", "compile"), Place("_compile.py", "convert_method_to_trt_engine"))
+DEFAULTS = Place("dynamo/_defaults.py")
 SETTINGS = Place("dynamo/_settings.py", "CompilationSettings")
 PASS_MANAGER = Place("dynamo/lowering/passes/pass_manager.py", "DynamoPassManager.__call__")
+PRE_LOWERING = Place(_LOWERING, "pre_export_lowering")
 POST_LOWERING = Place(_LOWERING, "post_lowering")
 RUN_NODE = Place(_INTERPRETER, "TRTInterpreter.run_node")
 RUN_BRANCH_NODE = Place("dynamo/conversion/_SubgraphInterpreter.py", "TRTSubgraphInterpreter.run_node")
 REGISTRY = Place("dynamo/conversion/_ConverterRegistry.py", "ConverterRegistry.__getitem__")
-SUPPORT_TESTS = (
-    Place(_GLOBAL, "TorchTensorRTOperatorSupport.is_node_supported"),
-    Place(_FAST, "OpSupportTester.is_node_supported"),
-)
-DEBUGGER = "dynamo/debug/_Debugger.py"
+SUPPORT_TESTS = (Place(_GLOBAL, "TorchTensorRTOperatorSupport.is_node_supported"), Place(_FAST, "OpSupportTester.is_node_supported"))
 HOOKS_TYPE = "Union[GraphHook, Sequence[GraphHook]]"
+Places = Place | tuple[Place, ...]
 
 
-def option(name: str, annotation: str, default: str, doc: str) -> Iterator[Edit]:
-    """A compile option that is never pickled, compared or printed with the settings."""
+def option(name: str, annotation: str, default: str, doc: str) -> Iterator[SourceEdit]:
+    """A compile option that is neither compared nor printed with the settings."""
     constant = name.upper()
-    yield AddConstant(f"{constant} = {default}", Assigning("DRYRUN"), inside=Place("dynamo/_defaults.py"))
+    yield AddConstant(f"{constant} = {default}", Assigning("DRYRUN"), inside=DEFAULTS)
     yield AddField(name, annotation, f"field(default={constant}, repr=False, compare=False)", doc, inside=SETTINGS)
-    yield Insert(f'state.pop("{name}", None)', after=Calling("__dict__.copy"), inside=Place(SETTINGS.file, "CompilationSettings.__getstate__"))
     yield AddParameter(name, annotation, f"_defaults.{constant}", doc, inside=EXPORT_PATHS)
     yield AddEntry(name, Assigning("compilation_options"), inside=EXPORT_PATHS)
-    # Copying goes through __getstate__ too.
-    yield Insert(f"aot_settings.{name} = settings.{name}", after=Assigning("aot_settings"), inside=BACKEND, since=(2, 12))
 
 
-LAYER_NAMES = Feature("layer names", ("scope", "origin", "tracing", "layer_metadata", "naming", "converted", "layer_names"), (
-    *option("name_layers", "bool", "True", "Give every TensorRT layer a unique name, and metadata with its module, FX node and source line. If False, tracing keeps no extra origins and layers keep the names that converters give them."),
-    Decorate("scoped", outermost=True, inside=COMPILE_MODULE),
-    Decorate("scoped", inside=(REFIT, BACKEND)),
-    Insert("start_naming()", before=Start(), inside=(COMPILE_MODULE, REFIT)),
-    Insert("note_dynamo_frame()", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
-    Wrap("aot_export_joint_simple", "keeping_origins({}, settings)", inside=PRETRACED),
-    Within('helper_frames(kwargs.get("name_layers", NAME_LAYERS))', Calling("export"), inside=Place("dynamo/_tracer.py", "trace")),
-    Wrap("meta.get", "scratch_stack({})", result=True, inside=Place(_UTILS, "get_node_name")),
-    Within("naming_layers(self)", Calling("super().run"), inside=Place(_INTERPRETER, "TRTInterpreter._construct_trt_network_def")),
-    Redirect("get_node_name", "converter_name", inside=RUN_NODE),
-    Within("layers_of(n)", Calling("super().run_node"), inside=RUN_NODE),
-    Redirect("get_node_name", "converter_name", inside=RUN_BRANCH_NODE, since=(2, 15)),
-    Within("layers_of(n)", Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
-    AddField("converted_nodes", "dict[str, ConvertedNode]", "field(default_factory=dict)", inside=Place("dynamo/conversion/_ConversionContext.py", "ConversionContext")),
-    Insert("note_result(n, trt_node)", after=Calling("super().run_node"), inside=RUN_NODE),
-    Insert("note_result(n, result)", after=Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
-    Insert("note_converter(converter)", before=IfTesting("calling_convention"), inside=tuple(Place(_INTERPRETER, f"TRTInterpreter.call_{kind}") for kind in ("function", "method", "module"))),
-    SetThrough("name", "name_layer", inside=tuple(Place(_UTILS, name) for name in ("cast_trt_tensor", "create_constant", "prepend_ones", "set_layer_name"))),
-    SetThrough("name", "name_layer", inside=Place(_UTILS, "get_transposed_trt_tensor"), since=(2, 15)),
-    SetThrough("name", "name_layer", inside=(Place("dynamo/conversion/impl/cast.py", "to_copy"), Place("dynamo/conversion/impl/shuffle.py", "reshape"))),
-    Insert("note_cached_engine()", before=Calling("settings_are_compatible"), inside=Place("dynamo/conversion/_conversion.py", "pull_cached_engine")),
-))
+def stage(call: str, phase: str, graph: str, inside: Places) -> SourceEdit:
+    """One of the main stages."""
+    context = f'hooks.stage("{call}", Phase.{phase}, {graph}, settings)'
+    return Around(call, context, "stage.result", inside=inside, optional=True)
 
-NODE_IO = Feature("node I/O lines", ("values", "log", "node_io"), (
-    Insert("log_converted(_LOGGER, self, n, trt_node)", before=Calling("get_node_io"), inside=RUN_NODE),
-    Within("logging_failure(_LOGGER, self, n)", Calling("super().run_node"), inside=RUN_NODE),
-    Remove(Using("const_mapping"), inside=(RUN_NODE, Place(_INTERPRETER, "TRTInterpreter.__init__"))),
-    Drop(inside=Place(_UTILS, "get_node_io")),
-    Insert("log_converted(_LOGGER, self, n, result)", before=Returning("result"), inside=RUN_BRANCH_NODE, since=(2, 15)),
-    Within("logging_failure(_LOGGER, self, n)", Calling("super().run_node"), inside=RUN_BRANCH_NODE, since=(2, 15)),
-))
 
-PASS_HOOKS = Feature("hooks on passes", ("protocols", "report", "hooks", "graph_state", "current_code", "dispatch", "passes"), (
+def step(call: str, inside: Places, more: str = "", graph: str = "{0}", since: Release = (0, 0)) -> SourceEdit:
+    """Any other call that may change the graph. `more` has further arguments for `hooks.step`."""
+    arguments = filter(None, (f'"{call.rpartition(".")[2]}"', graph, more))
+    return Around(call, f"hooks.step({', '.join(arguments)})", "stage.result", inside=inside, since=since, optional=True)
+
+
+def signature(change: str, phase: str = "") -> str:
+    return f"{phase and f'Phase.{phase}, '}changes_signature=SignatureChange.{change}"
+
+
+GRAPH_HOOKS = Feature("graph_hooks", ("hook_info", "hook_calls", "naming", "hooks"), (
     *option("graph_hooks", HOOKS_TYPE, "()", "Functions to call as hook(gm, info) with the graph after each stage of the compile. They must not edit it, and are not saved with the engine."),
-    Decorate("scoped", inside=PASS_MANAGER),
-    Insert("start_passes(self, gm, settings)", after=Calling("self.validate"), inside=PASS_MANAGER),
-    Redirect("_pass", "run_pass", passing=True, inside=PASS_MANAGER),
-    Insert("check_front_end(module, ir, kwargs)", before=Calling("_get_target_fe"), inside=FRONT_DOORS),
-    AddParameter("graph_hooks", HOOKS_TYPE, "GRAPH_HOOKS", "Graph hooks for every compile inside the context.", inside=Place(DEBUGGER, "Debugger.__init__")),
-    Insert("self.graph_hooks = checked_hooks(graph_hooks)", before=Start(), inside=Place(DEBUGGER, "Debugger.__init__")),
-    Insert("self._context_stack.enter_context(using_hooks(self.graph_hooks))", after=Calling("ExitStack"), inside=Place(DEBUGGER, "Debugger.__enter__")),
-    Within("hooks_left_out(module.additional_settings)", Calling("torch.save"), inside=Place(_MUTABLE, "MutableTorchTensorRTModule.save")),
-    Within('using_hooks(self.additional_settings.get("graph_hooks", ()))', Calling("refit_module_weights"), inside=Place(_MUTABLE, "MutableTorchTensorRTModule.refit_gm")),
+    Insert('state.pop("graph_hooks", None)  # keep them out of engines and caches', after=Calling("__dict__.copy"), inside=Place(SETTINGS.file, "CompilationSettings.__getstate__")),
+    Insert("aot_settings.graph_hooks = settings.graph_hooks  # copying drops them", after=Assigning("aot_settings"), inside=BACKEND, since=(2, 12)),
+    Redirect("_pass", "hooks.run_pass", "self, {}", inside=PASS_MANAGER),
+    stage("run_decompositions", "DECOMPOSITION", "{self}", EXPORT_PATHS),
+    stage("aot_export_joint_simple", "DECOMPOSITION", "gm", PRETRACED),
+    *(stage(f"{kind}_partition", "PARTITION", "{0}", COMPILE_MODULE) for kind in ("fast", "global", "resource")),
+    Insert("hooks.show_submodules(partitioned_module, settings)\n", before=LoopCalling("convert_module"), inside=COMPILE_MODULE),
 ))
 
-STAGE_HOOKS = Feature("hooks on the other stages", ("stages",), (
-    # These two warn with a stack level, which a decorator's frame would throw off.
-    Within("compile_scope()", all_after=Calling("CompilationSettings"), inside=(COMPILE, TO_ENGINE)),
-    Decorate("scoped", inside=(CROSS_COMPILE, PRETRACED)),
-    Insert("start_compile(exported_program, settings, trt_arg_inputs, trt_kwarg_inputs)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS),
-    Insert("start_compile(new_weight_module, settings, arg_inputs, kwarg_inputs)", before=Calling("pre_export_lowering"), inside=REFIT),
-    Wrap("run_decompositions", "observed({}, Phase.DECOMPOSITION, signature=SignatureChange.FUNCTIONALIZED)", inside=(*EXPORT_PATHS, REFIT)),
-    Wrap("remove_alias_from_exported_program", "observed({})", inside=(*EXPORT_PATHS, REFIT), since=(2, 15)),
-    Wrap("exported_program.module", "observed({}, signature=SignatureChange.UNLIFTED)", inside=EXPORT_PATHS),
-    Wrap("new_weight_module.module", "observed({}, signature=SignatureChange.UNLIFTED)", inside=REFIT),
-    Wrap("lift_mutated_buffers", "observed({}, signature=SignatureChange.BUFFERS_LIFTED)", inside=(COMPILE, TO_ENGINE), since=(2, 14)),
-    Wrap("flush_deferred_graph_cleanup", "observed({})", inside=POST_LOWERING, since=(2, 15)),
-    Wrap("incremental_update", "observed({})", inside=POST_LOWERING),
-    Insert("continue_compile(gm, settings, sample_arg_inputs, sample_kwarg_inputs, Phase.PARTITION)", before=Calling("state_dict"), inside=COMPILE_MODULE),
-    Wrap("_insert_complex_io_adapters", "observed({}, Phase.FINALIZE, signature=SignatureChange.COMPLEX_RESTORED)", inside=COMPILE_MODULE, since=(2, 12)),
-    *(Wrap(step, "observed({}, Phase.FINALIZE)", inside=COMPILE_MODULE, since=(2, 15)) for step in ("restore_reshape", "pin_torch_executed_state")),
-    *(Wrap(step, f"observed({{}}, Phase.FINALIZE, signature=SignatureChange.{change})", inside=COMPILE, since=(2, 14)) for step, change in (("inline_lifted_buffers_into_gm", "BUFFERS_INLINED"), ("hide_copyback_outputs", "UPDATES_HIDDEN"))),
-    # torch.compile
-    Insert("surface_hook_errors(aot_torch_tensorrt_aten_backend)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
-    Insert("start_compile(gm, settings, sample_inputs)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
-    Insert("begin_aot_autograd(gm)", before=Calling("aot_autograd"), inside=BACKEND),
-    Insert("resume_backend(gm, settings, sample_inputs)", before=Start(), inside=PRETRACED),
-    *(Wrap(step, "observed({})", inside=PRETRACED) for step in ("repair_input_aliasing", "remove_detach")),
-    Wrap("remove_sym_nodes", "observed({}, signature=SignatureChange.SYMBOLS_REMOVED)", inside=PRETRACED),
-    *(Wrap(step, "observed({})", inside=PRETRACED, since=(2, 12)) for step in ("fold_get_attr_item_calls", "_cast_bool_sdpa_attn_masks")),
-    Wrap("aot_export_joint_simple", "observed({}, Phase.DECOMPOSITION, signature=SignatureChange.FUNCTIONALIZED)", outside=True, inside=PRETRACED),
-    Wrap("_strip_trt_sdpa_kwargs", "observed({}, Phase.FINALIZE)", inside=PRETRACED, since=(2, 12)),
-    Insert("report_failure()", before=StartOfHandler("RuntimeError"), inside=PRETRACED),
+WHOLE_COMPILE = Feature("whole_compile", ("deferred", "scope", "run", "compiles"), (
+    # Debugger changes the keyword defaults of the function that its decorator was given.
+    Decorate("compiles.entry_point", outermost=True, inside=COMPILE_MODULE),
+    Decorate("compiles.entry_point", inside=(*EXPORT_PATHS, BACKEND, PRETRACED, PASS_MANAGER)),
+    Insert("compiles.start(exported_program, settings, trt_arg_inputs, trt_kwarg_inputs)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS),
+    Insert("compiles.start_or_continue(gm, settings, sample_arg_inputs, sample_kwarg_inputs, Phase.PARTITION)", before=Start(), inside=COMPILE_MODULE),
+    Insert("compiles.enter_submodule(name, submodule)", after=First(IfTesting("submodule_node_dict")), inside=COMPILE_MODULE),
+    Insert("\ncompiles.enter_phase(Phase.FINALIZE, partitioned_module)", after=LoopCalling("convert_module"), inside=COMPILE_MODULE),
+    Insert("compiles.start_backend(gm, settings, sample_inputs)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
+    Insert("compiles.begin_aot_autograd(gm)", before=Calling("aot_autograd"), inside=BACKEND),
+    Insert("compiles.resume_backend(gm, settings, sample_inputs)\n", before=Start(), inside=PRETRACED),
+    InHandler("RuntimeError", "compiles.report_failure(error)", inside=PRETRACED),
 ))
 
-PARTITION_HOOKS = Feature("hooks on partitions and submodules", ("input_specs", "submodules"), (
-    *(Wrap(f"{kind}_partition", f'observed({{}}, Phase.PARTITION, "{kind}_partition")', inside=(COMPILE_MODULE, REFIT)) for kind in ("fast", "global")),
-    Wrap("resource_partition", "observed({}, Phase.PARTITION)", inside=COMPILE_MODULE),
-    Insert("note_input_bounds(user_symbol_bounds)", after=Assigning("user_symbol_bounds"), inside=COMPILE_MODULE, since=(2, 14)),
-    Insert("announce_submodules(partitioned_module)", before=LoopCalling("convert_module"), inside=COMPILE_MODULE),
-    Insert("begin_conversion(name, submodule)", after=First(IfTesting("submodule_node_dict")), inside=COMPILE_MODULE),
-    *(Wrap(step, "observed({}, Phase.CONVERSION)", inside=COMPILE_MODULE, since=(2, 15)) for step in ("erase_export_guards", "reset_folded_constructors")),
-    Wrap("repair_double_inputs", "observed({}, Phase.CONVERSION)", inside=(COMPILE_MODULE, REFIT)),
-    Wrap("convert_module", "observed_conversion({})", inside=COMPILE_MODULE),
-    Insert("begin_finalize()", after=LoopCalling("convert_module"), inside=COMPILE_MODULE),
-    Wrap("interpret_module_to_result", "observed_conversion({})", inside=TO_ENGINE),
-    Insert("announce_submodules(new_partitioned_module)", before=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
-    Insert("begin_conversion(name, new_submodule)", before=Calling("construct_submodule_inputs"), inside=REFIT),
-    Wrap("_refit_single_trt_engine_with_gm", "observed_conversion({}, refit=True)", inside=REFIT),
-    Insert("begin_finalize()", after=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
-    Wrap("_construct_trt_network_def", "unbuilt({})", inside=Place(REFIT.file, "construct_refit_mapping")),
+HOOK_BLOCKS = Feature("hook_blocks", ("hook_blocks", "backend_errors"), (
+    Insert("hook_blocks.check_front_end(module, ir, kwargs)", before=Calling("_get_target_fe"), inside=FRONT_DOORS),
+    AddParameter("graph_hooks", HOOKS_TYPE, "GRAPH_HOOKS", "Graph hooks for every compile and refit inside the context.", inside=Place(_DEBUGGER, "Debugger.__init__")),
+    Insert("self.graph_hooks = checked_hooks(graph_hooks)", before=Start(), inside=Place(_DEBUGGER, "Debugger.__init__")),
+    Insert("self._context_stack.enter_context(hook_blocks.using_hooks(self.graph_hooks))", after=Calling("ExitStack"), inside=Place(_DEBUGGER, "Debugger.__enter__")),
+    Around("torch.save", "hook_blocks.hooks_left_out(module.additional_settings)", inside=Place(_MUTABLE, "MutableTorchTensorRTModule.save")),
+    Around("refit_module_weights", 'hook_blocks.using_hooks(self.additional_settings.get("graph_hooks", ()))', inside=Place(_MUTABLE, "MutableTorchTensorRTModule.refit_gm")),
+    Decorate("compiles.entry_point", inside=REFIT),
+    Insert("compiles.start(new_weight_module, settings, arg_inputs, kwarg_inputs)", before=Calling("pre_export_lowering"), inside=REFIT),
+    stage("run_decompositions", "DECOMPOSITION", "{self}", REFIT),
+    *(stage(f"{kind}_partition", "PARTITION", "{0}", REFIT) for kind in ("fast", "global")),
+    Insert("hooks.show_submodules(new_partitioned_module, settings)\n", before=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
+    Insert("compiles.enter_submodule(name, new_submodule)", before=Calling("construct_submodule_inputs"), inside=REFIT),
+    Insert("\ncompiles.enter_phase(Phase.FINALIZE, new_partitioned_module)", after=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
+))
+
+OTHER_STAGES = Feature("other_stages", (), (
+    Decorate('hooks.changes_precision(when="enable_autocast")', wraps=False, inside=Place("dynamo/lowering/passes/rule_based_autocast.py", "rule_based_autocast"), optional=True),
+    step("inline_autocast_regions", PRE_LOWERING, "changes_precision=True", since=(2, 15)),
+    step("remove_alias_from_exported_program", (*EXPORT_PATHS, REFIT), since=(2, 15)),
+    step("exported_program.module", EXPORT_PATHS, signature("UNLIFTED", "POST_LOWERING"), "{self}"),
+    step("new_weight_module.module", REFIT, signature("UNLIFTED", "POST_LOWERING"), "{self}"),
+    step("lift_mutated_buffers", (COMPILE, TO_ENGINE), signature("BUFFERS_LIFTED"), since=(2, 14)),
+    step("flush_deferred_graph_cleanup", POST_LOWERING, since=(2, 15)),
+    step("incremental_update", POST_LOWERING, graph="gm"),
+    *(step(call, COMPILE_MODULE, "Phase.CONVERSION", since=(2, 15)) for call in ("erase_export_guards", "reset_folded_constructors")),
+    step("_insert_complex_io_adapters", COMPILE_MODULE, signature("COMPLEX_RESTORED", "FINALIZE"), since=(2, 12)),
+    *(step(call, COMPILE_MODULE, "Phase.FINALIZE", since=(2, 15)) for call in ("restore_reshape", "pin_torch_executed_state")),
+    step("inline_lifted_buffers_into_gm", COMPILE, signature("BUFFERS_INLINED", "FINALIZE"), since=(2, 14)),
+    step("hide_copyback_outputs", COMPILE, signature("UPDATES_HIDDEN", "FINALIZE"), since=(2, 14)),
+    *(step(call, PRETRACED) for call in ("repair_input_aliasing", "remove_detach")),
+    step("remove_sym_nodes", PRETRACED, signature("SYMBOLS_REMOVED")),
+    *(step(call, PRETRACED, since=(2, 12)) for call in ("fold_get_attr_item_calls", "_cast_bool_sdpa_attn_masks")),
+    step("_strip_trt_sdpa_kwargs", PRETRACED, "Phase.FINALIZE", since=(2, 12)),
+))
+
+CHANGES = Feature("changes", ("values", "graph_state"), (
+    Around("repair_double_inputs", 'hooks.step("repair_double_inputs", {0}, only_inserts=True)', inside=(COMPILE_MODULE, REFIT), optional=True),
+))
+
+BUILDS = Feature("builds", ("converted", "input_specs", "tensorrt_log", "builds"), (
+    AddField("converted_nodes", "ConvertedNodes", "field(default_factory=ConvertedNodes)", "What each node converted so far has become: its result, layers and converter", inside=Place("dynamo/conversion/_ConversionContext.py", "ConversionContext")),
+    Around("super().run_node", "self.ctx.converted_nodes.add(self.ctx, n)", "converted.result", inside=RUN_NODE),
+    Around("super().run_node", "self.ctx.converted_nodes.add(self.ctx, n)", "converted.result", inside=RUN_BRANCH_NODE, since=(2, 15)),
+    Insert("self.ctx.converted_nodes.note_converter(converter)", before=IfTesting("calling_convention"), inside=tuple(Place(_INTERPRETER, f"TRTInterpreter.call_{kind}") for kind in ("function", "method", "module"))),
+    Around("_construct_trt_network_def", "builds.converting(self.ctx)", inside=Place(_INTERPRETER, "TRTInterpreter.run")),
+    Insert("input_specs.note_bounds(user_symbol_bounds)", after=Assigning("user_symbol_bounds"), inside=COMPILE_MODULE, since=(2, 14), optional=True),
+    Around("convert_module", "builds.stage({name}, {0}, {1})", "stage.result", inside=COMPILE_MODULE),
+    Around("interpret_module_to_result", 'builds.stage("interpret_module_to_result", {0}, {1})', inside=TO_ENGINE),
+    Around("_refit_single_trt_engine_with_gm", "builds.stage(name, {0}, {input_list}, is_refit=True)", inside=REFIT),
     AddConstant("# Each is told of every message, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
     Insert("for listener in tuple(MESSAGE_LISTENERS):\n    listener(severity, msg)\n", before=Start(), inside=Place("logging.py", "_TRTLogger.log")),
 ))
 
-DEBUG = Feature("debug=True", ("node_versions", "node_text", "lineage", "matching", "explanation", "failure", "debug", "kernels"), (
-    *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
-    Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
-    Insert("start_debugging(settings)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS, first=True),
-    Insert("start_debugging(settings)", before=Start(), inside=(COMPILE_MODULE, PRETRACED), first=True),
-    Insert("start_debugging(settings)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND, first=True),
-    Insert("keep_layer_details(builder_config, self.compilation_settings)", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
-    # logging.debug() gives the application's root logger a handler if it has none.
-    Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, Place(_LOWERING, "pre_export_lowering"))),
+_LOG_NODE = """\
+if node_io.is_logged(_LOGGER):
+    io_text = get_node_io(n, node_io.types_around(n, RESULT, self.env))
+    node_io.log_line(_LOGGER, f"Converted node {self._cur_node_name} [{n.target}] ({io_text})")"""
+_LOG_FAILURE = "node_io.logging_failure(_LOGGER, self._cur_node_name, n, self.env)"
+
+NODE_IO = Feature("node_io", ("text", "node_io"), (
+    ReplaceBody("return node_io.describe_io(node, constant_mapping)", inside=Place(_UTILS, "get_node_io")),
+    Insert(_LOG_NODE.replace("RESULT", "trt_node"), before=Calling("get_node_io"), inside=RUN_NODE),
+    Remove(Using("const_mapping"), inside=(RUN_NODE, Place(_INTERPRETER, "TRTInterpreter.__init__"))),
+    Around("super().run_node", _LOG_FAILURE, inside=RUN_NODE),
+    Insert(_LOG_NODE.replace("RESULT", "result"), before=Returning("result"), inside=RUN_BRANCH_NODE, since=(2, 15)),
+    Around("super().run_node", _LOG_FAILURE, inside=RUN_BRANCH_NODE, since=(2, 15)),
+))
+
+LAYER_METADATA = Feature("layer_metadata", ("source_lines", "origin", "tracing", "layer_metadata", "layer_origins"), (
+    *option("name_layers", "bool", "True", "Tie each TensorRT layer to its module, FX node and source line. If False, tracing keeps no extra origins, and layers stay as converters leave them."),
+    Redirect("aot_export_joint_simple", "tracing.trace_with_origins", "{}, settings", inside=PRETRACED, optional=True),
+    PassResult("meta.get", "layer_origins.stack_to_pop", inside=Place(_UTILS, "get_node_name")),
+))
+
+LAYER_NAMES = Feature("layer_names", ("layer_names",), (
+    Around("super().run", "layer_names.naming(self.module, self.compilation_settings)", inside=Place(_INTERPRETER, "TRTInterpreter._construct_trt_network_def")),
+    Redirect("get_node_name", "layer_names.name_for_converter", inside=RUN_NODE),
+    Redirect("get_node_name", "layer_names.name_for_converter", inside=RUN_BRANCH_NODE, since=(2, 15)),
+    SetThrough("name", "layer_names.set_name", inside=tuple(Place(_UTILS, name) for name in ("cast_trt_tensor", "create_constant", "prepend_ones", "set_layer_name"))),
+    SetThrough("name", "layer_names.set_name", inside=Place(_UTILS, "get_transposed_trt_tensor"), since=(2, 15)),
+    SetThrough("name", "layer_names.set_name", inside=(Place("dynamo/conversion/impl/cast.py", "to_copy"), Place("dynamo/conversion/impl/shuffle.py", "reshape"))),
+    Insert('logger.info("A cached engine keeps the layer names of the compile that built it")', before=Calling("settings_are_compatible"), inside=Place("dynamo/conversion/_conversion.py", "pull_cached_engine"), optional=True),
 ))
 
 _FALLBACK_TESTS = (
-    ("_has_complex_dtype", '"complex_dtype"', (2, 12)),
-    ("fallback_data_dependent_ops", '"data_dependent_output"', (2, 13)),
-    ("_is_explicit_non_target_region", '"other_device"', (2, 15)),
-    ("_exceeds_max_tensor_rank", '"rank_too_high"', (2, 15)),
-    ("makes_uint8_tensor", '"unsupported_dtype", "uint8 inside an engine"', (2, 15)),
-    ("_has_bf16_on_turing", '"unsupported_dtype", "bfloat16 on Turing"', (2, 15)),
+    ("_has_complex_dtype", '"complex_dtype"', SUPPORT_TESTS, (2, 12)),
+    ("fallback_data_dependent_ops", '"data_dependent_output"', SUPPORT_TESTS, (2, 13)),
+    ("_is_explicit_non_target_region", '"other_device"', SUPPORT_TESTS, (2, 15)),
+    ("_exceeds_max_tensor_rank", '"rank_too_high"', SUPPORT_TESTS, (2, 15)),
+    ("makes_uint8_tensor", '"unsupported_dtype", "uint8 inside an engine"', SUPPORT_TESTS, (2, 15)),
+    ("_has_bf16_on_turing", '"unsupported_dtype", "bfloat16 on Turing"', SUPPORT_TESTS, (2, 15)),
+    ("torch_executed_modules", '"excluded_by_user", "torch_executed_modules"', (REGISTRY,), (2, 15)),
+    ("fallback_pytorch_plugin_ops", '"excluded_by_user", "fallback_pytorch_plugin_ops"', (REGISTRY,), (2, 15)),
 )
 
-REPORT = Feature("the dryrun report", ("settings_table", "report_text", "decisions", "report_builder", "reporting"), (
-    Insert("start_report(gm, settings)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
-    Insert("note_support(num_supported_ops, total_ops)", after=Using("total_ops_in_graph"), inside=COMPILE_MODULE),
-    Insert("note_single_engine(gm)", before=StartOf(IfTesting("_placeholders_are_engine_bindings")), inside=COMPILE_MODULE, since=(2, 15)),
-    *(Wrap(f"{kind}_partition", "reported({})", inside=COMPILE_MODULE) for kind in ("fast", "global", "resource")),
-    Wrap("capability_validator", "noted({})", inside=REGISTRY),
-    Insert('note_fallback(node, "excluded_by_user", "torch_executed_modules")', before=StartOf(IfTesting("torch_executed_modules")), inside=REGISTRY, since=(2, 15)),
-    Insert('note_fallback(node, "excluded_by_user", "fallback_pytorch_plugin_ops")', before=StartOf(IfTesting("fallback_pytorch_plugin_ops")), inside=REGISTRY, since=(2, 15)),
-    *(Insert(f"note_fallback(node, {reason})", before=StartOf(IfTesting(test)), inside=SUPPORT_TESTS, since=since) for test, reason, since in _FALLBACK_TESTS),
-    Insert("note_supported(node)", before=Returning("True"), inside=SUPPORT_TESTS),
-    Insert("note_subgraphs(subgraphs)", before=Start(), inside=Place(_FAST, "TRTPartitioner.remove_small_acc_subgraphs")),
-    Insert("note_block(partition.nodes, compute_node_count)", before=IfTesting("compute_node_count"), inside=Place(_GLOBAL, "TRTPartitioner.propose_partitions")),
-    *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
-    Drop(inside=(Place("dynamo/_DryRunTracker.py"), *(Place("dynamo/utils.py", name) for name in ("parse_graph_io", "get_graph_io_attrs", "unwrap_tensor_shape", "unwrap_tensor_dtype")))),
+FALLBACK_REASONS = Feature("fallback_reasons", ("decisions",), (
+    Redirect("capability_validator", "decisions.validate", "{}", inside=REGISTRY, optional=True),
+    *(Insert(f"decisions.note_fallback(node, {reason})", before=StartOf(IfTesting(test)), inside=inside, since=since, optional=True) for test, reason, inside, since in _FALLBACK_TESTS),
+    Insert("decisions.note_supported(node)", before=Returning("True"), inside=SUPPORT_TESTS, optional=True),
+    Insert("decisions.note_fast_blocks(self.module, subgraphs)", before=Start(), inside=Place(_FAST, "TRTPartitioner.remove_small_acc_subgraphs"), optional=True),
+    Insert("decisions.note_global_block(partition.nodes, compute_node_count)", before=IfTesting("compute_node_count"), inside=Place(_GLOBAL, "TRTPartitioner.propose_partitions"), optional=True),
 ))
 
-FEATURES = (LAYER_NAMES, NODE_IO, PASS_HOOKS, STAGE_HOOKS, PARTITION_HOOKS, DEBUG, REPORT)
+PARTITION_REPORT = Feature("partition_report", ("settings_table", "partitions", "partition_summary", "partition_notes"), (
+    Insert("partition_notes = PartitionNotes(gm, settings)\n", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
+    Insert("partition_notes.note_support(num_supported_ops, total_ops)", after=Using("total_ops_in_graph"), inside=COMPILE_MODULE),
+    Insert("partition_notes.note_single_engine(gm)", before=StartOf(IfTesting("_placeholders_are_engine_bindings")), inside=COMPILE_MODULE, since=(2, 15)),
+    *(Insert("partition_notes.note_partitions(partitioned_module)", after=Calling(f"{kind}_partition"), inside=COMPILE_MODULE) for kind in ("fast", "global", "resource")),
+))
 
-# A module that starts with a dot is in core/.
+DRYRUN = Feature("dryrun", ("partition_text", "dryrun"), (
+    *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
+))
+
+EXTENSIONS = Feature("extensions", ("extensions",))
+NODE_LINKS = Feature("node_links", ("node_versions", "node_text", "lineage"))
+NODE_MATCHING = Feature("node_matching", ("matching",))
+
+DEBUG = Feature("debug", ("log", "explanation", "failure", "debug", "kernels"), (
+    *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
+    Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
+    Insert("if self.compilation_settings.debug:\n    # Only at this verbosity does layer metadata reach the engine\n    builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED\n", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
+    Insert('if settings.debug:  # its engines hold layer details; other keys stay as they were\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
+    # logging.debug() gives the application's root logger a handler if it has none.
+    Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, PRE_LOWERING)),
+))
+
+FEATURES = (
+    GRAPH_HOOKS, WHOLE_COMPILE, HOOK_BLOCKS, OTHER_STAGES, CHANGES, BUILDS, NODE_IO, LAYER_METADATA, LAYER_NAMES,
+    FALLBACK_REASONS, PARTITION_REPORT, DRYRUN, EXTENSIONS, NODE_LINKS, NODE_MATCHING, DEBUG,
+)
+
+# A module that starts with a dot is in core/, and "." is core itself.
 IMPORTS = {
     name: module
     for module, names in {
-        ".scope": "scoped compile_scope",
-        ".tracing": "keeping_origins note_dynamo_frame helper_frames",
-        ".layer_names": "note_result note_converter start_naming naming_layers converter_name layers_of name_layer scratch_stack note_cached_engine",
-        ".converted": "ConvertedNode",
-        ".node_io": "log_converted logging_failure",
-        ".hooks": "GraphHook SignatureChange Phase check_front_end checked_hooks using_hooks hooks_left_out",
-        ".passes": "start_passes run_pass",
-        ".stages": "start_compile continue_compile observed begin_aot_autograd resume_backend report_failure surface_hook_errors",
-        ".input_specs": "note_input_bounds",
-        ".submodules": "announce_submodules begin_conversion begin_finalize observed_conversion unbuilt",
-        ".debug": "start_debugging keep_layer_details",
-        ".decisions": "noted note_fallback note_supported note_subgraphs note_block",
-        ".reporting": "start_report note_support note_single_engine reported",
+        ".": "builds compiles decisions hook_blocks hooks input_specs layer_names layer_origins node_io tracing",
+        ".converted": "ConvertedNodes",
+        ".hook_calls": "checked_hooks",
+        ".hook_info": "GraphHook Phase SignatureChange",
+        ".partition_notes": "PartitionNotes",
         "torch_tensorrt.dynamo._defaults": "NAME_LAYERS GRAPH_HOOKS DEBUG",
+        "torch_tensorrt.dynamo.conversion.converter_utils": "get_node_io",
         "typing": "Any Callable Sequence Union",
     }.items()
     for name in names.split()

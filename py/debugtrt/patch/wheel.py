@@ -109,7 +109,7 @@ def _write(
     # The metadata goes last, as the wheel format recommends.
     for name in sorted({*members, *changes}, key=lambda n: (n.startswith(old_stem), n)):
         text = changes.get(name, "")
-        if name.endswith("/") or text is None or ".dist-info/RECORD" in name:
+        if name.endswith("/") or ".dist-info/RECORD" in name:
             continue
         data = text.encode() if name in changes else wheel.archive.read(name)
         new_name = stem + name[len(old_stem) :] if name.startswith(old_stem) else name

@@ -19,6 +19,7 @@ class RecordingHook:
     """Gives each compile a `CompileWriter`. A writer that fails never fails the compile."""
 
     read_only = True
+    uses_code = False
     runs_last = True  # after the hooks whose findings it records
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:

@@ -42,6 +42,7 @@ class SaveGraphs:
     """
 
     read_only = True
+    uses_code = False
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from ..._hook_api import branch_key, brief, origin
+from ..._hook_api import branch_key, brief, is_library_file
 from ...graphs.analysis import is_item, tensors_in, used_items
 from ...graphs.execution import NodeValue
 from ...graphs.operations import call_op, is_uninitialised, widened
@@ -273,4 +273,4 @@ def converter_place(converter: Callable[..., Any] | None) -> tuple[str | None, b
         (i for i, x in enumerate(lines) if x.lstrip().startswith("def ")), 0
     )
     place = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno + decorators}"
-    return place, not origin.is_library_file(code.co_filename)
+    return place, not is_library_file(code.co_filename)

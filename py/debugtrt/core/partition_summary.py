@@ -1,0 +1,246 @@
+"""Build the partition report.
+
+`UnsplitGraph` and `SplitGraph` note the facts while the graphs exist, cheaply and without
+holding a node or a weight. `build_report` makes the report of them, if anyone asks.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
+
+from .decisions import Block, Decisions
+from .input_specs import input_specs, without_data
+from .naming import is_engine
+from .origin import module_path, op_name, source_of
+from .partitions import (
+    Advice,
+    Cause,
+    Fallback,
+    PartitionReport,
+    Segment,
+    Setting,
+    percent,
+)
+from .scope import current_scope
+from .settings_table import settings_table
+from .values import brief, value_of
+
+if TYPE_CHECKING:
+    from .protocols import CompilationSettings
+
+Values = list[tuple[str, Any]]
+
+
+class _Part(NamedTuple):
+    name: str
+    runs_in: str
+    ops: int
+    inputs: Values
+    outputs: Values
+
+
+def _values(nodes: Iterable[Node]) -> Values:
+    return [(node.name, without_data(value_of(node))) for node in nodes]
+
+
+def _is_op(node: Node) -> bool:
+    return node.op in ("call_function", "call_method")
+
+
+class UnsplitGraph:
+    """The graph before it is split."""
+
+    def __init__(self, gm: GraphModule, settings: CompilationSettings) -> None:
+        self.settings = settings
+        self.supported_ops = self.total_ops = 0
+        self.targets = {node.target for node in gm.graph.nodes if _is_op(node)}
+        self.inputs = _values(gm.graph.find_nodes(op="placeholder"))
+        self.outputs: Any = torch.fx.node.map_arg(
+            gm.graph.output_node().args[0], lambda node: without_data(value_of(node))
+        )
+        layout = getattr(gm.graph._codegen, "pytree_info", None)
+        self.out_spec: Any = layout.out_spec if layout else None
+
+
+@dataclass
+class SplitGraph:
+    """The graph after it is split."""
+
+    decisions: Decisions
+    no_advice: str | None  # why `min_block_size` does not settle the engines
+    bounds: Mapping[Any, Any] | None = field(
+        default_factory=lambda: current_scope().input_bounds
+    )
+    parts: list[_Part] = field(default_factory=list)
+    fallbacks: list[Fallback] = field(default_factory=list)
+    torch_parts: int = 0
+
+    def add_graph(self, gm: GraphModule) -> None:
+        """The submodules that `gm` calls, and the runs of its own ops between them."""
+        pending: list[Node] = []
+        calls: set[Node] = set()  # of submodules, and what only unpacks their results
+        for node in gm.graph.nodes:
+            part = (
+                gm.get_submodule(str(node.target)) if node.op == "call_module" else None
+            )
+            if isinstance(part, GraphModule):
+                self._add_torch_run(pending)
+                pending = []
+                calls.add(node)
+                runs_in = "tensorrt" if is_engine(str(node.target)) else "torch"
+                self.add_submodule(str(node.target), part, runs_in)
+            elif _is_op(node) and not (
+                op_name(node.target) == "_operator.getitem" and node.args[0] in calls
+            ):
+                pending.append(node)
+        self._add_torch_run(pending)
+
+    def add_submodule(self, name: str, gm: GraphModule, runs_in: str) -> None:
+        ops = [node for node in gm.graph.nodes if _is_op(node)]
+        inputs = _values(gm.graph.find_nodes(op="placeholder"))
+        outputs = _values(gm.graph.output_node().all_input_nodes)
+        if ops or runs_in == "tensorrt":
+            self.parts.append(_Part(name, runs_in, len(ops), inputs, outputs))
+        if ops and runs_in == "torch":
+            self.torch_parts += 1
+            self._add_fallbacks(ops, name)
+
+    def _add_torch_run(self, ops: list[Node]) -> None:
+        if not ops:
+            return
+        inside = set(ops)
+        used = dict.fromkeys(arg for op in ops for arg in op.all_input_nodes)
+        inputs = [n for n in used if n not in inside and n.op != "get_attr"]
+        outputs = [op for op in ops if not inside.issuperset(op.users)]
+        name = f"torch_{self.torch_parts}"
+        self.torch_parts += 1
+        self.parts.append(
+            _Part(name, "torch", len(ops), _values(inputs), _values(outputs))
+        )
+        self._add_fallbacks(ops, name)
+
+    def _add_fallbacks(self, ops: list[Node], segment: str) -> None:
+        for node in ops:
+            source = source_of(node)
+            self.fallbacks.append(
+                Fallback(
+                    node.name,
+                    op_name(node.target),
+                    *self.decisions.reason_for(node),
+                    module_path(node),
+                    str(source) if source else None,
+                    segment,
+                )
+            )
+
+
+def build_report(unsplit: UnsplitGraph, split: SplitGraph) -> PartitionReport:
+    @functools.cache
+    def range_of(expression: str) -> str:
+        shape = input_specs({"size": symbols[expression]}, split.bounds)[0].shape
+        return f"(min={shape['min_shape'][0]}, max={shape['max_shape'][0]})"
+
+    def size(dimension: Any) -> str:
+        if not isinstance(dimension, torch.SymInt) or dimension.node.expr.is_number:
+            return str(dimension)
+        symbols[str(dimension)] = dimension
+        try:
+            return range_of(str(dimension))
+        except Exception:  # such as a size that depends on data
+            return str(dimension)
+
+    def show(values: Values) -> list[str]:
+        return [f"{name}: {brief(value, size)}" for name, value in values]
+
+    symbols: dict[str, Any] = {}
+    segments = [
+        Segment(
+            part.name, part.runs_in, part.ops, show(part.inputs), show(part.outputs)
+        )
+        for part in split.parts
+    ]
+    engines = sum(segment.runs_in == "tensorrt" for segment in segments)
+    return PartitionReport(
+        total_ops=unsplit.total_ops,
+        supported_ops=unsplit.supported_ops,
+        coverage=percent(unsplit.supported_ops, unsplit.total_ops),
+        engines=engines,
+        inputs=show(unsplit.inputs),
+        outputs=brief(_as_returned(unsplit), size),
+        segments=segments,
+        fallbacks=split.fallbacks,
+        causes=_causes(segments, split.fallbacks),
+        advice=[] if split.no_advice else _advice(unsplit, split.decisions.blocks),
+        notes=_notes(unsplit, split, engines),
+        settings=[Setting(*row) for row in settings_table(unsplit.settings)],
+    )
+
+
+def _as_returned(unsplit: UnsplitGraph) -> Any:
+    try:
+        return pytree.tree_unflatten(list(unsplit.outputs), unsplit.out_spec)
+    except Exception:  # no layout, or a class that wants real tensors
+        return unsplit.outputs
+
+
+def _causes(segments: Sequence[Segment], fallbacks: Sequence[Fallback]) -> list[Cause]:
+    engines = [i for i, segment in enumerate(segments) if segment.runs_in == "tensorrt"]
+    between = {s.name for s in segments[engines[0] : engines[-1]]} if engines else set()
+    counts = Counter((fallback.op, fallback.reason) for fallback in fallbacks)
+    gaps: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for fallback in fallbacks:
+        # A block is too small because of a split; it does not make one.
+        if fallback.segment in between and fallback.reason != "block_too_small":
+            gaps[fallback.op, fallback.reason].add(fallback.segment)
+    causes = [Cause(*key, count, len(gaps[key])) for key, count in counts.items()]
+    return sorted(causes, key=lambda cause: (-cause.splits, -cause.nodes))
+
+
+def _advice(unsplit: UnsplitGraph, blocks: Sequence[Block]) -> list[Advice]:
+    """The fewest engines, the most coverage, the present split, and one in between."""
+    sizes = sorted({block.size for block in blocks if block.size > 0})
+    if not sizes:
+        return []
+    kept = [b.size for b in blocks if b.size >= max(unsplit.settings.min_block_size, 1)]
+    wanted = [sizes[0], sizes[-1]]
+    if kept:
+        wanted += [min(kept), math.ceil(sum(kept) / len(kept))]
+    choices = {next(size for size in sizes if size >= least) for least in wanted}
+    advice = []
+    for minimum in sorted(choices, reverse=True):
+        ops = [block.ops for block in blocks if block.size >= minimum]
+        advice.append(Advice(minimum, len(ops), percent(sum(ops), unsplit.total_ops)))
+    return advice
+
+
+def _notes(unsplit: UnsplitGraph, split: SplitGraph, engines: int) -> list[str]:
+    notes = []
+    if not engines and unsplit.supported_ops:
+        notes.append(
+            "No engine is built: no block of supported operators reaches "
+            f"min_block_size={unsplit.settings.min_block_size}."
+        )
+    elif not engines:
+        notes.append("No engine is built: no operator is supported.")
+    present = {op_name(target) for target in unsplit.targets}
+    for entry in sorted(map(op_name, unsplit.settings.torch_executed_ops)):
+        if entry not in present:
+            stem = entry.removeprefix("torch.").removeprefix("ops.")
+            near = sorted(op for op in present if f".{stem}." in f".{op}.")
+            hint = f" Did you mean {near[0]!r}?" if near and near[0] != entry else ""
+            notes.append(
+                f"torch_executed_ops entry {entry!r} matches no operator of the lowered "
+                f"graph.{hint}"
+            )
+    if split.no_advice and unsplit.supported_ops:
+        notes.append(f"No advice on min_block_size: {split.no_advice}.")
+    return notes

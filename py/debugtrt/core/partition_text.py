@@ -1,0 +1,99 @@
+"""The partition report as text. Needs no torch."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from .partitions import Fallback, PartitionReport, percent
+from .text import printable
+
+
+def render(report: PartitionReport) -> str:
+    sections = (_summary, _causes, _structure, _figures, _settings)
+    texts = ("\n".join(map(printable, section(report))) for section in sections)
+    return "\n\n".join(text for text in texts if text) + "\n"
+
+
+def _summary(report: PartitionReport) -> Iterator[str]:
+    yield f"{' Dry-Run Results for Graph ':+^88}"
+    yield ""
+    # Scripts parse this sentence.
+    yield (
+        f"The graph consists of {report.total_ops} Total Operators, of which "
+        f"{report.supported_ops} operators are supported, {report.coverage}% coverage"
+    )
+    ops = sum(s.ops for s in report.segments if s.runs_in == "tensorrt")
+    share = percent(ops, report.total_ops)
+    yield f"{report.engines} TRT engine(s) run {ops} of them ({share}%)."
+    for note in report.notes:
+        yield f"Note: {note}"
+
+
+def _causes(report: PartitionReport) -> Iterator[str]:
+    if report.causes:
+        yield "Left to PyTorch, by the number of engine splits caused:"
+    members: defaultdict[tuple[str, str], list[Fallback]] = defaultdict(list)
+    for fallback in report.fallbacks:
+        members[fallback.op, fallback.reason].append(fallback)
+    for cause in report.causes:
+        yield f"  {cause.op}: {cause.nodes}   {cause.reason}, {cause.splits} split(s)"
+        for node in members[cause.op, cause.reason]:
+            parts = (
+                node.node,
+                node.source or "source unknown",
+                f"in module {node.module}" if node.module else None,
+                f"({node.detail})" if node.detail else None,
+            )
+            yield "    " + "   ".join(part for part in parts if part)
+
+
+def _structure(report: PartitionReport) -> Iterator[str]:
+    torch_ops: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for fallback in report.fallbacks:
+        torch_ops[fallback.segment][fallback.op.removeprefix("torch.ops.")] += 1
+
+    yield "Graph Structure:"
+    yield f"  Inputs: {_values(report.inputs)}"
+    numbers: Counter[str] = Counter()
+    for segment in report.segments:
+        numbers[segment.runs_in] += 1
+        engine = segment.runs_in == "tensorrt"
+        title, kind = (
+            ("TRT Engine", "Engine") if engine else ("Torch Segment", "Segment")
+        )
+        yield f"    {title} #{numbers[segment.runs_in]} - Submodule name: {segment.name}"
+        yield f"      {kind} Inputs: {_values(segment.inputs)}"
+        yield f"      Number of Operators in {kind}: {segment.ops}"
+        if not engine:
+            ops = (f"{op} x{count}" for op, count in torch_ops[segment.name].items())
+            yield f"      Operators: {', '.join(ops)}"
+        yield f"      {kind} Outputs: {_values(segment.outputs)}"
+    yield f"  Outputs: {report.outputs}"
+
+
+def _values(values: list[str]) -> str:
+    return ", ".join(values) or "none"
+
+
+def _figures(report: PartitionReport) -> Iterator[str]:
+    sizes = [s.ops for s in report.segments if s.runs_in == "tensorrt"]
+    if sizes:
+        average = round(sum(sizes) / len(sizes), 2)
+        yield f"Average Number of Operators per TRT Engine: {average}"
+        yield f"Most Operators in a TRT Engine: {max(sizes)}"
+    if report.advice:
+        yield from ["", "Recommendations:"] if sizes else ["Recommendations:"]
+    for advice in report.advice:
+        yield (
+            f"  min_block_size={advice.min_block_size} gives {advice.engines} TRT "
+            f"engine(s), which run {advice.coverage}% of the operators"
+        )
+
+
+def _settings(report: PartitionReport) -> Iterator[str]:
+    yield "Settings (* not the default):"
+    width = max((len(setting.name) for setting in report.settings), default=0)
+    for setting in report.settings:
+        mark = " " if setting.default else "*"
+        yield f"  {mark} {setting.name:<{width}}  {setting.value}"

@@ -1,0 +1,57 @@
+"""Find the user's line in a node's stack trace. Needs no torch."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import linecache
+import ntpath
+import os
+import re
+from typing import NamedTuple
+
+_FRAME = re.compile(r'^ *File "(.*)", line (\d+), in .*(?:\n {4}(.*))?', re.M)
+_IN_TORCH = re.compile(r"-packages[/\\]torch(_tensorrt)?[/\\]|^torch[/\\]|^<frozen ")
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        # ntpath splits at both kinds of slash, and the model may come from Windows.
+        return f"{ntpath.basename(self.file)}:{self.line}"
+
+
+@functools.lru_cache(maxsize=4096)
+def innermost_line(trace: str) -> SourceLine | None:
+    """A model made of torch's own modules alone has no user's line, and gets torch's."""
+    # Skip FX's generated code, and the glue with which that calls a torch.cond branch.
+    generated = ("<eval_with_key>", "<string>") if "<eval_with_key>" in trace else ()
+    frames = [f for f in _FRAME.findall(trace) if not f[0].startswith(generated)]
+    own = [f for f in frames if not is_library_file(f[0])]
+    own = own or [f for f in frames if "/torch/nn/" in f[0].replace("\\", "/")]
+    if not own:
+        return None
+    file, line, text = own[-1]
+    # A file that this process has not read may have changed since the model was traced.
+    if not text and file in linecache.cache:
+        text = linecache.getline(file, int(line))
+    return SourceLine(file, int(line), text.strip())
+
+
+@functools.lru_cache(maxsize=1024)
+def is_library_file(file: str) -> bool:
+    """Whether `file` is part of torch, Torch-TensorRT or Python itself."""
+    # An exported program may come from another machine, with other paths.
+    if _IN_TORCH.search(file):
+        return True
+    in_python = os.path.dirname(file) == os.path.dirname(os.__file__)
+    return in_python or file.startswith(_library_folders())
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    specs = map(importlib.util.find_spec, ("torch", "torch_tensorrt"))
+    return tuple(os.path.dirname(s.origin) + os.sep for s in specs if s and s.origin)

@@ -1,0 +1,38 @@
+import copy
+import unittest
+
+import torch
+from parameterized import parameterized
+from torch_tensorrt.dynamo import CompilationSettings
+from torch_tensorrt.dynamo.conversion.converter_utils import get_node_name
+
+from ..instrumentation_utils import FRONTENDS, BlockModel, compile_function
+
+
+def metadata_of(function, ir="dynamo", **options):
+    found = []
+
+    def read(gm, info):
+        if info.is_build:
+            net = info.context.net
+            found.extend(net[index].metadata for index in range(net.num_layers))
+
+    compile_function(function, ir, graph_hooks=read, **options)
+    return found
+
+
+class TestLayerMetadata(unittest.TestCase):
+    @parameterized.expand(FRONTENDS)
+    def test_leads_to_the_source(self, ir):
+        (metadata,) = metadata_of(torch.cos, ir)
+        expected = r"^module=block;node=cos;source=instrumentation_utils\.py:\d+$"
+        self.assertRegex(metadata, expected)
+
+    def test_switched_off(self):
+        self.assertEqual(metadata_of(torch.cos, name_layers=False), [""])
+        self.assertFalse(copy.copy(CompilationSettings(name_layers=False)).name_layers)
+
+    def test_naming_a_node_has_no_side_effects(self):
+        graph = torch.export.export(BlockModel(torch.cos), (torch.rand(2),)).graph
+        node = graph.output_node().all_input_nodes[0]
+        self.assertEqual([get_node_name(node), get_node_name(node)], ["block/cos"] * 2)
