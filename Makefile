@@ -61,3 +61,5 @@ series: .venv/.ready
 	$(PYTHON) -m venv .venvs/upstream-lint
 	.venvs/upstream-lint/bin/pip install --quiet -r toolchains/upstream-lint.txt
 	$(BIN)/python benchmarks/series.py $(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)
+	$(BIN)/python benchmarks/verify.py memory
+	$(BIN)/python benchmarks/verify.py alarms

@@ -55,17 +55,19 @@ class FirstOutput(torch.nn.Module):
         super().__init__()
         self.net = net
 
-    def forward(self, x):
+    def forward(self, x, prompt=None):
         more = {"use_cache": False} if hasattr(self.net.config, "use_cache") else {}
-        if self.net.config.is_encoder_decoder:
-            more["decoder_input_ids"] = torch.tensor([[50258, 50259, 50359, 50363]])
+        if prompt is not None:
+            more["decoder_input_ids"] = prompt
         return self.net(x, **more)[0]
 
 
 def dry_run(net, x, hooks):
+    transcribe = torch.tensor([[50258, 50259, 50359, 50363]])  # Whisper's prompt
+    inputs = (x, transcribe) if net.config.is_encoder_decoder else (x,)
     with torch.no_grad(), contextlib.redirect_stdout(io.StringIO()):
-        program = torch.export.export(FirstOutput(net).eval(), (x,))
-        torch_tensorrt.dynamo.compile(program, [x], graph_hooks=hooks, dryrun=True)
+        program = torch.export.export(FirstOutput(net).eval(), inputs)
+        torch_tensorrt.dynamo.compile(program, inputs, graph_hooks=hooks, dryrun=True)
 
 
 def alarms(keys):

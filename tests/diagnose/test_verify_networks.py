@@ -132,6 +132,14 @@ def test_a_constant_that_overflows_when_it_is_folded():
     assert found["converter"].startswith("aten_ops_converters.py:")
 
 
+def test_large_numbers_that_cancel_in_half_precision_are_no_alarm():
+    torch.manual_seed(0)
+    norm = nn.BatchNorm1d(8)
+    norm.running_mean.uniform_(20, 30)
+    x = norm.running_mean[:, None] + torch.randn(4, 8, 50) / 8
+    assert not verified(nn.Sequential(norm).half(), x.half())
+
+
 def test_an_overflow_between_layers_is_a_risk_and_no_fault():
     def root_of_square(ctx, target, args, kwargs, name):
         square = impl.elementwise.mul(ctx, target, None, name, args[0], args[0])
@@ -164,6 +172,23 @@ def test_a_network_that_is_right_at_one_size_only(
         error = caught(model, ramp(8, 2), dynamic=dynamic, path=path)
     assert f"at the {size} size" in str(error) and complaint in str(error)
     assert list(error.finding["shapes"].values()) == [[least if least < 8 else most, 2]]
+
+
+def test_a_size_that_export_ruled_out_without_saying_so():
+    def top_rows(x):
+        return x[:6].exp()
+
+    def kinds(dim):
+        verify = debugtrt.Verify(collect=True)
+        return verified(top_rows, ramp(9, 2), dynamic=[{0: dim}], verify=verify)
+
+    assert not kinds(Dim("rows", min=6, max=12))
+    faults = kinds(Dim.DYNAMIC(min=2, max=12)).get("network_mismatch", [])
+    assert len(faults) == (RELEASE < (2, 15))  # which clamps the slice
+    for found in faults:
+        assert found["source"] == line_of(top_rows, "[:6]")
+        assert "for inputs_0 (5, 2)" in found["message"]
+        assert "Export has silently ruled that size out" in found["message"]
 
 
 def test_the_summary_names_the_sizes_and_the_budget_caps_them():

@@ -14,5 +14,5 @@ submodule_check.py takes each engine's graph, network and engine
     network_check.py   converters.py for each node's layers, whole.py for all of them
     engines.py     the graph and the network against the engine; runner.py runs engines
 
-comparison.py and ties.py say when two values agree.
+comparison.py, rounding.py and ties.py say when two values agree.
 """

@@ -22,7 +22,6 @@ _CHUNK = (
     1 << 18
 )  # elements compared at a time, since that takes several copies in float64
 _SHOWN = 4
-_NOISE_FACTOR = 4
 
 
 def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:
@@ -128,7 +127,7 @@ def _by_element(
     absolute = relative = 0.0
     count = special = 0
     first: list[int] = []
-    for start, (want, got) in _chunks(expected, actual):
+    for start, (want, got) in chunks(expected, actual):
         unequal = (want != got) & ~(want.isnan() & got.isnan())
         if not unequal.any():
             continue
@@ -172,35 +171,11 @@ def _elements(tensor: torch.Tensor, places: list[tuple[int, ...]]) -> str:
     )
 
 
-def _chunks(*tensors: torch.Tensor) -> Iterator[tuple[int, list[torch.Tensor]]]:
+def chunks(*tensors: torch.Tensor) -> Iterator[tuple[int, list[torch.Tensor]]]:
     """(position, the next stretch of each tensor), in the widest dtypes."""
     flat = [tensor.flatten() for tensor in tensors]
     for start in range(0, len(flat[0]), _CHUNK):
         yield start, [_wide(tensor[start : start + _CHUNK]).cpu() for tensor in flat]
-
-
-def is_rounding(expected: Any, actual: Any, exact: Any) -> bool:
-    """Whether `actual` is about as near to the `exact` result as PyTorch's own is.
-
-    Where large numbers cancel, both are far off, and no fixed tolerance would do.
-    """
-    tensors = expected, actual, exact
-    if not all(isinstance(t, torch.Tensor) and t.is_floating_point() for t in tensors):
-        return False
-    if len({tensor.shape for tensor in tensors}) > 1:
-        return False
-    squares = torch.zeros(2, dtype=torch.float64)
-    largest = torch.zeros(2, dtype=torch.float64)
-    for _, (want, got, truth) in _chunks(*tensors):
-        finite = want.isfinite() & truth.isfinite()
-        if difference(want[~finite], got[~finite], Tolerance()):
-            return False
-        errors = (torch.stack([want, got]) - truth).abs().where(finite, 0)
-        squares += errors.square().sum(1)
-        largest = torch.maximum(largest, errors.amax(1))
-    return all(
-        ours <= _NOISE_FACTOR * theirs for theirs, ours in (squares.sqrt(), largest)
-    )
 
 
 def _as_tensor(value: Any) -> torch.Tensor | None:

@@ -40,14 +40,16 @@ class CompileCheck:
         from ...network.hook import shows_one_engine  # imports Torch-TensorRT
 
         graphs, submodules = self._graphs, self._submodules
+        if info.phase is Phase.INPUT:
+            submodules.ranges.note_declared(info.inputs)
         if info.is_build and self._building is not None:
             graph, self._building = self._building, None
             graphs.keep_engine_graph(info.graph_path, graph)
-            yield from submodules.check(graph, info, graphs.latest)
+            yield from self._check_submodule(graph, info)
             if not info.settings.lazy_engine_init:
                 yield from submodules.check_engines()
         elif info.settings.dryrun and shows_one_engine(gm, info):
-            yield from submodules.check(freeze(gm), info, graphs.latest)
+            yield from self._check_submodule(freeze(gm), info)
         elif info.phase not in (Phase.SUBMODULE, Phase.COMPILED):
             yield from graphs.after_stage(gm, info)
 
@@ -55,6 +57,12 @@ class CompileCheck:
             yield from graphs.lasting_aliases()
         elif info.phase is Phase.COMPILED:
             yield from self._conclude(gm, info)
+
+    def _check_submodule(
+        self, graph: FrozenGraph, info: GraphHookInfo
+    ) -> Iterator[Finding]:
+        self._graphs.release_outputs()
+        yield from self._submodules.check(graph, info, self._graphs.latest)
 
     def _conclude(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         yield from self._submodules.check_engines(gm)

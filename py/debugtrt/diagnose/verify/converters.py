@@ -20,13 +20,14 @@ from torch.utils._pytree import tree_leaves
 from ..._hook_api import branch_key, brief, is_library_file
 from ...graphs.analysis import is_item, tensors_in, used_items
 from ...graphs.execution import NodeValue
-from ...graphs.operations import call_op, is_uninitialised, widened
+from ...graphs.operations import is_uninitialised
 from ...network.definition import Network
 from ...network.errors import CannotEvaluate, UndefinedResult
 from ...network.evaluation import Evaluation
 from ...network.records import NetworkNode, NetworkTensor
 from ..forms import form_problem, form_text
-from .comparison import Difference, Tolerance, difference, is_rounding
+from .comparison import Difference, Tolerance, difference
+from .rounding import is_rounded_node
 from .ties import without_ties
 
 
@@ -192,12 +193,7 @@ class ConverterCheck:
         fused = value_in(self._evaluation(ran, unrounded=True), result.converted)
         if self._compare(ran, result, fused.to(actual.dtype)) is None:
             return True
-        try:
-            exact = call_op(ran.node, *widened(ran.arguments()))
-        except Exception:  # the op has no float64 kernel
-            return False
-        exact = exact if result.position is None else exact[result.position]
-        return is_rounding(result.expected, actual, exact)
+        return is_rounded_node(ran, result.position, actual)
 
     def _is_random(self, result: _Result) -> bool:
         tensor = result.converted

@@ -62,6 +62,12 @@ class GraphCheck:
         """From now on, run `graph` wherever the engine at `path` is called."""
         self._parts[path] = graph
 
+    def release_outputs(self) -> None:
+        """Make room. Should a later stage need them, the last graph that ran runs again."""
+        if self._previous is not None:
+            self._previous.execution.outputs.clear()
+            self._reference = self._previous
+
     def after_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         if "" in self._parts:
             if info.changed:
@@ -76,6 +82,7 @@ class GraphCheck:
             self._unchecked.append(info.name)
             yield not_checked(info, f"{error}.")
             return
+        self._restore_outputs()
         graph = freeze(self._top, self._parts)
         execution = execute(graph, inputs)
         run = GraphRun(graph, inputs, self._counterparts.ids(), execution, self._roles)
@@ -111,7 +118,7 @@ class GraphCheck:
         if not info.graph_path:
             self._top = gm
             self._inputs.follow(gm, info, self._constants)
-            writes = len(self._previous.updates) if self._previous else 0
+            writes = self._previous.update_count if self._previous else 0
             self._roles = self._roles.after(gm, info, writes)
         elif changed:
             self._parts[info.graph_path] = gm
@@ -127,6 +134,13 @@ class GraphCheck:
             if isinstance(tensor, torch.Tensor)
         }
         return changed, tuple(k for k in now if before.get(k, now[k]) != now[k])
+
+    def _restore_outputs(self) -> None:
+        last = self._previous
+        if last is not None and len(last.execution.outputs) < last.roles.total:
+            execution = execute(last.graph, last.inputs)
+            again = None if execution.error else replace(last, execution=execution)
+            self._reference = self._previous = again
 
     def _begin(self, first: GraphRun, info: GraphHookInfo) -> Iterator[Finding]:
         if first.execution.error is not None:

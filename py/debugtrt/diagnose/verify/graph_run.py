@@ -43,6 +43,10 @@ class GraphRun:
         returned = {f"output {i}": v for i, v in outputs if i not in self.roles.own}
         return {**self.execution.writes, **returned}
 
+    @property
+    def update_count(self) -> int:
+        return len(self.execution.writes) + self.roles.total - len(self.roles.own)
+
     def is_random(self, output: int) -> bool:
         return self.roles.own[output] in self.execution.random
 

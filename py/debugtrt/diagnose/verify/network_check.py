@@ -73,6 +73,27 @@ class NetworkCheck:
         elif not (verdicts.wrong or verdicts.risky or verdicts.unchecked):
             yield from self._as_a_whole(inputs, expected, at, facts)
 
+    def run_narrowed(
+        self, inputs: Sequence[Any], at: str, facts: Finding
+    ) -> Iterator[Finding]:
+        """For a size that export has ruled out: does a node's conversion rely on that?"""
+        check = ConverterCheck(
+            self.network, self.tolerance, self.info.settings.truncate_double
+        )
+        execute(self.graph, inputs, on_value=check, cpu=True)
+        for wrong in check.verdicts.wrong[:1]:
+            if wrong.key not in self.wrong and wrong.difference.absolute is None:
+                self.wrong.add(wrong.key)
+                found = self._about(
+                    wrong, "network_mismatch", f"is converted wrongly{at}", facts
+                )
+                found["message"] += (
+                    " Export has silently ruled that size out, and the engine is built for "
+                    "larger ones only. If you need none so small, say so with a named "
+                    "Dim and its min."
+                )
+                yield found
+
     def _as_a_whole(
         self, inputs: Sequence[Any], expected: Execution, at: str, facts: Finding
     ) -> Iterator[Finding]:

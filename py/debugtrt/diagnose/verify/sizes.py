@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves
 
 from ..._hook_api import value_of
 from ...graphs.analysis import tensors_in
@@ -57,6 +59,8 @@ class SizeRanges:
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
+        # Least sizes that are no surprise. Tracing takes every dynamic size to be 2 or more.
+        self._declared = {0, 1, 2}
         self._known: dict[str, dict[Any, int]] = {label: {} for label in _PROFILE}
 
     def note(self, engine: FrozenGraph, specs: Sequence[Any]) -> None:
@@ -90,6 +94,33 @@ class SizeRanges:
             by_sizes.setdefault((*sizes.items(),), []).append(label)
         for place, (key, labels) in enumerate(by_sizes.items()):
             yield Probe(" and ".join(labels) or "example", key if place else None)
+
+    def narrowed(self, model: FrozenGraph, examples: Sequence[Any]) -> Iterator[Probe]:
+        """A size just below each range that export cut short without saying so.
+
+        For `x[:20]` with `Dim.DYNAMIC(min=2)`, export assumes at least 20 rows, and forgets
+        the 2. The user has not been told, so they may well pass 19.
+        """
+        if torch._guards.CompileContext.try_get() is not None:
+            return  # torch.compile checks its assumptions, and compiles again
+        example = _example_sizes(model, examples)
+        sizes = (size for node in model.placeholders for size in _symbolic(node))
+        for symbol, env in {s.node.expr: s.node.shape_env for s in sizes}.items():
+            least = str(env.bound_sympy(symbol).lower)
+            if (
+                symbol in example
+                and least.isdigit()
+                and int(least) not in self._declared
+            ):
+                below = {**example, symbol: int(least) - 1}
+                if any(guard.expr.subs(below) == sympy.false for guard in env.guards):
+                    yield Probe("narrowed", (*below.items(),))
+
+    def note_declared(self, inputs: Sequence[Any]) -> None:
+        """`inputs` are the user's own, among which may be `Input` specs."""
+        for spec in tree_leaves(inputs):
+            if isinstance(profile := getattr(spec, "shape", None), dict):
+                self._declared.update(profile["min_shape"])
 
     def _sizes(self, label: str, model: FrozenGraph, example: Sizes) -> dict[Any, int]:
         """A size that no engine takes directly has the range that tracing gave it."""

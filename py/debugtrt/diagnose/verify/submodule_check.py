@@ -36,7 +36,7 @@ class SubmoduleCheck:
         self.networks = self.nodes = self.engines = 0  # how many were checked
         self.sizes: dict[str, None] = {}  # in words, in order
         self._tolerance, self._runner = tolerance, runner
-        self._ranges = SizeRanges(budget)
+        self.ranges = SizeRanges(budget)
         self._inputs = EngineInputs()
         self._waiting: list[tuple[Engine | None, EngineCheck]] = []
         self._not_run: set[str] = set()
@@ -52,8 +52,8 @@ class SubmoduleCheck:
                 info, "the model did not run, so its inputs are not known."
             )
             return
-        self._ranges.note(graph, info.inputs)
-        example, *others = self._ranges.probes(graph, model.graph, model.inputs)
+        self.ranges.note(graph, info.inputs)
+        example, *others = self.ranges.probes(graph, model.graph, model.inputs)
         try:
             inputs = self._inputs.take(model, example, path)
         except CannotRun as error:
@@ -71,6 +71,10 @@ class SubmoduleCheck:
             is_right = check.is_right
             for probe in others:
                 yield from self._at_size(check, model, probe)
+            for probe in (
+                self.ranges.narrowed(model.graph, model.inputs) if others else ()
+            ):
+                yield from self._below_range(check, model, probe)
             yield from check.gaps()
             self.networks += bool(check.right or check.wrong)
             self.nodes += len((check.right | check.wrong) - {""})
@@ -111,11 +115,23 @@ class SubmoduleCheck:
         built: Network | None = info.network if info.is_build else None
         return built or convert(graph.module(), info.settings)
 
+    def _below_range(
+        self, check: NetworkCheck, model: GraphRun, probe: Probe
+    ) -> Iterator[Finding]:
+        shapes = probe.shapes(model.graph, model.inputs)
+        try:
+            inputs = self._inputs.take(model, probe, check.info.graph_path)
+        except CannotRun:  # the model itself needs the larger size
+            return
+        yield from check.run_narrowed(
+            inputs, f" for {_listed(shapes)}", {"shapes": shapes}
+        )
+
     def _at_size(
         self, check: NetworkCheck, model: GraphRun, probe: Probe, inputs: Any = None
     ) -> Iterator[Finding]:
         shapes = probe.shapes(model.graph, model.inputs)
-        listed = ", ".join(f"{name} {tuple(shape)}" for name, shape in shapes.items())
+        listed = _listed(shapes)
         at = f" at the {probe.label} size, {listed}" if shapes and probe.sizes else ""
         if inputs is None:
             try:
@@ -131,3 +147,7 @@ class SubmoduleCheck:
             yield check.gap(
                 f" above {listed}: a tensor would be larger than Verify's memory_budget"
             )
+
+
+def _listed(shapes: dict[str, list[int]]) -> str:
+    return ", ".join(f"{name} {tuple(shape)}" for name, shape in shapes.items())

@@ -16,8 +16,9 @@ from ...graphs.frozen import FrozenGraph
 from ...network.definition import Network
 from ...network.evaluation import Evaluation
 from ...network.records import NetworkTensor
-from .comparison import Difference, Tolerance, difference, is_rounding
+from .comparison import Difference, Tolerance, difference
 from .converters import numeric_difference, value_in
+from .rounding import is_rounding
 
 
 @dataclass(frozen=True)
