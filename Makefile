@@ -55,11 +55,11 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/overhead.py stock recorder --layers 480
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/reduce.py
+	$(BIN)/python benchmarks/verify.py memory
+	$(BIN)/python benchmarks/verify.py alarms
 
 # The commit series against upstream: make series CHECKOUT=path/to/pytorch/TensorRT
 series: .venv/.ready
 	$(PYTHON) -m venv .venvs/upstream-lint
 	.venvs/upstream-lint/bin/pip install --quiet -r toolchains/upstream-lint.txt
 	$(BIN)/python benchmarks/series.py $(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)
-	$(BIN)/python benchmarks/verify.py memory
-	$(BIN)/python benchmarks/verify.py alarms

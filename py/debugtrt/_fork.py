@@ -26,6 +26,7 @@ _OWN = (
     "layer_metadata",
     "naming",
     "node_versions",
+    "source_lines",
     "partition_text",
     "partitions",
     "source_lines",

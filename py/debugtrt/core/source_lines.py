@@ -19,9 +19,13 @@ class SourceLine(NamedTuple):
     line: int
     text: str
 
-    def __str__(self) -> str:
+    @property
+    def file_name(self) -> str:
         # ntpath splits at both kinds of slash, and the model may come from Windows.
-        return f"{ntpath.basename(self.file)}:{self.line}"
+        return ntpath.basename(self.file)
+
+    def __str__(self) -> str:
+        return f"{self.file_name}:{self.line}"
 
 
 @functools.lru_cache(maxsize=4096)

@@ -6,10 +6,12 @@ from ..core.naming import branch_key, is_engine, is_segment
 from ..core.node_versions import SLOT, differences
 from ..core.partition_text import render as render_partition_report
 from ..core.partitions import PartitionReport
+from ..core.source_lines import SourceLine
 
 __all__ = [
     "SLOT",
     "PartitionReport",
+    "SourceLine",
     "branch_key",
     "code_row",
     "differences",

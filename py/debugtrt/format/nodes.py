@@ -6,21 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .from_core import SLOT
-
-
-class SourceLine(NamedTuple):
-    file: str
-    line: int
-    text: str
-
-    @property
-    def file_name(self) -> str:
-        """Without its folder, whichever system the recording was made on."""
-        return self.file.replace("\\", "/").rpartition("/")[2]
-
-    def __str__(self) -> str:
-        return f"{self.file_name}:{self.line}"
+from .from_core import SLOT, SourceLine
 
 
 class RecordedNode(NamedTuple):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from .nodes import SourceLine
+from .from_core import SourceLine
 from .remedy import Remedy
 
 FORMAT = 2

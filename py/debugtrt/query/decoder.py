@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..format.checking import check_ids, checked, require
-from ..format.from_core import SLOT, PartitionReport
+from ..format.from_core import SLOT, PartitionReport, SourceLine
 from ..format.migrations import migrate
-from ..format.nodes import RecordedNode, SourceLine
+from ..format.nodes import RecordedNode
 from ..format.records import (
     COLUMNS,
     FORMAT,

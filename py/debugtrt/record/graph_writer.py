@@ -13,7 +13,7 @@ from ..format.from_core import branch_key
 from ..format.records import LinkRow, NodeRow, as_ranges
 
 
-class _Numbering(dict[Any, Any]):
+class _InternTable(dict[Any, Any]):
     """Numbers its keys in order of first use, and hands over those not yet written."""
 
     def __init__(self) -> None:
@@ -52,8 +52,8 @@ class GraphWriter:
 
     def __init__(self) -> None:
         self._matcher = NodeMatcher()
-        self._strings = _Numbering()
-        self._sources = _Numbering()
+        self._strings = _InternTable()
+        self._sources = _InternTable()
         self._origins: dict[int, _Origin] = {}
 
     def ids_by_name(self, root: str) -> dict[str, int]:

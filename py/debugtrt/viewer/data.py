@@ -8,7 +8,7 @@ from itertools import accumulate, chain
 from typing import Any
 
 from ..format.findings import facts_of
-from ..format.nodes import SourceLine
+from ..format.from_core import SourceLine
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
 from ..query.model import Compile, RecordedStage

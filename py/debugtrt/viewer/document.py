@@ -33,7 +33,8 @@ def render(recording: Recording, *, source: bool = True) -> str:
     }
     blocks = [_block("index", index)]
     blocks += [_block(f"compile-{c.number}", pack(c)) for c in compiles]
-    script, style = bundle("main"), asset("page.css") + asset("drawing.css")
+    script = bundle("main")
+    style = "".join(asset(f"{name}.css") for name in ("page", "panels", "drawing"))
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
 
-from ..format.from_core import differences
-from ..format.nodes import RecordedNode, SourceLine
+from ..format.from_core import SourceLine, differences
+from ..format.nodes import RecordedNode
 from ..query.model import Compile
 from ..query.trace import EVIDENCE, ancestry, descendants, short_op, successors
 

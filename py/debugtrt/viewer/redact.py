@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from ..format.findings import FACT_KEYS
-from ..format.nodes import SourceLine
+from ..format.from_core import SourceLine
 from ..query.model import Compile, RecordedStage
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away

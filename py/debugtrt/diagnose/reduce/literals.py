@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import keyword
 import math
 import operator
@@ -41,6 +42,8 @@ def literal(value: Any, node: Callable[[Node], str] = str) -> str:
         return "device"
     if isinstance(value, (torch.dtype, torch.layout, torch.memory_format)):
         return str(value)
+    if isinstance(value, enum.Enum) and value.__module__.startswith("torch_tensorrt"):
+        return f"torch_tensorrt.{type(value).__name__}.{value.name}"
     if value is None or value is ... or type(value) in (bool, int, float, str, bytes):
         return repr(value)
     raise Unwritable(f"a value of type {type(value).__name__}")

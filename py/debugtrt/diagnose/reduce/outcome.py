@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...format.from_core import is_segment
+from ...format.tensor_text import without_values
 
 CRASH, HANG = "crash", "hang"
 
@@ -38,6 +39,7 @@ def step_of(stage: str) -> str:
 
 def without_names(text: str, layers: Iterable[str], nodes: Iterable[str]) -> str:
     """`text` less what depends on where in a model the failure is. Sizes and codes stay."""
+    text = without_values(text)  # or no other weights would fail the same way
     for layer in sorted(
         (name for name in layers if name in text), key=len, reverse=True
     ):

@@ -18,11 +18,14 @@ from ..._hook_api import (
     nodes_by_name,
     origin,
 )
+from ...format.tensor_text import without_values
 from ..verify.findings import VerificationError
 from .outcome import Failure, step_of, without_names
 
 
 class Watcher:
+    uses_code = False
+
     def __init__(
         self, program: ExportedProgram, progress: Callable[[str, str], None]
     ) -> None:
@@ -88,7 +91,7 @@ class Watcher:
             step_of(info.name),
             type(error).__name__,
             tuple(cause),
-            found.reason,
+            without_values(found.reason),
             self._in_program(suspects),
         )
 
@@ -104,7 +107,7 @@ class Watcher:
 
 def unstaged(phase: str, error: BaseException) -> Failure:
     """A failure before the compiler's first stage."""
-    message = first_line(error)
+    message = without_values(first_line(error))
     cause = (without_names(message, (), ()), _raised_in(error))
     return Failure(phase, "", type(error).__name__, cause, message)
 

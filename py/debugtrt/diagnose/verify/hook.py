@@ -39,6 +39,8 @@ class Verify:
         findings: What it has found in all its compiles, and what it could not check.
     """
 
+    uses_code = False  # it interprets graphs, and never calls `gm.forward`
+
     def __init__(
         self,
         *,
