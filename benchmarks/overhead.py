@@ -1,172 +1,141 @@
-"""What debugtrt adds to a dry run of a narrow BERT: overhead.py [--layers 48] [MODE ...]
+"""What debugtrt adds to a compile: overhead.py [--scale 10] [--mode MODE] [SHAPE ...]
 
-Each mode runs in a process of its own. The shares are below the run-to-run noise of a
-compile, so debugtrt's own code is timed directly: a CPU clock runs while a call into it is
-under way, and stops whenever it calls back into the compiler.
+A compile's CPU time varies from run to run by more than debugtrt adds. So one process is
+forked into a stock compile and an observed one, and both run on the same core at the same
+time. They then meet the same caches, clock speed and neighbours, and their CPU times
+compare whole, garbage collections included. `--mode stock` shows the noise that is left.
+
+Linux only. Exits with status 1 if a Recorder misses its target.
 """
 
 import argparse
 import contextlib
 import gc
-import io
-import json
+import multiprocessing
+import operator
+import os
 import resource
-import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
+from typing import NamedTuple
+
+import debugtrt
 
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "examples")]
 
-MODES = ("stock", "attached", "noop", "recorder")
+import shapes  # noqa: E402
+from debugtrt.launch.notes import Notes  # noqa: E402
+from debugtrt.launch.progress import ReportingRecorder  # noqa: E402
+
+TARGETS = {**dict.fromkeys(shapes.ORDINARY, 0.03), **dict.fromkeys(shapes.ODD, 0.05)}
+HOOKS = {
+    "stock": lambda folder: [],
+    "attached": lambda folder: [],
+    "noop": lambda folder: [lambda gm, info: None],
+    "recorder": lambda folder: [debugtrt.Recorder(folder)],
+    "run": lambda folder: [ReportingRecorder(folder, Notes(Path(folder)))],
+}
+FORK = multiprocessing.get_context("fork")
 
 
-class Clock:
-    """CPU seconds on each side of the border between debugtrt and the compiler.
-
-    Full garbage collections are the compiler's: they walk its heap, wherever they fall.
-    """
-
-    def __init__(self):
-        self.seconds = {}
-        self._stack = [None]
-        self._since = time.process_time()
-        gc.callbacks.append(self._on_gc)
-
-    def _switch(self, account=None, leave=False):
-        now, current = time.process_time(), self._stack[-1]
-        self.seconds[current] = self.seconds.get(current, 0) + now - self._since
-        self._stack.pop() if leave else self._stack.append(account)
-        self._since = now
-
-    def _on_gc(self, phase, details):
-        if details["generation"] == 2:
-            self._switch(leave=phase == "stop")
-
-    def charging(self, account, function):
-        def timed(*args, **kwargs):
-            self._switch(account)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                self._switch(leave=True)
-
-        # This runs for each node's validator, where functools.wraps would be most of the cost.
-        timed.__name__ = getattr(function, "__name__", "")
-        return timed
+class Side(NamedTuple):
+    seconds: float  # of CPU, all told
+    collections: list[float]  # the seconds of each full garbage collection among them
+    peak: int
 
 
-def instrument(clock):
-    """Time every core function that the edits call, and stop for what they call back."""
-    from debugtrt.core import reporting, stages
-    from debugtrt.patch.table import IMPORTS
-
-    takes_step = {"observed", "reported", "observed_conversion", "noted", "run_pass"}
-    skip = {"scoped", "compile_scope", "GraphHook", "Phase"}
-
-    def timed(name, function):
-        account = "report" if IMPORTS[name] in (".reporting", ".decisions") else "hooks"
-        if name not in takes_step:
-            return clock.charging(account, function)
-
-        def with_step(step, *args):
-            result = function(clock.charging(None, step), *args)
-            return result if name == "run_pass" else clock.charging(account, result)
-
-        return clock.charging(account, with_step)
-
-    ours = {name for name, home in IMPORTS.items() if home.startswith(".")} - skip
-    for module_name, module in list(sys.modules.items()):
-        if module_name.startswith("torch_tensorrt."):
-            for name in ours & set(vars(module)):
-                if getattr(vars(module)[name], "__module__", "").startswith("debugtrt"):
-                    vars(module)[name] = timed(name, vars(module)[name])
-    stages._announce_result = clock.charging("hooks", stages._announce_result)
-    reporter = reporting._Reporter
-    reporter.on_exit = clock.charging("report", reporter.on_exit)
-    reporting.build_report = clock.charging("report", reporting.build_report)
-
-
-def measure(mode, layers, folder):
-    import debugtrt
-
-    debugtrt.detach()
+def one_side(compile_, mode, folder, core, barrier, results):
+    os.sched_setaffinity(0, {core})
+    if mode == "stock":
+        debugtrt.detach()
+    hooks = HOOKS[mode](folder)
+    gc.collect()  # so that both sides are equally far from their next collection
+    marks = []  # when each full collection starts, and when it stops
+    gc.callbacks.append(
+        lambda _, facts: facts["generation"] == 2 and marks.append(time.process_time())
+    )
+    barrier.wait()
     start = time.process_time()
-    import torch
-    import torch_tensorrt
+    with open(os.devnull, "w") as quiet, contextlib.redirect_stdout(quiet):
+        compile_(hooks)
+    seconds = time.process_time() - start
+    collections = list(map(operator.sub, marks[1::2], marks[::2]))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    results.send(Side(seconds, collections, peak))
 
-    imported = time.process_time()
-    if mode != "stock":
-        debugtrt.attach()
-    result = {"import": imported - start, "attach": time.process_time() - imported}
 
-    from models import bert
+def paired(compile_, mode, folder):
+    """The stock `Side`, and the other."""
+    core, barrier = max(os.sched_getaffinity(0)), FORK.Barrier(2)
+    sides = []
+    for side in ("stock", mode):
+        ours, theirs = FORK.Pipe(duplex=False)
+        arguments = compile_, side, folder, core, barrier, theirs
+        process = FORK.Process(target=one_side, args=arguments)
+        process.start()
+        theirs.close()
+        sides.append((process, ours))
+    results = [pipe.recv() for _, pipe in sides]
+    for process, _ in sides:
+        process.join()
+    return results
 
-    model, inputs = bert(layers)
-    program = torch.export.export(model, tuple(inputs))
-    clock, hooks = Clock(), []
-    if mode == "noop":
-        hooks = [lambda gm, info: None]
-    if mode == "recorder":
-        hooks = [debugtrt.Recorder(folder)]
-    if mode != "stock":
-        instrument(clock)
 
+def reading(folder):
+    """CPU seconds to load the recording and list its stages."""
+    gc.freeze()  # `debugtrt stages` has no torch for its collections to walk
     start = time.process_time()
-    with contextlib.redirect_stdout(io.StringIO()) as report:
-        torch_tensorrt.dynamo.compile(program, inputs, dryrun=True, graph_hooks=hooks)
-    result["compile"] = time.process_time() - start
-    result["ops"] = int(report.getvalue().split("consists of ")[1].split()[0])
-    result["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return {**result, **{key: clock.seconds.get(key, 0) for key in ("hooks", "report")}}
+    debugtrt.load(folder).stages()
+    return time.process_time() - start
 
 
-def fastest(*command):
-    """Seconds for a whole Python process, the best of five."""
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *command], check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def measure(shape, scale, mode):
+    """Print one line, and say whether the target holds."""
+    gc.unfreeze()  # a real program's collections walk torch's heap too
+    compile_ = shape(scale)
+    with tempfile.TemporaryDirectory() as folder:
+        stock, ours = paired(compile_, mode, folder)
+        share = ours.seconds / stock.seconds - 1
+        collecting = (sum(ours.collections) - sum(stock.collections)) / stock.seconds
+        line = (
+            f"{shape.__name__:<13}x{scale:<4g} stock {stock.seconds:5.1f} s  {mode} "
+            f"{share:+6.1%}, of which {collecting:+.1%} in full collections "
+            f"({len(ours.collections)} for {len(stock.collections)})  "
+            f"memory {ours.peak / stock.peak - 1:+.1%}"
+        )
+        if mode == "recorder":
+            size = sum(file.stat().st_size for file in Path(folder).iterdir())
+            line += f"  {size / 1e6:.2f} MB  stages {reading(folder):.2f} s"
+    missed = mode == "recorder" and share > TARGETS[shape]
+    print(line + (f"  OVER {TARGETS[shape]:.0%}" if missed else ""), flush=True)
+    return not missed
 
 
 def main():
+    known = {shape.__name__: shape for shape in TARGETS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("modes", nargs="*", default=MODES, metavar="MODE")
-    parser.add_argument("--layers", type=int, default=48)
-    parser.add_argument("--keep", metavar="DIR", help="where to leave the recording")
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(known))
+    parser.add_argument("--scale", type=float, action="append", help="repeatable")
+    parser.add_argument("--mode", choices=HOOKS, action="append", help="repeatable")
     arguments = parser.parse_args()
-    if arguments.child:
-        print(json.dumps(measure(arguments.modes[0], arguments.layers, arguments.keep)))
-        return
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, stock = arguments.keep or scratch, None
-        for mode in arguments.modes:
-            command = [sys.executable, __file__, "--child", mode, f"--keep={folder}"]
-            command.append(f"--layers={arguments.layers}")
-            done = subprocess.run(command, check=True, capture_output=True)
-            run = json.loads(done.stdout.splitlines()[-1])
-            rest = run["compile"] - run["hooks"] - run["report"]
-            line = f"{mode:<9} {run['ops']} ops, {run['compile']:.1f} s, {run['peak']:.0f} MiB"
-            if mode == "stock":
-                stock = run
-            else:
-                line += f" ({run['peak'] / stock['peak'] - 1:+.1%})" if stock else ""
-                line += f"; hooks {run['hooks'] / rest:.2%}, report {run['report'] / rest:.2%}"
-                line += f"; attaching {run['attach'] / run['import']:.1%} of the import"
-            print(line, flush=True)
-        if "recorder" in arguments.modes:
-            size = sum(file.stat().st_size for file in Path(folder).iterdir())
-            why = fastest("-m", "debugtrt", "why", folder, "linear_100")
-            torch = fastest("-c", "import torch")
-            print(f"recording {size / 1e6:.2f} MB; why {why:.2f} s,", end=" ")
-            print(f"{why / torch:.2f} of importing torch")
+    for name in set(arguments.shapes) - set(known):
+        parser.error(f"no shape named {name}; choose from {', '.join(known)}")
+    # Imports and caches that a process fills once are no part of a compile.
+    with open(os.devnull, "w") as quiet, contextlib.redirect_stdout(quiet):
+        shapes.convolutions(1 / 80)([])
+    warnings.simplefilter("ignore")
+    held = [
+        measure(known[name], scale, mode)
+        for name in arguments.shapes or known
+        for scale in arguments.scale or [1]
+        for mode in arguments.mode or ["recorder"]
+    ]
+    return 0 if all(held) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -69,8 +69,8 @@ build()
     running = debugtrt.load(tmp_path / "out").compile().running
     assert done.returncode == -signal.SIGSEGV
     assert (
-        f"the program was killed by SIGSEGV in stage {running.index}, post_lowering "
-        "reads_address_zero.\nPython stack"
+        f"the program was killed by SIGSEGV in stage {running.index} (post_lowering "
+        "reads_address_zero).\nPython stack"
     ) in done.stderr
     assert " in reads_address_zero\n" in done.stderr
     assert "1 did not finish" in done.stderr

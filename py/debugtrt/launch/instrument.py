@@ -6,13 +6,12 @@ import inspect
 import os
 import pkgutil
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._attach import attach, when_imported
 from .errors import LaunchError
-from .notes import COMPILED, FAILED, Notes
+from .notes import Notes
 from .plan import NOTES, LaunchPlan
 
 if TYPE_CHECKING:
@@ -29,9 +28,9 @@ def start(plan: str) -> None:
 
 def _install(plan: LaunchPlan, notes: Notes) -> None:
     from .._hook_api import add_process_hooks, skip_passes_in_process
-    from .._recorder import Recorder
     from ..patch.rewrite import PatchError
     from .options import read_options
+    from .progress import ReportingRecorder
 
     try:
         attach()
@@ -44,13 +43,7 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
     if plan.skipped_passes:
         hooks.insert(0, _PassNameCheck(plan, notes))
         skip_passes_in_process(plan.skipped_passes)
-    files: list[Path] = []
-    # The parent found the folder writable. If it is no longer, the summary says so.
-    with suppress(OSError):
-        recorder = Recorder(plan.folder)
-        files = recorder.files
-        hooks.append(recorder)
-    add_process_hooks(*hooks, _Progress(notes, files))
+    add_process_hooks(*hooks, ReportingRecorder(plan.folder, notes))
     if plan.dry_run:
         options["dryrun"] = options.get("dryrun") or True
     if options:
@@ -79,45 +72,6 @@ class _PassNameCheck:
                 check_pass_names(self._names)
             except ValueError as error:
                 _refuse(self._notes, error)
-
-
-class _Progress:
-    """Tells the parent, and the terminal if there is one, what stage is running."""
-
-    read_only = True
-    uses_code = False
-    runs_last = True
-
-    def __init__(self, notes: Notes, files: list[Path]) -> None:
-        self._notes, self._files = notes, files
-        self._noted: set[Path] = set()
-
-    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        if len(self._noted) < len(self._files):
-            for file in set(self._files) - self._noted:
-                self._notes.add_recording(file)
-                self._noted.add(file)
-        stage = f"stage {info.index}, {info.phase} {info.name}"
-        self._notes.stage_begins(info.compile_id, stage)
-        # The cursor goes back to the margin, so other output overwrites the line.
-        _show(f"debugtrt: {ascii(stage)[1:-1]}"[:79] + "\r")
-
-    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        _show("")
-        if info.error is not None:
-            self._notes.compile_ends(info.compile_id, FAILED)
-        elif info.phase == "compiled":
-            self._notes.compile_ends(info.compile_id, COMPILED)
-        else:
-            stage = f"the step after stage {info.index}, {info.phase} {info.name}"
-            self._notes.stage_begins(info.compile_id, stage)
-
-
-def _show(line: str) -> None:
-    """Past sys.stderr, which is the program's to close or replace."""
-    with suppress(OSError):  # the terminal has gone
-        if os.isatty(2) and os.environ.get("TERM") != "dumb":
-            os.write(2, f"\x1b[K{line}".encode())
 
 
 def _override(options: Mapping[str, Any]) -> None:

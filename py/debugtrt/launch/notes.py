@@ -1,6 +1,6 @@
 """What the processes of a program leave for the parent: small files in one folder.
 
-    PID-ID.running, .compiled, .failed    a compile; while it runs, the file names the stage
+    PID-ID.running, .compiled, .failed    a compile; it names the recording's file
     NAME.recorded                         the recording's file NAME belongs to this run
     PID.refused                           why the process can't do what the command asks
     PID.stack                             the Python stack, if the process died of a signal
@@ -14,15 +14,15 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 RUNNING, COMPILED, FAILED = "running", "compiled", "failed"
 
 
-@dataclass(frozen=True)
-class CompileNote:
+class CompileNote(NamedTuple):
     process: int
     state: str
-    stage: str
+    file: str  # its name in the recording's folder; "" if the writing has stopped
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,10 @@ class Notes:
 
     folder: Path
 
-    def stage_begins(self, compile_id: int, stage: str) -> None:
-        self._write(f"{os.getpid()}-{compile_id}.{RUNNING}", stage)
+    def compile_runs(self, compile_id: int, file: Path | None) -> None:
+        self._write(f"{os.getpid()}-{compile_id}.{RUNNING}", file.name if file else "")
+        if file is not None:
+            self._write(f"{file.name}.recorded", "")
 
     def compile_ends(self, compile_id: int, state: str) -> None:
         # A hook may yet fail a compile that has been noted as compiled.
@@ -40,9 +42,6 @@ class Notes:
             note = self.folder / f"{os.getpid()}-{compile_id}.{earlier}"
             with suppress(OSError):
                 note.replace(note.with_suffix(f".{state}"))
-
-    def add_recording(self, file: Path) -> None:
-        self._write(f"{file.name}.recorded", "")
 
     def refuse(self, reason: str) -> None:
         self._write(f"{os.getpid()}.draft", reason)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..query.failure import explain_failure
+from ..query.model import Compile
 from .notes import COMPILED, FAILED, RUNNING
 from .run import RunResult
 from .shell import command
@@ -65,9 +66,10 @@ def unrecorded(result: RunResult) -> int:
 def _deaths(result: RunResult) -> Iterator[str]:
     """Each process that was killed, crashed, or ended in the middle of a compile."""
     running: dict[int, list[str]] = {}
+    recorded = {compile_.file.name: compile_ for compile_ in result.recorded}
     for note in result.compiles:
         if note.state == RUNNING:
-            running.setdefault(note.process, []).append(note.stage or "a compile")
+            running.setdefault(note.process, []).append(_place(recorded.get(note.file)))
     death = death_of(result.status)
     # Pools end their idle workers with SIGTERM, so a stack alone does not mean a crash.
     crashes = {
@@ -91,6 +93,14 @@ def _deaths(result: RunResult) -> Iterator[str]:
         if first and death == "SIGKILL":
             yield _KILLED
         yield from _stack(result.stacks.get(process, ""))
+
+
+def _place(compile_: Compile | None) -> str:
+    if compile_ and compile_.running:
+        return str(compile_.running)
+    if compile_ and compile_.stages:
+        return f"the step after {compile_.stages[-1]}"
+    return "a compile"
 
 
 def _stack(dump: str) -> Iterator[str]:

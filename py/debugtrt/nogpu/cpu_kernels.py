@@ -83,7 +83,7 @@ def _flash(
     return output, total, None, None, queries, keys, state, state[0], no_mask
 
 
-def _efficient(
+def _with_bias(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -91,34 +91,28 @@ def _efficient(
     compute_log_sumexp: bool,
     dropout_p: float = 0.0,
     is_causal: bool = False,
-    *,
+    *_: bool,
     scale: float | None = None,
-) -> tuple[Any, ...]:
+) -> tuple[Tensor, Tensor]:
+    """Efficient and cuDNN attention take the same, but for cuDNN's last, unused flag."""
     diagonal = 0 if is_causal else None
-    output, total = _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
-    if compute_log_sumexp:
+    return _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
+
+
+def _efficient(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    output, total = _with_bias(*args, **kwargs)
+    if kwargs.get("compute_log_sumexp", any(args[4:5])):
         padding = (0, -total.shape[-1] % 32)
         total = torch.nn.functional.pad(total, padding, value=math.inf)
     else:
         total = total[..., :0]
-    state = query.new_zeros((), dtype=torch.long)
+    state = output.new_zeros((), dtype=torch.long)
     return output.transpose(1, 2).contiguous().transpose(1, 2), total, state, state
 
 
-def _cudnn(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_bias: Tensor | None,
-    compute_log_sumexp: bool,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    return_debug_mask: bool = False,
-    *,
-    scale: float | None = None,
-) -> tuple[Any, ...]:
-    diagonal = 0 if is_causal else None
-    output, total = _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
+def _cudnn(query: Tensor, key: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    kwargs.pop("return_debug_mask", None)
+    output, total = _with_bias(query, key, *args, **kwargs)
     state = query.new_zeros((), dtype=torch.long)
     output, lengths = _laid_out_as(query, output), (query.shape[2], key.shape[2])
     return output, total[..., None], None, None, *lengths, state, state, None

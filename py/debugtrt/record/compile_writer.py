@@ -15,8 +15,6 @@ from ..format.records import (
     CompileHeader,
     LayerRow,
     StageError,
-    StageHeading,
-    StageOutcome,
 )
 from ..format.remedy import Remedy
 from .environment import gpu_name, versions
@@ -49,22 +47,13 @@ class CompileWriter:
     def close(self) -> None:
         """Let go of the graphs. A stage can still follow, if a hook fails on `compiled`."""
         self._graphs = self._report_written = None
+        self._journal.close()
 
     def begin(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._journal.write({"type": "begin", **self._heading(info)})
 
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        outcome = StageOutcome(
-            changed=info.changed,
-            elapsed=round(info.elapsed, 6),
-            runs_in=info.runs_in,
-            skipped=info.skipped,
-            cached=info.is_build and info.engine is not None and info.layers is None,
-            messages=[[level, outside_text(text)] for level, text in info.messages],
-            findings=list(map(plain_finding, info.findings[self._findings_written :])),
-        )
-        self._findings_written = len(info.findings)
-        record = {"type": "stage", **self._heading(info), **vars(outcome)}
+        record = {"type": "stage", **self._heading(info), **self._outcome(info)}
         ids: dict[str, int] = {}
         if self._graphs is not None:
             record.update(self._graphs.update(gm, info.graph_path))
@@ -86,9 +75,29 @@ class CompileWriter:
         self._stages_written += 1
 
     def _heading(self, info: GraphHookInfo) -> dict[str, Any]:
-        # Not info.index: a hook that wraps the Recorder may pass on only some stages.
-        index = self._stages_written
-        return vars(StageHeading(index, info.phase.value, info.name, info.graph_path))
+        """The fields of a `StageHeading`."""
+        return {
+            # Not info.index: a hook that wraps the Recorder may pass on only some stages.
+            "index": self._stages_written,
+            "phase": info.phase.value,
+            "name": info.name,
+            "graph_path": info.graph_path,
+        }
+
+    def _outcome(self, info: GraphHookInfo) -> dict[str, Any]:
+        """The fields of a `StageOutcome`, less those that are at their defaults."""
+        findings = info.findings[self._findings_written :]
+        self._findings_written = len(info.findings)
+        outcome = {
+            "changed": info.changed,
+            "elapsed": round(info.elapsed, 6),
+            "runs_in": info.runs_in,
+            "skipped": info.skipped,
+            "cached": info.is_build and info.engine is not None and info.layers is None,
+            "messages": [[level, outside_text(text)] for level, text in info.messages],
+            "findings": list(map(plain_finding, findings)),
+        }
+        return {key: value for key, value in outcome.items() if value}
 
 
 def _report(info: GraphHookInfo) -> dict[str, Any]:

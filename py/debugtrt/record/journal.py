@@ -38,21 +38,32 @@ class Journal:
         self.path = folder / name
         self._size = 0
         folder.mkdir(parents=True, exist_ok=True)  # the program may have removed it
-        self.path.touch(exist_ok=False)
+        # Unbuffered, so that nothing is lost when the process dies.
+        self._file = self.path.open("xb", buffering=0)
 
     def write(self, record: dict[str, Any]) -> None:
         line = _ENCODER.encode(record).encode("ascii") + b"\n"
         if len(line) > MAX_LINE_BYTES or self._size + len(line) > MAX_FILE_BYTES:
             raise OSError(errno.EFBIG, "the file would be too large to read")
-        # Opened each time: nothing is buffered when the process dies, or is left open.
-        # Not created, though: a file without its first line would be unreadable.
-        with self.path.open("r+b", buffering=0) as file:
-            file.seek(self._size)
-            try:
-                rest = memoryview(line)
-                while rest:
-                    rest = rest[file.write(rest) :]
-            except OSError:
-                file.truncate(self._size)  # a full disk took only a part
-                raise
+        if self._file.closed:
+            # Not "a", which would make a file without its first line if this one is gone.
+            self._file = self.path.open("r+b", buffering=0)
+            self._file.seek(self._size)
+        try:
+            written = self._file.write(line)
+            while written < len(line):
+                written += self._file.write(line[written:])
+        except OSError:
+            self._file.truncate(self._size)  # a full disk took only a part
+            self.close()
+            raise
         self._size += len(line)
+
+    def close(self) -> None:
+        """A later `write` opens the file again."""
+        self._file.close()
+
+    def __del__(self) -> None:
+        """A pass manager that is called outside a compile tells no hook when it is done."""
+        if hasattr(self, "_file"):
+            self.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -23,11 +24,13 @@ class RecordingHook:
     runs_last = True  # after the hooks whose findings it records
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
-        self.directory = writable_folder(directory)
+        self.directory = self._checked(directory)
         self.files: list[Path] = []
         # By compile id. None once the writer has failed.
         self._writers: dict[int, CompileWriter | None] = {}
         self._warned = False
+
+    _checked = staticmethod(writable_folder)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> RecordingHook:
         return self
@@ -53,6 +56,9 @@ class RecordingHook:
     def _write(
         self, info: GraphHookInfo, step: Callable[[CompileWriter], None]
     ) -> None:
+        # A collection now would age our short-lived objects, and bring on a full one.
+        collecting = gc.isenabled()
+        gc.disable()
         try:
             if info.compile_id not in self._writers:
                 opened = CompileWriter(self.directory, info)
@@ -65,3 +71,6 @@ class RecordingHook:
             if not self._warned:
                 self._warned = True
                 warn_of_failure("The recording", self.directory, error)
+        finally:
+            if collecting:
+                gc.enable()

@@ -1,0 +1,60 @@
+"""The Recorder of a launched program, which also says how far each compile has come."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from torch.fx import GraphModule
+
+from .._hook_api import GraphHookInfo, Phase
+from .._recorder import Recorder
+from .notes import COMPILED, FAILED, Notes
+
+
+class ReportingRecorder(Recorder):
+    """Tells the parent of each compile, and the terminal, if there is one, of each stage."""
+
+    # The parent found the folder writable. If it is no longer, the summary says so.
+    _checked = staticmethod(lambda directory: Path(directory))
+
+    def __init__(self, directory: str, notes: Notes) -> None:
+        super().__init__(directory)
+        self._notes = notes
+        self._noted: dict[int, Path | None] = {}
+        self._on_terminal = os.isatty(2) and os.environ.get("TERM") != "dumb"
+
+    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        super().before_stage(gm, info)
+        file = self._file_of(info)
+        if (
+            info.compile_id not in self._noted
+            or self._noted[info.compile_id] is not file
+        ):
+            self._noted[info.compile_id] = file
+            self._notes.compile_runs(info.compile_id, file)
+        if self._on_terminal:
+            line = ascii(f"debugtrt: stage {info.index}, {info.phase} {info.name}")[
+                1:-1
+            ]
+            # The cursor goes back to the margin, so other output overwrites the line.
+            _show(f"{line[:79]}\r")
+
+    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        if self._on_terminal:
+            _show("")
+        super().__call__(gm, info)
+        if info.error is not None:
+            self._notes.compile_ends(info.compile_id, FAILED)
+        elif info.phase is Phase.COMPILED:
+            self._notes.compile_ends(info.compile_id, COMPILED)
+
+
+def _show(line: str) -> None:
+    """Past sys.stderr, which is the program's to close or replace."""
+    with suppress(OSError):
+        if os.isatty(
+            2
+        ):  # still: the terminal may have gone, or been swapped for a file
+            os.write(2, f"\x1b[K{line}".encode())
