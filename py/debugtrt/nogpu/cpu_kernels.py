@@ -119,15 +119,9 @@ def _cudnn(query: Tensor, key: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, 
 
 
 def _lstm_cell(
-    input_gates: Tensor,
-    hidden_gates: Tensor,
-    cx: Tensor,
-    input_bias: Tensor | None = None,
-    hidden_bias: Tensor | None = None,
+    input_gates: Tensor, hidden_gates: Tensor, cx: Tensor, *biases: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    gates = input_gates + hidden_gates
-    for bias in (input_bias, hidden_bias):
-        gates = gates if bias is None else gates + bias
+    gates = sum((b for b in biases if b is not None), input_gates + hidden_gates)
     admit, keep, candidate, emit = gates.chunk(4, dim=1)
     cell = keep.sigmoid() * cx + admit.sigmoid() * candidate.tanh()
     return emit.sigmoid() * cell.tanh(), cell, torch.zeros_like(gates)
