@@ -37,7 +37,7 @@ from .core.hook_info import (
     SignatureChange,
 )
 from .core.lineage import TrackedNode
-from .core.matching import Changes, NodeMatcher, is_within
+from .core.matching import Changes, NodeMatcher
 from .core.naming import branch_key, is_engine, is_segment
 from .core.node_text import arguments
 from .core.protocols import CompilationSettings as Settings
@@ -81,7 +81,6 @@ __all__ = [
     "is_itensor",
     "is_library_file",
     "is_segment",
-    "is_within",
     "nested_graphs",
     "nodes_by_name",
     "note_for",

@@ -58,7 +58,7 @@ class CompileWriter:
         if self._graphs is not None:
             record.update(self._graphs.update(gm, info.graph_path))
             if info.layers or info.error:
-                ids = self._graphs.ids_by_name(info.graph_path)
+                ids = self._graphs.ids_by_name(gm, info.graph_path)
         if info.layers is not None:
             record["layers"] = [
                 LayerRow(ids[name], layer.name, layer.type, layer.shapes, layer.dtypes)

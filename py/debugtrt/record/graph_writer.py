@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from torch.fx import GraphModule, Node
 
-from .._hook_api import Changes, NodeMatcher, TrackedNode, is_within, origin
+from .._hook_api import Changes, NodeMatcher, TrackedNode, nested_graphs, origin
 from ..format.from_core import branch_key
 from ..format.records import LinkRow, NodeRow, as_ranges
 
@@ -56,13 +56,12 @@ class GraphWriter:
         self._sources = _InternTable()
         self._origins: dict[int, _Origin] = {}
 
-    def ids_by_name(self, root: str) -> dict[str, int]:
-        """Node ids under the names that `GraphHookInfo.layers` uses for graph `root`."""
+    def ids_by_name(self, gm: GraphModule, root: str) -> dict[str, int]:
+        """Node ids under the names that `GraphHookInfo.layers` uses for `gm`, at `root`."""
         return {
             branch_key(path[len(root) :].lstrip("."), node.text.name): node.id
-            for path, nodes in self._matcher.graphs.items()
-            if is_within(path, root)
-            for node in nodes
+            for path, _ in nested_graphs(gm, root)
+            for node in self._matcher.graphs.get(path, ())
         }
 
     def update(self, gm: GraphModule, root: str) -> dict[str, Any]:
