@@ -58,6 +58,7 @@ test-%: .venvs/%/.ready
 
 bench: .venv/.ready
 	-$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/naming.py
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/reduce.py
 	$(BIN)/python benchmarks/verify.py memory

@@ -48,7 +48,7 @@ def make_series(source, base, clone):
     """Returns the commits. Only the files that the checks need are checked out."""
     base = git(source, "rev-parse", f"{base}^{{commit}}").strip()
     git(".", "clone", "--quiet", "--shared", "--no-checkout", source, clone)
-    git(clone, "sparse-checkout", "set", "py", "tests/py/dynamo")
+    git(clone, "sparse-checkout", "set", "py", "tests/py/dynamo", "examples/dynamo")
     git(clone, "checkout", "--quiet", "--detach", base)
     git(clone, "config", "user.name", "series check")
     git(clone, "config", "user.email", "series@example.com")
@@ -84,13 +84,15 @@ def lint(clone, commits, arguments):
             found.update(f"{tool}: {line}" for line in lines)
         return found
 
+    def touched(old, new):
+        return [file for file in changed(clone, old, new, ".") if file.endswith(".py")]
+
     base = f"{commits[0]}~"
+    git(clone, "checkout", "--quiet", base)
+    before = complaints(touched(base, commits[-1]))
     for number, commit in enumerate(commits, 1):
-        files = [f for f in changed(clone, base, commit, ".") if f.endswith(".py")]
-        git(clone, "checkout", "--quiet", base)
-        before = complaints(files)
         git(clone, "checkout", "--quiet", commit)
-        new = complaints(files) - before
+        new = complaints(touched(base, commit)) - before
         yield not new, "\n".join([f"commit {number}: {len(new)} new", *new])
 
 
@@ -117,7 +119,9 @@ def prefixes(clone, commits, arguments):
             shutil.copy(clone / file, site / file[3:])
         if arguments.only and number not in arguments.only:
             continue
-        tests = changed(clone, f"{commits[0]}~", commit, "tests")
+        # Its own tests, and at the last commit everybody's.
+        since = commits[0] if commit == commits[-1] else commit
+        tests = changed(clone, f"{since}~", commit, "tests")
         pytest = (
             sys.executable,
             "-m",
@@ -126,6 +130,7 @@ def prefixes(clone, commits, arguments):
             "-p",
             "detached",
             "--noconftest",
+            "--show-capture=no",
         )
         tests = [test for test in tests if "/test_" in test]
         done = run(*pytest, "-o", "addopts=", *tests, cwd=clone, **env)

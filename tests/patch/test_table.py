@@ -2,7 +2,10 @@
 
 import ast
 import re
+import subprocess
+import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -126,6 +129,25 @@ def test_each_commit_has_what_it_imports_and_nothing_unused(count):
         kinds = (ast.FunctionDef, ast.ClassDef)
         defined = {node.name for node in tree.body if isinstance(node, kinds)}
         assert defined <= used, name
+
+
+@pytest.mark.skipif(not find_spec("ruff"), reason="needs ruff")
+def test_no_commit_has_an_undefined_name_or_an_unused_import(tmp_path):
+    for count in range(1, len(FEATURES) + 1):
+        for name in (name for feature in FEATURES[:count] for name in feature.modules):
+            text = module_as_of(name, FEATURES[:count])
+            (tmp_path / f"{name}_{count}.py").write_text(text)
+    command = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "check",
+        "--isolated",
+        "--select=F",
+        tmp_path,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_features_are_all_of_core():

@@ -46,10 +46,6 @@ class Decisions:
 
     def reason_for(self, node: Node) -> tuple[str, str | None]:
         """(reason, detail) for a node, or its copy, that was left to PyTorch."""
-        from torch_tensorrt.dynamo.conversion._ConverterRegistry import (
-            DYNAMO_CONVERTERS,
-        )
-
         excluded = self._settings.torch_executed_ops
         if node.name in self.refused:
             return self.refused[node.name]
@@ -61,7 +57,7 @@ class Decisions:
                 return self.reason_for(producer)[0], f"unpacks {producer.name}"
         if node.name in self.supported:
             return "block_too_small", f"min_block_size={self._settings.min_block_size}"
-        if not DYNAMO_CONVERTERS.get_all_converters_with_target(node.target)[0]:
+        if not _has_converter(node.target):
             return "no_converter", None
         verdicts = self.validators.get(node.name)
         if not verdicts:
@@ -85,6 +81,12 @@ def noting_decisions(
         yield decisions
     finally:
         _BY_GRAPH.pop(graph, None)
+
+
+def _has_converter(target: object) -> bool:
+    from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
+
+    return any(registry.get(target) for registry in DYNAMO_CONVERTERS.registries)
 
 
 def _validator_name(validator: Any) -> str:

@@ -87,7 +87,7 @@ class GraphWatcher:
     def __init__(self) -> None:
         self.gm: torch.fx.GraphModule | None = None
         self.state: GraphState | None = None
-        self.edited = False  # whether the stage that has just ended touched the graph
+        self.edited = False  # whether the last stage may have left `gm.code` stale
         self.shallow = False  # whether that stage leaves nested graphs alone
         self._after_pass = False
         self._remembered: tuple[torch.fx.GraphModule, GraphState] | None = None
@@ -104,9 +104,12 @@ class GraphWatcher:
         before = self.state
         assert before is not None
         self._after_pass = bool(stage.facts.get("is_pass"))
-        self.edited = self.look(stage)
+        gm = self.gm
+        differs = self.look(stage)
+        # A step that makes a new module generates its code too. A pass may not have.
+        self.edited = differs and (self.gm is gm or self._after_pass)
         assert self.state is not None
-        return self.edited and not before.is_equivalent(self.state)
+        return differs and not before.is_equivalent(self.state)
 
     def look(self, stage: RunningStage) -> bool:
         """Look at the stage's graph. Returns whether anything differs from last time."""

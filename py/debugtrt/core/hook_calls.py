@@ -7,7 +7,7 @@ import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
@@ -15,7 +15,7 @@ from torch.fx import GraphModule
 
 from .hook_info import GraphHook, GraphHookError, GraphHookInfo, Phase
 
-Graph = GraphModule | torch.export.ExportedProgram
+Graph: TypeAlias = GraphModule | torch.export.ExportedProgram
 
 
 @dataclass

@@ -67,7 +67,7 @@ class Layer:
     dtypes: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class GraphHookInfo:
     """The second argument of a graph hook. Keeping it keeps no graph or weight alive."""
 
@@ -81,44 +81,44 @@ class GraphHookInfo:
     name: str
     #: The path of the submodule that the hook is shown, or "".
     graph_path: str = ""
-    #: For a submodule, "tensorrt" or "torch".
-    runs_in: str | None = None
-    #: The settings of the compile.
-    settings: CompilationSettings
+    #: Whether nodes, targets, arguments, shapes or dtypes changed.
+    changed: bool = False
     #: Seconds in the stage, hooks not counted.
     elapsed: float = 0.0
-    #: The exception, if the stage failed. The graph is then as it stood.
-    error: BaseException | None = None
+    #: For a submodule, "tensorrt" or "torch".
+    runs_in: str | None = None
+    #: Each node's layers after a build, or until it failed. None on a cache hit.
+    layers: Mapping[str, tuple[Layer, ...]] | None = None
+    #: The runtime module of the engine, for as long as something else holds it.
+    engine: TorchTensorRTModule | None = deferrable(None)
+    #: In the phases `partition` and `compiled`, the report, built when first read.
+    report: PartitionReport | None = deferrable(None)
     #: The example inputs or `Input` specs of the graph.
     inputs: Sequence[Any] = deferrable(())
+    #: Whether an extension switched the pass off.
+    skipped: bool = False
+    #: The exception, if the stage failed. The graph is then as it stood.
+    error: BaseException | None = None
+    #: The settings of the compile.
+    settings: CompilationSettings = deferrable(None)
+    #: While parameters, buffers and constants are placeholders: their tensors, by name.
+    weights: Mapping[str, Any] = deferrable(Deferred(dict))
+    #: TensorRT's warnings and errors during a build, as (severity, text).
+    messages: tuple[tuple[str, str], ...] = ()
+    #: One list for the whole compile, where hooks may leave plain data for each other.
+    findings: list[dict[str, Any]] = field(default_factory=list)
     #: Whether the stage is a lowering pass.
     is_pass: bool = False
     #: Whether the stage is meant to change dtypes, as autocast is.
     changes_precision: bool = False
     #: How the stage may rearrange the graph's inputs or outputs.
     changes_signature: SignatureChange | None = None
-    #: While parameters, buffers and constants are placeholders: their tensors, by name.
-    weights: Mapping[str, Any] = deferrable(Deferred(dict))
-    #: Whether nodes, targets, arguments, shapes or dtypes changed.
-    changed: bool = False
     #: Whether the stage builds, finds or refits an engine.
     is_build: bool = False
     #: Whether it refits one.
     is_refit: bool = False
-    #: Each node's layers after a build, or until it failed. None on a cache hit.
-    layers: Mapping[str, tuple[Layer, ...]] | None = None
-    #: TensorRT's warnings and errors during a build, as (severity, text).
-    messages: tuple[tuple[str, str], ...] = ()
-    #: The runtime module of the engine, for as long as something else holds it.
-    engine: TorchTensorRTModule | None = deferrable(None)
     #: The complete network with its weights, until the hooks of its build have returned.
     context: ConversionContext | None = deferrable(None)
-    #: In the phases `partition` and `compiled`, the report, built when first read.
-    report: PartitionReport | None = deferrable(None)
-    #: Whether an extension switched the pass off.
-    skipped: bool = False
-    #: One list for the whole compile, where hooks may leave plain data for each other.
-    findings: list[dict[str, Any]] = field(default_factory=list)
 
     if TYPE_CHECKING:
 

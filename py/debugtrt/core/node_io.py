@@ -48,7 +48,9 @@ def describe_io(node: Node, types: Types, failed: bool = False) -> str:
     return f"Inputs: ({', '.join(inputs)}) | Outputs: ({outputs})"
 
 
-def types_around(node: Node, result: object, env: Mapping[Node, object]) -> Types:
+def types_around(
+    node: Node, result: object, env: Mapping[Node, object]
+) -> dict[str, Any]:
     """The shapes and dtypes of what `node` and its inputs were converted to."""
     types: dict[str, tuple[Sequence[int] | None, str]] = {}
 

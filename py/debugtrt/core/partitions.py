@@ -53,6 +53,8 @@ class Advice:
 
 @dataclass(frozen=True)
 class Setting:
+    """A compile option, as text."""
+
     name: str
     value: str
     default: bool

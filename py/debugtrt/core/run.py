@@ -95,8 +95,8 @@ class Run:
         if not isinstance(stage.graph, GraphModule):
             self.weights = lifted_weights(stage.graph)
         self._watcher.begin(stage)
-        if eager := [hook for hook in self.hooks if hasattr(hook, "before_stage")]:
-            self._call(eager, stage, self._info(stage), "before")
+        if listeners := [hook for hook in self.hooks if hasattr(hook, "before_stage")]:
+            self._call(listeners, stage, self._info(stage), "before")
         self._started = time.perf_counter()
 
     def end(self, stage: RunningStage) -> None:
@@ -135,7 +135,8 @@ class Run:
         finally:
             self.finished = True
             # The registry keeps the last settings for good. A copy of them has no hooks.
-            if _registry().compilation_settings is self.settings:
+            kept = _registry().compilation_settings is self.settings
+            if kept and self.settings.graph_hooks != ():
                 _registry().compilation_settings = copy.copy(self.settings)
         if self.hook_error and error and error is not self.hook_error:
             # The compiler wrapped it in an error of its own.
@@ -154,6 +155,8 @@ class Run:
             self.place.graph = stage.gm
         if stage.phase in (Phase.DECOMPOSITION, Phase.POST_LOWERING):
             self.place.phase = Phase.POST_LOWERING
+        elif stage.phase is Phase.PARTITION:
+            self.place.phase = Phase.PARTITION
         elif stage.phase is Phase.SUBMODULE:
             self.place.phase = Phase.CONVERSION
 
@@ -228,7 +231,7 @@ def start_run(at: RunningStage, settings: CompilationSettings) -> Run | None:
     """Give the current scope a new run, or none if the compile has no hooks."""
     scope = current_scope()
     hooks = _hooks_for(settings)
-    # If the graph is none, the compiler has its own words for that.
+    # If the caller passed something that is no graph, let the compiler say so.
     wanted = hooks and isinstance(at.graph, Graph)
     scope.run = Run(hooks, at, settings) if wanted else None
     if scope.run is not None:

@@ -48,7 +48,7 @@ ADDED = {
 
 # By (feature, module): text that it writes, and what stood there before.
 REWORDED = {
-    ("whole_compile", "hook_info"): {"repr=False, ": ""},
+    ("whole_compile", "hook_info"): {"repr=False": "kw_only=True", "CompilationSettings = deferrable(None)": "CompilationSettings"},
     ("whole_compile", "hooks"): {
         """\
     run = run_for(running, settings)

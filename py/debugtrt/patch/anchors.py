@@ -48,11 +48,7 @@ class IfTesting:
     word: str
 
     def find(self, body: Body) -> list[ast.stmt]:
-        return [
-            statement
-            for statement in body.parents
-            if isinstance(statement, ast.If) and self.word in body.words[statement]
-        ]
+        return [s for s in body.all(ast.If) if self.word in body.words[s]]
 
 
 @dataclass(frozen=True)
@@ -77,12 +73,7 @@ class Assigning:
     target: str
 
     def find(self, body: Body) -> list[ast.stmt]:
-        return [
-            statement
-            for statement in body.parents
-            if isinstance(statement, ast.Assign)
-            and dotted(statement.targets[0]) == self.target
-        ]
+        return [s for s in body.all(ast.Assign) if dotted(s.targets[0]) == self.target]
 
 
 @dataclass(frozen=True)
@@ -92,12 +83,12 @@ class Returning:
     value: str
 
     def find(self, body: Body) -> list[ast.stmt]:
+        returns = body.all(ast.Return)
+        plain = (ast.Name, ast.Constant)
         return [
-            statement
-            for statement in body.parents
-            if isinstance(statement, ast.Return)
-            and isinstance(statement.value, (ast.Name, ast.Constant))
-            and ast.unparse(statement.value) == self.value
+            s
+            for s in returns
+            if isinstance(s.value, plain) and ast.unparse(s.value) == self.value
         ]
 
 

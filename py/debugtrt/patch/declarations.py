@@ -21,9 +21,6 @@ class AddConstant(SourceEdit):
     def apply(self, source: SourceFile, body: Body) -> None:
         source.insert(find(self.after, body)[0], self.code, after=True)
 
-    def new_code(self) -> str:
-        return self.code
-
 
 @dataclass(frozen=True)
 class AddEntry(SourceEdit):

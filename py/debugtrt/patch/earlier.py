@@ -40,7 +40,9 @@ def module_as_of(name: str, features: Sequence[Feature]) -> str:
 @functools.lru_cache(maxsize=256)  # most modules are the same in most commits
 def _pruned(text: str, words: frozenset[str]) -> str:
     text = _without_unused_imports(_Pruner(text, words).result())
-    return re.sub(r"( *)from \.protocols import (.*)\n", _real_classes, text)
+    return re.sub(
+        r"((?:    from .*\n)*)    from \.protocols import (.*)\n", _real_classes, text
+    )
 
 
 def _imported_from(modules: set[str], tree: ast.Module) -> Iterator[str]:
@@ -53,7 +55,8 @@ def _imported_from(modules: set[str], tree: ast.Module) -> Iterator[str]:
 
 def _real_classes(found: re.Match[str]) -> str:
     homes = sorted((STAND_INS[name], name) for name in found[2].split(", "))
-    return "".join(f"{found[1]}from {home} import {name}\n" for home, name in homes)
+    real = "".join(f"    from {home} import {name}\n" for home, name in homes)
+    return f"{real}\n{found[1]}" if found[1] else real  # isort puts relative ones last
 
 
 class _Pruner:
@@ -64,7 +67,7 @@ class _Pruner:
 
     def __init__(self, text: str, words: frozenset[str]) -> None:
         self._text = text
-        self._words = words
+        self._words = self._attributes = words
         self._lines = text.encode().splitlines(keepends=True)
         self._starts = [0]
         for line in self._lines:
@@ -72,7 +75,10 @@ class _Pruner:
         self._spans: list[Span] = []
 
     def result(self) -> str:
-        self._prune(ast.parse(self._text).body)
+        body = ast.parse(self._text).body
+        # `data.decode()` is no use of the module's own function `decode`.
+        self._attributes -= {getattr(statement, "name", "") for statement in body}
+        self._prune(body)
         gone = {at for start, end in self._spans for at in range(start, end)}
         return bytes(
             b for at, b in enumerate(self._text.encode()) if at not in gone
@@ -106,12 +112,10 @@ class _Pruner:
 
     def _mentions(self, node: ast.AST) -> bool:
         """Whether a statement's own text does, its blocks and keyword arguments apart."""
-        for field in ("id", "attr", "value"):
-            if (
-                isinstance(word := getattr(node, field, None), str)
-                and word in self._words
-            ):
-                return True
+        if isinstance(node, ast.Attribute) and node.attr in self._attributes:
+            return True
+        if _name_or_string(node) in self._words:
+            return True
         dropped = self._drop_keywords(node) if isinstance(node, ast.Call) else []
         return any(
             self._mentions(child)
@@ -137,19 +141,23 @@ class _Pruner:
         return self._starts[node.end_lineno - 1] + node.end_col_offset
 
 
+def _name_or_string(node: ast.AST) -> str:
+    word = getattr(node, "id", None) or getattr(node, "value", None)
+    return word if isinstance(word, str) else ""
+
+
 def _without_unused_imports(text: str) -> str:
     """Twice over, because dropping a whole `if TYPE_CHECKING:` leaves that name unused."""
     for _ in range(2):
         tree = ast.parse(text)
-        used = {"annotations"}
-        for node in ast.walk(tree):
-            word = getattr(node, "id", None) or getattr(node, "value", None)
-            used.add(word if isinstance(word, str) else "")
+        used = {"annotations", *map(_name_or_string, ast.walk(tree))}
         lines = text.splitlines(keepends=True)
         for node in ast.walk(tree):
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 kept = [
-                    alias for alias in node.names if alias.name.split(".")[0] in used
+                    alias
+                    for alias in node.names
+                    if (alias.asname or alias.name).split(".")[0] in used
                 ]
                 if len(kept) < len(node.names):
                     node.names = kept

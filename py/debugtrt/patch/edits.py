@@ -39,7 +39,9 @@ class SourceEdit:
 
     def new_code(self) -> str:
         """The text that this edit brings in, whose names may need importing."""
-        return ""
+        names = ("code", "context", "decorator", "setter", "through", "to")
+        texts = (getattr(self, name, None) for name in names)
+        return " ".join(text for text in texts if isinstance(text, str))
 
     def __str__(self) -> str:
         hidden = ("inside", "since", "optional", "doc", "annotation")
@@ -66,9 +68,6 @@ class Insert(SourceEdit):
         for statement in find(anchor, body):
             source.insert(statement, self.code, after=self.before is None)
 
-    def new_code(self) -> str:
-        return self.code
-
 
 @dataclass(frozen=True)
 class Remove(SourceEdit):
@@ -91,9 +90,6 @@ class ReplaceBody(SourceEdit):
         source.insert(statements[0], self.code)
         source.remove_lines(statements[0].lineno, last_line(function))
 
-    def new_code(self) -> str:
-        return self.code
-
 
 @dataclass(frozen=True)
 class Around(SourceEdit):
@@ -107,12 +103,14 @@ class Around(SourceEdit):
     call: str
     context: str
     result: str | None = None
+    first_only: bool = False
 
     def apply(self, source: SourceFile, body: Body) -> None:
         calls = body.calls_to(self.call)
         steps = [(c, s) for c, s in calls if getattr(s, "value", None) is c]
         if not steps:
             raise NoFit(f"found no call to {self.call}")
+        steps = steps[:1] if self.first_only else steps
         contexts = [self._context_for(call) for call, _ in steps]
         for (_, statement), context in zip(steps, contexts, strict=True):
             target = _assigned(statement)
@@ -132,9 +130,6 @@ class Around(SourceEdit):
             return self.context.format(*arguments, **keywords)
         except LookupError:
             raise NoFit(f"{self.call} is called with other arguments") from None
-
-    def new_code(self) -> str:
-        return self.context
 
 
 def _assigned(statement: ast.stmt) -> str | None:
@@ -161,9 +156,6 @@ class PassResult(SourceEdit):
         for call, _ in calls:
             source.surround(call, f"{self.through}(", ")")
 
-    def new_code(self) -> str:
-        return self.through
-
 
 @dataclass(frozen=True)
 class Redirect(SourceEdit):
@@ -189,9 +181,6 @@ class Redirect(SourceEdit):
                 first = self.first.format(dotted(callee))
                 source.surround(call.args[0], f"{first}, ", "")
 
-    def new_code(self) -> str:
-        return self.to
-
 
 @dataclass(frozen=True)
 class InHandler(SourceEdit):
@@ -215,9 +204,6 @@ class InHandler(SourceEdit):
             code = re.sub(r"\berror\b", handler.name or "error", self.code)
             source.insert(handler.body[0], code)
 
-    def new_code(self) -> str:
-        return self.code
-
 
 def _end(node: ast.expr) -> int:
     assert node.end_col_offset is not None
@@ -232,13 +218,11 @@ class SetThrough(SourceEdit):
     setter: str
 
     def apply(self, source: SourceFile, body: Body) -> None:
-        found = [
-            (statement, target)
-            for statement in body.parents
-            if isinstance(statement, ast.Assign)
-            and isinstance(target := statement.targets[0], ast.Attribute)
-            and target.attr == self.attribute
-        ]
+        found = []
+        for statement in body.all(ast.Assign):
+            target = statement.targets[0]
+            if isinstance(target, ast.Attribute) and target.attr == self.attribute:
+                found.append((statement, target))
         if not found:
             raise NoFit(f"found no assignment to .{self.attribute}")
         for statement, target in found:
@@ -247,9 +231,6 @@ class SetThrough(SourceEdit):
             call = f"{self.setter}({dotted(target.value)},"
             source.splice(line, target.col_offset, start, call)
             source.splice(last_line(statement), end, end, ")")
-
-    def new_code(self) -> str:
-        return self.setter
 
 
 @dataclass(frozen=True)
@@ -271,9 +252,6 @@ class Decorate(SourceEdit):
             for level in _stack_levels(body):
                 deeper = str(ast.literal_eval(level) + 1 + source.is_live)
                 source.splice(level.lineno, level.col_offset, _end(level), deeper)
-
-    def new_code(self) -> str:
-        return self.decorator
 
 
 def _stack_levels(body: Body) -> list[ast.Constant]:

@@ -98,9 +98,8 @@ def decorate(
     bare = FunctionType(
         code, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    bare.__kwdefaults__ = (
-        function.__kwdefaults__
-    )  # shared, because Debugger writes to it
+    # Shared and not copied, because Debugger writes to it.
+    bare.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(bare, function)
     if not hasattr(function, "__wrapped__"):
         del bare.__wrapped__  # type: ignore[attr-defined]

@@ -13,12 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 INDENT = "    "
 _DEFINITION = re.compile(r"\n(?:@.*\n)*(?:def|class) (\w+)")
 _NEXT_DEFINITION = re.compile(r"\n(?:@|def |class )")
 Definition = ast.FunctionDef | ast.ClassDef | ast.Module
+S = TypeVar("S", bound=ast.stmt)
 
 
 class NoFit(Exception):
@@ -82,6 +83,10 @@ class Body:
                     parts += [getattr(part, name) for name in part._fields]
             for block in blocks:
                 self._add(block, statement)
+
+    def all(self, kind: type[S]) -> list[S]:
+        """The statements of this kind, however deeply nested."""
+        return [statement for statement in self.parents if isinstance(statement, kind)]
 
     def calls_to(self, callee: str) -> list[tuple[ast.Call, ast.stmt]]:
         """Calls whose dotted name is `callee`, or ends with it."""

@@ -7,7 +7,7 @@ module that `IMPORTS` gives for it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .anchors import (
     Assigning,
@@ -94,7 +94,7 @@ def stage(call: str, phase: str, graph: str, inside: Places) -> SourceEdit:
     return Around(call, context, "stage.result", inside=inside, optional=True)
 
 
-def step(call: str, inside: Places, more: str = "", graph: str = "{0}", since: Release = (0, 0)) -> SourceEdit:
+def step(call: str, inside: Places, more: str = "", graph: str = "{0}", since: Release = (0, 0)) -> Around:
     """Any other call that may change the graph. `more` has further arguments for `hooks.step`."""
     arguments = filter(None, (f'"{call.rpartition(".")[2]}"', graph, more))
     return Around(call, f"hooks.step({', '.join(arguments)})", "stage.result", inside=inside, since=since, optional=True)
@@ -162,7 +162,8 @@ OTHER_STAGES = Feature("other_stages", (), (
     *(step(call, PRETRACED) for call in ("repair_input_aliasing", "remove_detach")),
     step("remove_sym_nodes", PRETRACED, signature("SYMBOLS_REMOVED")),
     *(step(call, PRETRACED, since=(2, 12)) for call in ("fold_get_attr_item_calls", "_cast_bool_sdpa_attn_masks")),
-    step("_strip_trt_sdpa_kwargs", PRETRACED, "Phase.FINALIZE", since=(2, 12)),
+    # Its second call comes after a failure, which ends the compile.
+    replace(step("_strip_trt_sdpa_kwargs", PRETRACED, "Phase.FINALIZE", since=(2, 12)), first_only=True),
 ))
 
 CHANGES = Feature("changes", ("values", "graph_state"), (
@@ -252,7 +253,7 @@ DEBUG = Feature("debug", ("log", "explanation", "failure", "debug", "kernels"), 
     *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
     Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
     Insert("if self.compilation_settings.debug:\n    # Only at this verbosity does layer metadata reach the engine\n    builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED\n", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
-    Insert('if settings.debug:  # its engines hold layer details; other keys stay as they were\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
+    Insert('# These engines hold layer details. The keys of all others stay as they were.\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
     # logging.debug() gives the application's root logger a handler if it has none.
     Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, PRE_LOWERING)),
 ))
