@@ -16,6 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 
 from .hook_calls import RunningStage
+from .hook_info import Phase
 from .scope import current_scope
 from .values import SYMBOLIC, describe
 
@@ -104,6 +105,8 @@ class GraphWatcher:
         before = self.state
         assert before is not None
         self._after_pass = bool(stage.facts.get("is_pass"))
+        if stage.phase is Phase.SUBMODULE:  # it only shows a graph
+            return False
         gm = self.gm
         differs = self.look(stage)
         # A step that makes a new module generates its code too. A pass may not have.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 import logging
 import time
@@ -273,6 +274,7 @@ def _led_to(first: BaseException, last: BaseException | None) -> bool:
     return last is first
 
 
+@functools.cache
 def _registry() -> Any:
     from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
