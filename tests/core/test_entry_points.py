@@ -27,7 +27,6 @@ def test_convert_to_a_serialized_engine():
     code = """if True:
         from support import *
         import models
-from networks import networks
         program, events = export(*models.shared()), Events()
         plan = torch_tensorrt.dynamo.convert_exported_program_to_serialized_trt_engine(
             program, arg_inputs=program.example_inputs[0], graph_hooks=events)

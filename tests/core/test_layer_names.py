@@ -161,7 +161,12 @@ def test_a_weight_that_is_returned_as_it_is_leads_to_its_module():
             return x.sin(), self.weight
 
     model = nn.Sequential(Returning(2, 2))
-    layers = layers_of("export", model, [torch.ones(2)], use_fast_partitioner=False)
+    # The routes on which such a weight gets into the engine.
+    options = {
+        "use_fast_partitioner": False,
+        "require_full_compilation": RELEASE >= (2, 15),
+    }
+    layers = layers_of("export", model, [torch.ones(2)], **options)
     (constant,) = [layer for layer in layers if layer.type == "CONSTANT"]
     assert constant.name.startswith("[CONSTANT]-[get_attr]-[0/")
     assert origin(constant).module == "0"
