@@ -18,12 +18,17 @@ ORDER = [
     "core",
     *("_version", "_announce", "_fork", "_import_hook"),
     *("format", "patch", "nogpu"),
-    *("_attach", "_extensions", "_hook_api"),
+    *("_attach", "_extensions", "_early_failures", "_hook_api"),
     *("graphs", "network", "record", "query", "_recorder"),
     *("viewer", "launch", "diagnose", "cli", "__main__", "__init__"),
 ]
-# Attaching wires the parts up, inside functions, once Torch-TensorRT is imported.
-WIRING = {("_attach", "_extensions"), ("_attach", "network")}
+# These wire the parts up, inside functions, once Torch-TensorRT is imported.
+WIRING = {
+    ("_attach", "_extensions"),
+    ("_attach", "_early_failures"),
+    ("_attach", "network"),
+    ("_extensions", "graphs"),
+}
 TOOLS = ORDER[ORDER.index("graphs") : ORDER.index("__init__")]
 
 

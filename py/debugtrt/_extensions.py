@@ -6,11 +6,11 @@ Importing this module adds it: hooks for a whole process, skipped passes, `info.
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from ._attach import staying_attached
 from .core import extensions
@@ -35,6 +35,16 @@ class _Debugtrt(extensions.Extension):
         in_process = not depth and pass_name in _process_skipped
         return in_process or (pass_name, depth) in _skipped.get()
 
+    def explain_rejection(
+        self, validator: Callable[..., object], node: Node, settings: object
+    ) -> str | None:
+        from .graphs.validators import explain_rejection
+
+        try:
+            return explain_rejection(validator, node, settings)
+        except Exception:  # a report never fails a compile
+            return None
+
     def around_compile(self) -> AbstractContextManager[object]:
         return staying_attached()
 
@@ -54,12 +64,17 @@ def in_hook() -> bool:
     return bool(current_scope().calling)
 
 
-def check_pass_names(names: Iterable[str]) -> None:
+def lowering_passes() -> dict[str, Callable[..., object]]:
+    """Those that are registered now, by name."""
     """Raises ValueError for a name that no lowering pass has."""
     from torch_tensorrt.dynamo import lowering
 
     managers = lowering.ATEN_PRE_LOWERING_PASSES, lowering.ATEN_POST_LOWERING_PASSES
-    valid = sorted({name_of(p) for manager in managers for p in manager.passes})
+    return {name_of(p): p for manager in managers for p in manager.passes}
+
+
+def check_pass_names(names: Iterable[str]) -> None:
+    valid = sorted(lowering_passes())
     for name in names:
         if name not in valid:
             raise ValueError(

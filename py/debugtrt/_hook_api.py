@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from ._attach import require_attached
+from ._early_failures import EarlyFailure, watch_export
 from ._extensions import (
     add_process_hooks,
     check_pass_names,
     in_hook,
+    lowering_passes,
     skip_passes_in_process,
     skipping,
 )
 from .core import origin
 from .core.converted import ConvertedNode, nested_graphs
-from .core.explanation import add_note
+from .core.explanation import NOTE_TITLE, add_note
 from .core.failure import (
     Blame,
     blame,
@@ -44,16 +46,18 @@ from .core.protocols import CompilationSettings as Settings
 from .core.protocols import ConversionContext as Context
 from .core.protocols import TorchTensorRTModule as Engine
 from .core.settings_table import settings_table
-from .core.source_lines import is_library_file
+from .core.source_lines import is_library_file, lines_in
 from .core.tensorrt_log import tensorrt_log
 from .core.values import SYMBOLIC, brief, describe, is_itensor, tensorrt_type, value_of
 
 __all__ = [
+    "NOTE_TITLE",
     "SYMBOLIC",
     "Blame",
     "Changes",
     "Context",
     "ConvertedNode",
+    "EarlyFailure",
     "Engine",
     "GraphHook",
     "GraphHookError",
@@ -81,6 +85,8 @@ __all__ = [
     "is_itensor",
     "is_library_file",
     "is_segment",
+    "lines_in",
+    "lowering_passes",
     "nested_graphs",
     "nodes_by_name",
     "note_for",
@@ -93,6 +99,7 @@ __all__ = [
     "tensorrt_type",
     "titled",
     "value_of",
+    "watch_export",
 ]
 
 

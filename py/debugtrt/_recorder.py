@@ -9,10 +9,18 @@ from contextlib import suppress
 import torch
 from torch.fx import GraphModule
 
-from ._hook_api import GraphHookInfo, add_note, note_for, titled
+from ._hook_api import (
+    NOTE_TITLE,
+    EarlyFailure,
+    GraphHookInfo,
+    add_note,
+    note_for,
+    titled,
+)
 from .query.failure import explain_failure
 from .query.model import RecordingError
 from .query.reader import read_compile
+from .record.compile_writer import write_early_failure
 from .record.recorder import RecordingHook
 
 _LOGGER = logging.getLogger("debugtrt")
@@ -36,9 +44,18 @@ class Recorder(RecordingHook):
             ):  # the compile's own error matters more than a note
                 self._explain(gm, info, info.error)
 
+    def failed_before_start(self, failure: EarlyFailure) -> None:
+        file = write_early_failure(self.directory, failure)
+        self.files.append(file)
+        text = explain_failure(read_compile(file)).text
+        title = f"{NOTE_TITLE} 0 (input {failure.step})."
+        add_note(failure.error, f"{title}\n{text}\nRecorded in {self.directory}")
+
     def _explain(
         self, gm: GraphModule, info: GraphHookInfo, error: BaseException
     ) -> None:
+        if getattr(error, "finding", None):  # its own message is the explanation
+            return
         note = self._note_from_recording(info) or note_for(gm, info)
         add_note(error, note)
         # Python 3.10 prints no notes, and torch.compile wraps the error without them.

@@ -12,7 +12,7 @@ import troubles
 from debugtrt.cli import main
 from debugtrt.diagnose.reduce.outcome import ReduceError
 from debugtrt.diagnose.reduce.reduction import Job, reduce
-from support import RELEASE, InBlock, export, python
+from support import RELEASE, InBlock, export, line_of, python
 
 SMALL_BLOCKS = {"min_block_size": 1}
 # debugtrt stays only to let Torch-TensorRT be imported where there is no GPU.
@@ -171,8 +171,8 @@ def test_survives_hangs(tmp_path):
     assert ops_in(tmp_path) == ["sinh"]
 
 
-def test_interrupt_keeps_the_best_so_far(tmp_path):
-    case = chain(*[torch.sin] * 6, torch.cosh, *[torch.cos] * 6)
+def test_interrupt_keeps_the_best_so_far_and_resume_goes_on(tmp_path):
+    case = chain(*[torch.sin] * 2, torch.cosh, *[torch.cos] * 2)
     arguments = command(tmp_path, case, CONVERTERS)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(arguments, cwd=tmp_path, **pipes) as process:
@@ -181,6 +181,18 @@ def test_interrupt_keeps_the_best_so_far(tmp_path):
         said, _ = process.communicate()
     assert process.returncode == 130 and "Stopped early: interrupted" in said
     assert "cosh" in ops_in(tmp_path) and (tmp_path / "out/report.md").exists()
+
+    best = len(ops_in(tmp_path))
+    resumed = subprocess.run([*arguments, "--resume"], cwd=tmp_path, **pipes)
+    assert f"trial 2: {best} op(s), fails the same way" in resumed.stderr
+    assert "cosh" in ops_in(tmp_path) and len(ops_in(tmp_path)) <= best
+    assert sorted(os.listdir(tmp_path / "out")) == ["report.md", "repro.py"]
+    report = (tmp_path / "out/report.md").read_text()
+    assert (
+        "plugin.py:9 in <lambda>" in report
+        and str(tmp_path) not in report.partition("## To")[0]
+    )
+    assert f"cosh   {line_of(chain, 'op(x)')}   in module block" in report
 
 
 def test_spent_budget_says_so(tmp_path):

@@ -106,11 +106,15 @@ def _list_other_patches() -> None:
     from ..nogpu import mode
 
     if "torch" in sys.modules:
+        from .. import _early_failures
         from ..patch import helper_frames
 
         if helper_frames.is_installed():
             say("\nhelper functions' lines", "bold")
             for name in helper_frames.PATCHED:
+                say(f"  applied       {name}")
+            say("\nrecording failures before the first stage", "bold")
+            for name in _early_failures.PATCHED:
                 say(f"  applied       {name}")
     if patched := mode.patched():
         say("\nthe no-GPU mode", "bold")

@@ -52,6 +52,10 @@ def stages(arguments: argparse.Namespace) -> None:
         rank = f", rank {found['rank']}" if found["rank"] else ""
         facts = f"started {found['started'][:19]} UTC, {found['gpu'] or 'no GPU'}{rank}"
         say(f"compile {found['compile']}: {found['status']} ({facts})", "bold")
+        if found["title"]:
+            say(f"      {found['title']}")
+        if found["graph_break"]:
+            say(f"      ends in a graph break at {found['graph_break']}", "yellow")
         width = max((len(_title(stage)) for stage in found["stages"]), default=0)
         for stage in found["stages"]:
             _print_stage(stage, width)

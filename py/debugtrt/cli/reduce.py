@@ -50,6 +50,9 @@ def add_commands(commands: Any) -> None:
         metavar="FILE.py",
         help="run this first, to register your own ops, converters or passes; repeatable",
     )
+    parser.add_argument(
+        "--resume", action="store_true", help="go on from the best result in DIR"
+    )
     parser.set_defaults(command=run)
 
 
@@ -74,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     for path in arguments.imports:
         if not path.is_file():
             raise UsageError(f"{path} is not a file. Check the path.")
-    output.check_folder(arguments.output)
+    output.check_folder(arguments.output, arguments.resume)
     options = read_options(arguments.settings)
 
     from ..diagnose.reduce.reduction import Job, reduce
@@ -92,6 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
         imports,
         arguments.budget,
         arguments.hang_after,
+        arguments.resume,
     )
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -102,7 +106,9 @@ def run(arguments: argparse.Namespace) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
 
-    early = f" Stopped early: {result.stopped}." if result.stopped else ""
+    early = (
+        f" Stopped early: {result.stopped}; --resume goes on." if result.stopped else ""
+    )
     say(
         f"Reduced {result.original_ops} ops to {result.ops} in {result.trials} compiles.{early}",
         "bold",

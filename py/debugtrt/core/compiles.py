@@ -22,6 +22,7 @@ from .deferred import example_inputs
 from .hook_calls import Graph, RunningStage
 from .hook_info import Phase, SignatureChange
 from .input_specs import specs_of
+from .replayed_views import views_to_replay
 from .run import Run, current_run, start_run
 from .scope import Scope, current_scope, new_scope
 from .tracing import find_dynamo_frame
@@ -60,6 +61,7 @@ def start(
     phase: Phase = Phase.PRE_LOWERING,
 ) -> None:
     """Start a compile, whose first stages belong to `phase`."""
+    current_scope().views = views_to_replay(getattr(graph, "graph", None))
     run = start_run(RunningStage("compile", phase, graph), settings)
     if run is not None:
         run.inputs = example_inputs([*(args or ()), *(kwargs or {}).values()])

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch.fx import Node
 
+from . import extensions
 from .hook_calls import name_of
 from .origin import op_name
 
@@ -36,6 +37,7 @@ class Decisions:
         self.supported: set[str] = set()
         self.refused: dict[str, tuple[str, str | None]] = {}
         self.validators: dict[str, dict[object, bool]] = {}
+        self.explained: dict[tuple[str, object], str | None] = {}
         self.fast_blocks: list[Block] = []
         self.global_blocks: list[Block] = []
 
@@ -64,7 +66,10 @@ class Decisions:
             return "unknown", None
         if any(verdicts.values()):  # after the validator, the registry checks only this
             return "dynamic_shape", "its converter takes static shapes only"
-        return "converter_rejected", ", ".join(map(_validator_name, verdicts))
+        names = [
+            self.explained.get((node.name, v)) or _validator_name(v) for v in verdicts
+        ]
+        return "converter_rejected", "; ".join(dict.fromkeys(names))
 
 
 # The registry and the partitioners share no object but the graph, so it is the key.
@@ -118,7 +123,24 @@ def validate(
     verdict = validator(node, settings)
     if decisions := _BY_GRAPH.get(node.graph):
         decisions.validators.setdefault(node.name, {})[validator] = bool(verdict)
+        _explain(decisions, validator, node, settings)
     return verdict
+
+
+def _explain(
+    decisions: Decisions,
+    validator: Callable[[Node, CompilationSettings], bool],
+    node: Node,
+    settings: CompilationSettings,
+) -> None:
+    key = node.name, validator
+    if (
+        not decisions.validators[node.name][validator]
+        and key not in decisions.explained
+    ):
+        decisions.explained[key] = extensions.explain_rejection(
+            validator, node, settings
+        )
 
 
 def note_fast_blocks(gm: torch.fx.GraphModule, subgraphs: Iterable[Any]) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from .hook_info import GraphHook, GraphHookInfo
 
@@ -20,6 +20,12 @@ class Extension:
     def skips(self, pass_name: str) -> bool:
         """Whether to leave out the lowering pass that is about to run."""
         return False
+
+    def explain_rejection(
+        self, validator: Callable[..., object], node: Node, settings: object
+    ) -> str | None:
+        """Words for the partition report on why `validator` has just refused `node`."""
+        return None
 
     def around_compile(self) -> AbstractContextManager[object]:
         """A context for each call of an entry point. These calls nest."""
@@ -61,6 +67,13 @@ def hooks() -> list[GraphHook]:
 
 def skips(pass_name: str) -> bool:
     return any(extension.skips(pass_name) for extension in EXTENSIONS)
+
+
+def explain_rejection(
+    validator: Callable[..., object], node: Node, settings: object
+) -> str | None:
+    said = (each.explain_rejection(validator, node, settings) for each in EXTENSIONS)
+    return next(filter(None, said), None)
 
 
 @contextmanager

@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
+from .replayed_views import View, replayed
 from .scope import current_scope
-from .source_lines import SourceLine, innermost_line
+from .source_lines import SourceLine, lines_in
 
 # Dynamo spells a path as the expression that reached it: L['self']._modules['fc'].
 _DYNAMO_ROOT = re.compile(r"[LG]\['\w+'\]")
@@ -33,7 +34,8 @@ class DynamoFrame:
 def module_path(node: torch.fx.Node) -> str | None:
     """The path of the innermost module that ran `node`; "" for the model itself."""
     frame = current_scope().dynamo_frame
-    stack = node.meta.get("nn_module_stack")
+    view = _replayed_view(node)
+    stack = view.module_stack if view else node.meta.get("nn_module_stack")
     if not stack:  # Dynamo gives no stack to the ops of the frame's own module
         return frame.module if frame and node.meta.get("stack_trace") else None
     for key in reversed(stack):
@@ -61,18 +63,41 @@ def _plain_path(expression: str) -> str:
     return ".".join(step for step in steps if step != "_modules")
 
 
-def source_of(node: torch.fx.Node) -> SourceLine | None:
-    """The innermost line of the user's code that ran `node`."""
+def stack_of(node: torch.fx.Node) -> tuple[SourceLine, ...]:
+    """The lines outside torch that were running for `node`, outermost first."""
     trace = node.meta.get("stack_trace")
-    return innermost_line(trace) if isinstance(trace, str) else None
+    return lines_in(trace) if isinstance(trace, str) else ()
+
+
+def source_of(node: torch.fx.Node) -> SourceLine | None:
+    """The innermost of those."""
+    stack = stack_of(node)
+    return stack[-1] if stack else None
 
 
 def traced_from(node: torch.fx.Node) -> Iterator[tuple[int, str]]:
     """(id of the graph, name) of each node that `node` was traced from, nearest first."""
+    views = current_scope().views
+    for source in _claimed_sources(node):
+        if view := views and replayed(views, node, source):
+            yield source[0], view.name
+            return
+        yield source
+
+
+def _claimed_sources(node: torch.fx.Node) -> Iterator[tuple[int, str]]:
     sources = list(node.meta.get("from_node", ()))
     for source in sources:
         yield source.graph_id, source.name
         sources.extend(source.from_node)
+
+
+def _replayed_view(node: torch.fx.Node) -> View | None:
+    views = current_scope().views
+    if not views or node.meta.get("stack_trace") not in views:
+        return None
+    found = (replayed(views, node, source) for source in _claimed_sources(node))
+    return next(filter(None, found), None)
 
 
 def op_name(target: Any) -> str:

@@ -33,6 +33,7 @@ class PartitionNotes:
         scope = current_scope()
         self._run = scope.run
         self._settings = settings
+        self._gm: GraphModule | None = gm  # until it is split
         self._unsplit: UnsplitGraph | None = None
         self._report: Callable[[], PartitionReport | None] | None = None
         if self._run is not None or dryrun.is_wanted(settings):
@@ -63,6 +64,7 @@ class PartitionNotes:
         )
 
     def _note(self, fill: Callable[[SplitGraph], None], no_advice: str | None) -> None:
+        self._gm = None
         if self._unsplit is None:
             return
         with _harmless():
@@ -73,11 +75,20 @@ class PartitionNotes:
             if self._run is not None:
                 self._run.report = Deferred(self._report)
 
+    def _is_refused(self) -> bool:
+        """Whether the compile gave up because some op can't run in TensorRT."""
+        counts = self._unsplit
+        lacking = counts is not None and counts.supported_ops < counts.total_ops
+        return lacking and self._settings.require_full_compilation
+
     def _finish(self) -> None:
         gm = current_scope().result
         if self._report is None and isinstance(gm, GraphModule):
             no_advice = "the partitioner did not run; use dryrun=True"
             self._note(lambda split: split.add_graph(gm), no_advice)
+        elif self._gm is not None and self._is_refused():
+            whole, no_advice = self._gm, "require_full_compilation is set"
+            self._note(lambda split: split.add_unsupported(whole), no_advice)
         if dryrun.is_wanted(self._settings) and self._report:
             with _harmless():
                 if report := self._report():

@@ -114,6 +114,13 @@ class SplitGraph:
             self.torch_parts += 1
             self._add_fallbacks(ops, name)
 
+    def add_unsupported(self, gm: GraphModule) -> None:
+        """The ops that keep `gm` from being one engine. There are then no segments."""
+        ops = filter(_is_op, gm.graph.nodes)
+        self._add_fallbacks(
+            [n for n in ops if n.name not in self.decisions.supported], ""
+        )
+
     def _add_torch_run(self, ops: list[Node]) -> None:
         if not ops:
             return
@@ -224,7 +231,9 @@ def _advice(unsplit: UnsplitGraph, blocks: Sequence[Block]) -> list[Advice]:
 
 def _notes(unsplit: UnsplitGraph, split: SplitGraph, engines: int) -> list[str]:
     notes = []
-    if not engines and unsplit.supported_ops:
+    if split.fallbacks and not split.parts:
+        notes.append("No engine is built: require_full_compilation is set.")
+    elif not engines and unsplit.supported_ops:
         notes.append(
             "No engine is built: no block of supported operators reaches "
             f"min_block_size={unsplit.settings.min_block_size}."

@@ -126,6 +126,8 @@ class Run:
             error = raised  # the compiler swallowed it, and then missed the result
         outcome: dict[str, Any] = {"elapsed": time.perf_counter() - self._started}
         outcome["changed"] = self._watcher.end(stage)
+        if stage.phase is Phase.PARTITION:
+            stage.facts["report"] = self.report
         info = self._info(stage, error=self.hook_error or error, **outcome)
         self._call(self.hooks, stage, info, "after")
 

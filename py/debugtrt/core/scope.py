@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .hook_info import GraphHook
     from .layer_names import LayerNamer
     from .origin import DynamoFrame
+    from .replayed_views import Views
     from .run import Run
 
 
@@ -40,6 +41,8 @@ class Scope:
     input_bounds: Mapping[Any, Any] | None = None
     # Under torch.compile: where in the model the graph sits.
     dynamo_frame: DynamoFrame | None = None
+    # The views of the input graph that decomposition may trace again.
+    views: Views | None = None
     # By the id of a node's `nn_module_stack`: that stack, and a copy to pop from.
     stack_copies: dict[int, tuple[Any, Any]] | None = None
     # The layer names used so far in the compile, each with the id of its graph.

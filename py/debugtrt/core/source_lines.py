@@ -29,20 +29,24 @@ class SourceLine(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def innermost_line(trace: str) -> SourceLine | None:
-    """A model made of torch's own modules alone has no user's line, and gets torch's."""
+def lines_in(trace: str) -> tuple[SourceLine, ...]:
+    """The lines outside torch, outermost first.
+
+    A model made of torch's own modules alone has none, and gets the innermost of torch's.
+    """
     # Skip FX's generated code, and the glue with which that calls a torch.cond branch.
     generated = ("<eval_with_key>", "<string>") if "<eval_with_key>" in trace else ()
     frames = [f for f in _FRAME.findall(trace) if not f[0].startswith(generated)]
     own = [f for f in frames if not is_library_file(f[0])]
-    own = own or [f for f in frames if "/torch/nn/" in f[0].replace("\\", "/")]
-    if not own:
-        return None
-    file, line, text = own[-1]
+    own = own or [f for f in frames if "/torch/nn/" in f[0].replace("\\", "/")][-1:]
+    return tuple(_with_text(file, int(line), text) for file, line, text in own)
+
+
+def _with_text(file: str, line: int, text: str) -> SourceLine:
     # A file that this process has not read may have changed since the model was traced.
     if not text and file in linecache.cache:
-        text = linecache.getline(file, int(line))
-    return SourceLine(file, int(line), text.strip())
+        text = linecache.getline(file, line)
+    return SourceLine(file, line, text.strip())
 
 
 @functools.lru_cache(maxsize=1024)

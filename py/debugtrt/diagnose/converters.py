@@ -25,8 +25,8 @@ from .._hook_api import (
 )
 from ..format.findings import Finding
 from ..graphs.analysis import used_items
+from ..graphs.forms import form_problem
 from ..network.hook import shows_one_engine
-from .forms import form_problem
 
 
 def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:

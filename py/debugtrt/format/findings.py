@@ -26,7 +26,11 @@ class Finding(TypedDict, total=False):
     op: str
     module: str | None
     source: str | None  # file.py:LINE
+    user_source: (
+        str | None
+    )  # the same, for the innermost line outside installed packages
     code: str  # that, with the line's text and the module
+    library: str | None  # the package, line and text of `source`, if it is a library's
     # A difference
     absolute_error: float | None
     relative_error: float | None
@@ -62,7 +66,11 @@ class Finding(TypedDict, total=False):
 # The kinds that mean that the compiled model is wrong.
 FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch")
 
+# These too are what a user must hear of first, though the compile may have gone on.
+ALARM_KINDS = (*FAULT_KINDS, "converter_failure", "broken_engine", "precision")
+
 _LABELS = {
+    "library": "library",
     "was": "was",
     "now": "now",
     "altered": "altered",

@@ -21,7 +21,8 @@ class RecordedNode(NamedTuple):
     inputs: list[int]
     value: str | None
     module: str | None
-    source: SourceLine | None
+    source: SourceLine | None  # the innermost line outside torch
+    stack: tuple[SourceLine, ...] = ()  # all such lines, outermost first
 
 
 def call_text(target: str, args: str, inputs: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from .checking import checked, require
 from .from_core import SourceLine
 from .remedy import Remedy
 
@@ -35,6 +36,7 @@ class NodeRow(NamedTuple):
     value: int | None
     module: int | None
     source: int | None
+    stack: int | None
 
 
 class LinkRow(NamedTuple):
@@ -60,6 +62,8 @@ COLUMNS: Mapping[str, Sequence[str]] = {
     "links": LinkRow._fields,
     "layers": LayerRow._fields,
 }
+# Columns that a file may lack. Their values are then unknown.
+_LATER = {"nodes": ("stack",)}
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,13 @@ class CompileHeader:
     versions: dict[str, str]
     gpu: str | None
     settings: list[list[Any]]  # [name, value, whether it is the default]
-    run: str | None = None  # shared by all the compiles of one `debugtrt run`
+    run: str | None = (
+        None  # shared by the compiles of one `debugtrt run`, or one process
+    )
+    process: int | None = None
+    title: str | None = None  # the model or function, and its line
+    caller: str | None = None  # file.py:LINE of the user's call that compiles
+    graph_break: str | None = None  # where and why torch.compile ended this graph
 
 
 @dataclass(frozen=True)
@@ -109,6 +119,13 @@ class StageError:
     layer: str | None
     tensorrt: list[str]
     remedy: Remedy | None
+    details: list[list[str]] = field(default_factory=list)  # [label, text]
+    finding: dict[str, Any] | None = (
+        None  # if a check such as Verify stopped the compile
+    )
+    # Before the first stage there are no nodes, so the error has an origin of its own.
+    stack: list[SourceLine] = field(default_factory=list)
+    module: str | None = None
 
     @property
     def way_round(self) -> str | None:
@@ -121,7 +138,17 @@ class StageError:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> StageError:
         remedy = None if data["remedy"] is None else Remedy.from_dict(data["remedy"])
-        return from_fields(cls, {**data, "remedy": remedy})
+        stack = [checked(SourceLine(*line)) for line in data.get("stack", ())]
+        require(all(len(row) == 2 for row in data.get("details", ())))
+        return from_fields(cls, {**data, "remedy": remedy, "stack": stack})
+
+
+@dataclass(frozen=True)
+class ProcessDeath:
+    """`"type": "death"`, which `debugtrt run` adds if the process died in the compile."""
+
+    how: str  # such as "was killed by SIGSEGV"
+    stack: list[str]  # Python's, as text, outermost first
 
 
 def from_fields(kind: type[T], record: Mapping[str, Any]) -> T:
@@ -134,7 +161,10 @@ def row_reader(
     table: str, columns: Mapping[str, list[str]]
 ) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
     """Picks the values for `COLUMNS[table]` out of a row of a file that has `columns`."""
-    return operator.itemgetter(*map(columns[table].index, COLUMNS[table]))
+    names = [*columns[table], *_LATER.get(table, ())]
+    pick = operator.itemgetter(*map(names.index, COLUMNS[table]))
+    padding = [None] * (len(names) - len(columns[table]))
+    return lambda row: pick([*row, *padding])
 
 
 def as_ranges(numbers: Sequence[int]) -> list[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -17,6 +17,7 @@ class Remedy:
 
     options: dict[str, Any] = field(default_factory=dict)
     skip_passes: list[str] = field(default_factory=list)
+    for_backend: bool = False  # torch.compile takes the options in a dict
 
     @classmethod
     def excluding(cls, *ops: str) -> Remedy:
@@ -25,17 +26,21 @@ class Remedy:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Remedy:
-        return cls(data["options"], data["skip_passes"])
+        return cls(data["options"], data["skip_passes"], data.get("for_backend", False))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"options": dict(self.options), "skip_passes": list(self.skip_passes)}
+        return asdict(self)
 
     def __str__(self) -> str:
         options = ", ".join(f"{k}={_as_code(v)}" for k, v in self.options.items())
+        if self.for_backend and options:
+            items = (f"{_as_code(k)}: {_as_code(v)}" for k, v in self.options.items())
+            options = f"options={{{', '.join(items)}}}"
         if not self.skip_passes:
             return options
         names = ", ".join(map(repr, self.skip_passes))
-        call = f"torch_tensorrt.compile(..., {options})" if options else "..."
+        compile_ = "torch.compile" if self.for_backend else "torch_tensorrt.compile"
+        call = f"{compile_}(..., {options})" if options else "..."
         return f"with debugtrt.skip_passes({names}): {call}"
 
 

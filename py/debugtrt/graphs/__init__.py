@@ -5,5 +5,10 @@ execution.py     run one node by node, with a callback for each value
 operations.py    call one node's op in PyTorch
 stored.py        lend a run the user's weights and inputs without risking them
 analysis.py      which nodes and results matter, and which tensors may be written to
+forms.py         whether a converter's result has the shape and dtype that the graph states
+code_places.py   where the converter or the pass behind a node is written
+remedies.py      the options that keep nodes out of TensorRT
+node_facts.py    what a finding says of a node
+validators.py    why a converter's validator refused a node
 counterparts.py  which nodes of two stages should have the same value
 """

@@ -27,7 +27,7 @@ def start(plan: str) -> None:
 
 
 def _install(plan: LaunchPlan, notes: Notes) -> None:
-    from .._hook_api import add_process_hooks, skip_passes_in_process
+    from .._hook_api import add_process_hooks, skip_passes_in_process, watch_export
     from ..patch.rewrite import PatchError
     from .options import read_options
     from .progress import ReportingRecorder
@@ -44,6 +44,7 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
         hooks.insert(0, _PassNameCheck(plan, notes))
         skip_passes_in_process(plan.skipped_passes)
     add_process_hooks(*hooks, ReportingRecorder(plan.folder, notes))
+    watch_export()
     if plan.dry_run:
         options["dryrun"] = options.get("dryrun") or True
     if options:

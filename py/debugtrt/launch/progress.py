@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch.fx import GraphModule
 
-from .._hook_api import GraphHookInfo, Phase
+from .._hook_api import EarlyFailure, GraphHookInfo, Phase
 from .._recorder import Recorder
 from .notes import COMPILED, FAILED, Notes
 
@@ -40,6 +40,15 @@ class ReportingRecorder(Recorder):
             ]
             # The cursor goes back to the margin, so other output overwrites the line.
             _show(f"{line[:79]}\r")
+
+    def failed_before_start(self, failure: EarlyFailure) -> None:
+        compile_id = -1 - len(self._noted)  # the compiler counts from 0 upwards
+        self._noted[compile_id] = None
+        with suppress(OSError):
+            super().failed_before_start(failure)
+            self._noted[compile_id] = self.files[-1]
+        self._notes.compile_runs(compile_id, self._noted[compile_id])
+        self._notes.compile_ends(compile_id, FAILED)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if self._on_terminal:

@@ -16,8 +16,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..format.records import ProcessDeath
 from ..query.model import Compile, RecordingError
 from ..query.reader import read_compile
+from .deaths import add_to_recording, deaths
 from .errors import LaunchError
 from .notes import CompileNote, Notes
 from .options import check_options
@@ -35,14 +37,14 @@ class RunResult:
         status: Its exit status; negative for the signal that killed it.
         compiles: How each compile of any process ended, recorded or not.
         recorded: Those that can be read back, oldest first.
-        stacks: By process id, what faulthandler wrote on a fatal signal.
+        deaths: By process id, those that crashed or ended in the middle of a compile.
     """
 
     process: int
     status: int
     compiles: Sequence[CompileNote]
     recorded: Sequence[Compile]
-    stacks: Mapping[int, str]
+    deaths: Mapping[int, ProcessDeath]
 
 
 def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
@@ -64,7 +66,16 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
         for name in notes.recordings():
             with suppress(RecordingError):  # the summary counts what is missing
                 recorded.append(read_compile(Path(plan.folder, name)))
-        return RunResult(child.pid, status, notes.compiles(), recorded, notes.stacks())
+        compiles = notes.compiles()
+        died = deaths(child.pid, status, compiles, notes.stacks())
+    for compile_ in recorded:
+        death = died.get(compile_.process or -1)
+        # Without a stack or a status, the process may be alive, and writing.
+        is_dead = death is not None and (death.stack or compile_.process == child.pid)
+        if death is not None and is_dead and compile_.status == "unfinished":
+            add_to_recording(compile_.file, death)
+            compile_.death = death
+    return RunResult(child.pid, status, compiles, recorded, died)
 
 
 def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:

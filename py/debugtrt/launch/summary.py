@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..query.failure import explain_failure
+from ..format.findings import ALARM_KINDS
 from ..query.model import Compile
+from ..query.runs import troubles as all_troubles
 from .notes import COMPILED, FAILED, RUNNING
 from .run import RunResult
 from .shell import command
-from .signals import death_of
 
 _FRAMES_SHOWN = 40
 _KILLED = "It leaves no stack. The system sends it when memory runs out, among others."
@@ -45,14 +45,15 @@ def summary(result: RunResult, folder: str) -> Iterator[str]:
         outcome = ", ".join(troubles) or built
         yield f"\ndebugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
+    for answer in (wrong := all_troubles(result.recorded)):
+        # The stack is above already.
+        yield replace(answer, rows=[r for r in answer.rows if r[0] != "stack"]).text
     for compile_ in result.recorded:
         for finding in compile_.findings:
-            yield f"  {finding.get('message', finding)}"
-    # Ranks and recompiles often fail alike.
-    failed = (c for c in result.recorded if c.failed is not None)
-    yield from dict.fromkeys(explain_failure(compile_).text for compile_ in failed)
+            if finding.get("kind") not in ALARM_KINDS:
+                yield f"  {finding.get('message', finding)}"
     if result.recorded:
-        query = "why" if troubles else "partitions" if left else "stages"
+        query = "why" if troubles or wrong else "partitions" if left else "stages"
         yield f"Next: {command('debugtrt', query, folder)}"
 
 
@@ -64,35 +65,24 @@ def unrecorded(result: RunResult) -> int:
 
 
 def _deaths(result: RunResult) -> Iterator[str]:
-    """Each process that was killed, crashed, or ended in the middle of a compile."""
-    running: dict[int, list[str]] = {}
     recorded = {compile_.file.name: compile_ for compile_ in result.recorded}
-    for note in result.compiles:
-        if note.state == RUNNING:
-            running.setdefault(note.process, []).append(_place(recorded.get(note.file)))
-    death = death_of(result.status)
-    # Pools end their idle workers with SIGTERM, so a stack alone does not mean a crash.
-    crashes = {
-        process: found[1]
-        for process, stack in result.stacks.items()
-        if (found := re.search(r"^Fatal Python error: (.*)", stack, re.MULTILINE))
-    }
-    # On Ctrl-C Python has printed the traceback itself.
-    killed = [result.process] if death and death != "SIGINT" else []
-    for process in dict.fromkeys([*crashes, *running, *killed]):
+    for process, death in result.deaths.items():
         first = process == result.process
         who = "the program" if first else f"process {process} of the program"
-        if first and death:
-            how = f"was killed by {death}"
-        elif process in crashes:
-            how = f"crashed ({crashes[process]})"
-        else:
-            how = "ended" if first else "ended, or is still running,"
-        where = " and ".join(running.get(process, ()))
-        yield f"\ndebugtrt: {who} {how} {f'in {where}' if where else 'outside any compile'}."
-        if first and death == "SIGKILL":
+        notes = (
+            n for n in result.compiles if (n.process, n.state) == (process, RUNNING)
+        )
+        where = " and ".join(_place(recorded.get(note.file)) for note in notes)
+        yield f"\ndebugtrt: {who} {death.how} {f'in {where}' if where else 'outside any compile'}."
+        if death.how.endswith("SIGKILL"):
             yield _KILLED
-        yield from _stack(result.stacks.get(process, ""))
+        frames = list(death.stack)
+        if len(frames) > _FRAMES_SHOWN:
+            half = _FRAMES_SHOWN // 2
+            frames[half:-half] = [f"  ... {len(frames) - _FRAMES_SHOWN} more frames"]
+        if frames:
+            yield "Python stack (most recent call last):"
+            yield from frames
 
 
 def _place(compile_: Compile | None) -> str:
@@ -101,20 +91,3 @@ def _place(compile_: Compile | None) -> str:
     if compile_ and compile_.stages:
         return f"the step after {compile_.stages[-1]}"
     return "a compile"
-
-
-def _stack(dump: str) -> Iterator[str]:
-    """The frames of the thread that got the signal, in a traceback's order."""
-    threads = re.split(r"\n(?=\S)", dump)
-    current = [text for text in threads if text.startswith(("Current thread", "Stack"))]
-    frames = [
-        line
-        for line in "".join(current[-1:] or threads).splitlines()
-        if line.startswith("  File ")
-    ][::-1]
-    if len(frames) > _FRAMES_SHOWN:
-        half = _FRAMES_SHOWN // 2
-        frames[half:-half] = [f"  ... {len(frames) - _FRAMES_SHOWN} more frames"]
-    if frames:
-        yield "Python stack (most recent call last):"
-        yield from frames

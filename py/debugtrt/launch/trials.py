@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from .deaths import frames_in
 from .errors import LaunchError
 from .signals import death_of
 
@@ -34,6 +35,7 @@ class Stopped:
     stage: str
     how: str
     hung: bool
+    stack: Sequence[str] = ()  # Python's, after a crash
 
 
 class Trials:
@@ -100,7 +102,12 @@ class Trials:
             elif kind == "ended":
                 how = _how_it_ended(process.wait())
                 self.close()
-                return Stopped(phase, stage, how, False)
+                stack = frames_in(
+                    self._log.read_text(errors="replace").rpartition(
+                        "Fatal Python error"
+                    )[2]
+                )
+                return Stopped(phase, stage, how, False, stack)
             self.slowest_stage = max(self.slowest_stage, time.monotonic() - started)
             if kind == "result":
                 result: T = content[0]

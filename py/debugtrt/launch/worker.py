@@ -18,6 +18,7 @@ def main() -> None:
     # TensorRT and the user's code print, so the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    faulthandler.enable()
     with contextlib.suppress(ImportError):
         import resource
 

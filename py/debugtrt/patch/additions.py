@@ -24,7 +24,7 @@ ADDED = {
     ("builds", "compiles"): "engine",
     ("builds", "values"): "value_of is_itensor tensorrt_type _dtype_name layer_type _enum_name",
     ("node_io", "values"): "with_range",
-    ("layer_metadata", "scope"): "stack_copies",
+    ("layer_metadata", "scope"): "stack_copies views",
     ("layer_metadata", "run"): "stack_copies",
     ("layer_metadata", "converted"): "made",
     ("layer_names", "scope"): "names_in_use",
@@ -36,6 +36,7 @@ ADDED = {
     ("partition_report", "values"): "brief",
     ("extensions", "hook_info"): "skipped findings __getattr__",
     ("extensions", "hooks"): "skipped",
+    ("extensions", "decisions"): "explained _explain",
     ("extensions", "run"): "findings _findings",
     ("node_links", "origin"): "traced_from",
     ("node_matching", "node_text"): "Describer",
@@ -49,6 +50,9 @@ ADDED = {
 # By (feature, module): text that it writes, and what stood there before.
 REWORDED = {
     ("whole_compile", "hook_info"): {"repr=False": "kw_only=True", "CompilationSettings = deferrable(None)": "CompilationSettings"},
+    ("extensions", "decisions"): {
+        "self.explained.get((node.name, v)) or _validator_name(v)": "_validator_name(v)",
+    },
     ("whole_compile", "hooks"): {
         """\
     run = run_for(running, settings)

@@ -199,7 +199,7 @@ NODE_IO = Feature("node_io", ("text", "node_io"), (
     Around("super().run_node", _LOG_FAILURE, inside=RUN_BRANCH_NODE, since=(2, 15)),
 ))
 
-LAYER_METADATA = Feature("layer_metadata", ("source_lines", "origin", "tracing", "layer_metadata", "layer_origins"), (
+LAYER_METADATA = Feature("layer_metadata", ("source_lines", "replayed_views", "origin", "tracing", "layer_metadata", "layer_origins"), (
     *option("name_layers", "bool", "True", "Tie each TensorRT layer to its module, FX node and source line. If False, tracing keeps no extra origins, and layers stay as converters leave them."),
     Redirect("aot_export_joint_simple", "tracing.trace_with_origins", "{}, settings", inside=PRETRACED, optional=True),
     PassResult("meta.get", "layer_origins.stack_to_pop", inside=Place(_UTILS, "get_node_name")),

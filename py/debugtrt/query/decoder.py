@@ -16,6 +16,7 @@ from ..format.records import (
     LayerRow,
     LinkRow,
     NodeRow,
+    ProcessDeath,
     StageError,
     StageHeading,
     StageOutcome,
@@ -49,6 +50,7 @@ class Decoder:
             require(list(map(type, setting)) == [str, str, bool])
         self.compile = Compile(file=file, **vars(header))
         self._pick = {table: row_reader(table, first["columns"]) for table in COLUMNS}
+        self._stacks: dict[int | None, tuple[SourceLine, ...]] = {None: ()}
         self._strings: dict[int | None, Any] = {None: None}
         self._sources: dict[int | None, SourceLine | None] = {None: None}
 
@@ -60,6 +62,8 @@ class Decoder:
         elif record["type"] == "stage":
             self.compile.stages.append(self._stage(record))
             self.compile.running = None
+        elif record["type"] == "death":
+            self.compile.death = checked(from_fields(ProcessDeath, record))
 
     def _heading(self, record: Record) -> StageHeading:
         heading = checked(from_fields(StageHeading, record))
@@ -115,12 +119,24 @@ class Decoder:
         for source in self._rows(record, "sources"):
             sources[len(sources) - 1] = checked(SourceLine(*source))
 
+        for lines in record.get("stacks", ()):
+            stack = tuple(filter(None, (sources[line] for line in lines)))
+            self._stacks[len(self._stacks) - 1] = stack
+
         earlier = len(history)
         used: list[int] = []
         for row in map(NodeRow._make, self._rows(record, "nodes")):
             call = strings[row.op], strings[row.target], strings[row.args]
             facts = strings[row.value], strings[row.module], sources[row.source]
-            node = RecordedNode(row.id, stage, row.name, *call, row.inputs, *facts)
+            node = RecordedNode(
+                row.id,
+                stage,
+                row.name,
+                *call,
+                row.inputs,
+                *facts,
+                self._stacks[row.stack],
+            )
             require(type(row.name) is str and type(row.inputs) is list)
             require(None not in call and node.args.count(SLOT) == len(row.inputs))
             if row.id == len(history):

@@ -2,64 +2,108 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from ..format.call_stacks import code_rows, users_line
+from ..format.findings import facts_of
 from ..format.from_core import failure_headline, failure_rows
-from .model import Compile
-from .trace import Answer, Rows, explain_node, origin_rows, short_op
+from ..format.records import StageError
+from .deaths import REDUCE, explain_unfinished
+from .model import Compile, RecordedStage
+from .trace import Answer, Rows, explain_node, line_rows, origin_rows, short_op
 
 _ERROR_KEYS = ("type", "message", "reason", "layer", "tensorrt", "way_round")
+NOT_TRIED = (
+    "That is not tried yet. `debugtrt fix` finds options that work, and proves them."
+)
 
 
 def explain_failure(compile_: Compile) -> Answer:
     stage = compile_.failed
-    if stage is None or stage.error is None:
-        return _explain_other_end(compile_)
-    error = stage.error
+    if stage is not None and stage.error is not None:
+        return _explain_error(compile_, stage, stage.error)
+    if compile_.status != "compiled":
+        return explain_unfinished(compile_)
+    hint = "Give a node, layer, module or file.py:LINE to ask about."
+    return Answer(
+        "success", f"Nothing failed. {hint}", [], {"compile": compile_.number}
+    )
+
+
+def explain_finding(compile_: Compile, finding: Mapping[str, Any]) -> Answer:
+    data = {"compile": compile_.number, "finding": dict(finding)}
+    return Answer("finding", str(finding.get("message")), _finding_rows(finding), data)
+
+
+def _finding_rows(finding: Mapping[str, Any]) -> Rows:
+    rows: Rows = []
+    if "index" in finding:
+        rows.append(
+            (
+                "stage",
+                f"{finding['index']}, {finding.get('phase')} {finding.get('stage')}",
+            )
+        )
+    code = finding.get("code") or finding.get("source")
+    rows += [("your code", code and str(code)), *facts_of(finding)]
+    return [*rows, ("workaround", NOT_TRIED if finding.get("way_round") else None)]
+
+
+def _explain_error(
+    compile_: Compile, stage: RecordedStage, error: StageError
+) -> Answer:
     guilty = None if error.node is None else compile_.across_boundaries(error.node)
     node = None if guilty is None else compile_.node(guilty)
-    tripped = None if error.tripped is None else compile_.node(error.tripped).name
-
-    where = (
-        f", in {stage.graph_path}" if stage.graph_path not in ("", stage.name) else ""
-    )
-    rows: Rows = [("stage", f"{stage.index}, {stage.phase} {stage.name}{where}")]
-    headline = failure_headline(node.name if node else None, tripped, error.reason)
-    op, origin = (
-        (short_op(node), origin_rows(compile_, node.id)) if node else (None, [])
-    )
-    rows += failure_rows(
-        op, origin, error.layer, error.reason, error.tensorrt, error.way_round
-    )
-    if node is None and stage.phase == "conversion":
-        headline = f"Engine {stage.name} failed, and no node is named. {error.reason}"
-        rows.append(
-            ("next", "`debugtrt reduce model.pt2 -o DIR` finds the ops that cause it")
-        )
+    tripped = None if error.tripped is None else compile_.node(error.tripped)
+    names = node.name if node else None, tripped.name if tripped else None
+    own = users_line(error.stack)
     data = {
         "compile": compile_.number,
         "stage": stage.heading(),
         "error": {
             **{key: getattr(error, key) for key in _ERROR_KEYS},
-            "node": node.name if node else None,
-            "tripped": tripped,
+            "node": names[0],
+            "tripped": names[1],
+            "details": error.details,
+            "source": str(own or error.stack[-1]) if error.stack else None,
+            "module": error.module,
         },
         "node": explain_node(compile_, node.id).data if node else None,
     }
-    return Answer("failure", headline, rows, data)
+    details: Rows = [(label, text) for label, text in error.details]
+    if error.finding is not None:  # the stage of the error itself never ran
+        data["stage"] = {
+            **stage.heading(),
+            "index": error.finding.get("index", stage.index),
+        }
+        return Answer("failure", error.reason, _finding_rows(error.finding), data)
+    if not compile_.history:
+        what = "Export failed" if stage.name == "export" else "The inputs were refused"
+        where = (
+            code_rows(error.stack, error.module, compile_.caller) if error.stack else []
+        )
+        rows: Rows = [*where, ("called at", compile_.caller), *details]
+        return Answer("failure", f"{what}: {error.reason}", rows, data)
 
-
-def _explain_other_end(compile_: Compile) -> Answer:
-    data: dict[str, Any] = {"compile": compile_.number}
-    if compile_.status == "compiled":
-        hint = "Give a node, layer, module or file.py:LINE to ask about."
-        return Answer("success", f"Nothing failed. {hint}", [], data)
-    stage = compile_.running or (compile_.stages[-1] if compile_.stages else None)
-    when = "in" if compile_.running else "after"
-    place = f"{when} {stage}" if stage else "before its first stage"
-    data["stage"] = stage.heading() if stage else None
-    headline = (
-        f"The recording ends {place}: the process crashed or was killed there, its disk "
-        "filled, or it is still running."
+    inside = (
+        f", in {stage.graph_path}" if stage.graph_path not in ("", stage.name) else ""
     )
-    return Answer("unfinished", headline, [], data)
+    headline = failure_headline(*names, error.reason)
+    op, origin = None, []
+    if node is not None:
+        # A node that a pass inserted has no line, but the one that tripped over it has.
+        lines = tripped if tripped and node.source is None else node
+        op = short_op(node)
+        origin = [*line_rows(compile_, lines), *origin_rows(compile_, node.id)]
+    logged = [] if error.reason.startswith("TensorRT says") and node else error.tensorrt
+    rows = [("stage", f"{stage.index}, {stage.phase} {stage.name}{inside}")]
+    rows += failure_rows(
+        op, [*origin, *details], error.layer, error.reason, logged, error.way_round
+    )
+    if error.remedy is not None:
+        rows.append(("workaround", NOT_TRIED))
+    if node is None and stage.phase == "conversion":
+        headline = f"Engine {stage.name} failed, and no node is named. {error.reason}"
+        rows.append(("next", REDUCE))
+    return Answer("failure", headline, rows, data)

@@ -15,11 +15,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from ..format.findings import ALARM_KINDS
 from ..format.from_core import PartitionReport
 from ..format.nodes import NodeKey, RecordedNode, call_text, node_keys
 from ..format.records import (
     LayerRow,
     LinkRow,
+    ProcessDeath,
     StageError,
     StageHeading,
     StageOutcome,
@@ -68,7 +70,7 @@ class RecordedStage(StageOutcome, StageHeading):
 
 @dataclass(kw_only=True)
 class Compile:
-    """One compile's file. The fields from `started` to `run` are its `CompileHeader`."""
+    """One compile's file. The fields from `started` to `graph_break` are its `CompileHeader`."""
 
     file: Path
     started: str
@@ -77,6 +79,11 @@ class Compile:
     gpu: str | None
     settings: list[list[Any]]
     run: str | None
+    process: int | None
+    title: str | None
+    caller: str | None
+    graph_break: str | None
+    death: ProcessDeath | None = None
     number: int = 0  # its place in the recording
     stages: list[RecordedStage] = field(default_factory=list, repr=False)
     running: RecordedStage | None = None  # the stage that had begun when the file ends
@@ -102,6 +109,15 @@ class Compile:
     @property
     def findings(self) -> list[dict[str, Any]]:
         return [finding for stage in self.stages for finding in stage.findings]
+
+    @property
+    def alarms(self) -> list[dict[str, Any]]:
+        """The findings that mean that something is wrong."""
+        return [f for f in self.findings if f.get("kind") in ALARM_KINDS]
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.status != "compiled" or bool(self.alarms)
 
     def stage(self, key: int | str) -> RecordedStage:
         """A stage by index, or by a name or a phase that picks out one."""

@@ -11,6 +11,7 @@ from .model import Compile, RecordingError
 from .trace import Answer
 from .why import why
 
+_HEADER = ("started", "rank", "run", "title", "graph_break", "versions", "gpu")
 _OUTCOME = (
     "changed",
     "elapsed",
@@ -118,10 +119,7 @@ def _overview(compile_: Compile) -> dict[str, Any]:
     return {
         "compile": compile_.number,
         "status": compile_.status,
-        **{
-            key: getattr(compile_, key)
-            for key in ("started", "rank", "versions", "gpu")
-        },
+        **{key: getattr(compile_, key) for key in _HEADER},
         "settings": {name: value for name, value, _ in compile_.settings},
         "stages": stages,
         "running": running and running.heading(),

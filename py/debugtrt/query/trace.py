@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
+from ..format.call_stacks import code_rows, users_line
 from ..format.from_core import code_row, is_engine, layout
 from ..format.nodes import RecordedNode
 from ..format.records import in_ranges
@@ -28,20 +30,32 @@ EVIDENCE = {
 class Answer:
     """`text` is for people, and `to_dict()` for programs."""
 
-    kind: str  # "node", "failure", "unfinished", "success", "nodes" or "ambiguous"
+    kind: str  # "node", "failure", "finding", "unfinished", "success", "nodes" or "ambiguous"
     headline: str
     rows: Rows = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
+    others: list[Answer] = field(
+        default_factory=list
+    )  # what else went wrong in the run
+    footnote: str | None = None
 
     @property
     def text(self) -> str:
-        return layout(self.headline, self.rows)
+        parts = [
+            layout(self.headline, self.rows),
+            *map(str, self.others),
+            self.footnote,
+        ]
+        return "\n\n".join(filter(None, parts))
 
     def __str__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": self.kind, "headline": self.headline, **self.data}
+        data = {"kind": self.kind, "headline": self.headline, **self.data}
+        if self.others:
+            data["others"] = [other.to_dict() for other in self.others]
+        return {**data, "note": self.footnote} if self.footnote else data
 
 
 def listing(names: Iterable[str]) -> str:
@@ -112,15 +126,33 @@ def descendants(compile_: Compile, node: int) -> list[int]:
     return found
 
 
+def line_rows(compile_: Compile, node: RecordedNode) -> Rows:
+    if not node.stack:  # format 1 has none, nor has a node with several origins
+        return [("your code", code_row(node.source, node.module))]
+    return code_rows(node.stack, node.module, compile_.caller)
+
+
 def origin_rows(compile_: Compile, number: int) -> Rows:
-    node = compile_.node(number)
-    rows: Rows = [("your code", code_row(node.source, node.module))]
+    rows: Rows = []
     for step in ancestry(compile_, number):
+        rows += [("edited by", text) for text in _edits(compile_, step)]
         rows.append(("made by", _making(compile_, step)))
     parts = compile_.folded_into(number)
     weights = [part.target for part in parts if part.op == "get_attr"]
     ops = [_with_op(part) for part in parts if part.op.startswith("call_")]
     return [*rows, ("folded ops", listing(ops)), ("parameters", listing(weights))]
+
+
+def _edits(compile_: Compile, number: int) -> Iterator[str]:
+    """What passes did to the node's op or its constant arguments, the latest first."""
+    for was, now in reversed(list(pairwise(compile_.history[number]))):
+        if was.op == now.op == "call_function" and (was.target, was.args) != (
+            now.target,
+            now.args,
+        ):
+            stage = compile_.stages[now.stage]
+            if stage.phase != "decomposition":  # which spells out default arguments
+                yield f"{stage}; before that it was {compile_.call(was, now.stage - 1)}"
 
 
 def _making(compile_: Compile, number: int) -> str:
@@ -143,7 +175,7 @@ def explain_node(compile_: Compile, number: int) -> Answer:
     node, versions = compile_.node(number), compile_.history[number]
     born, erased = made_in(compile_, number), erased_in(compile_, number)
     rows = [("call", compile_.call(node)), ("value", node.value)]
-    rows += origin_rows(compile_, number)
+    rows += [*line_rows(compile_, node), *origin_rows(compile_, number)]
     rows.append(
         ("also named", listing(v.name for v in versions if v.name != node.name))
     )
@@ -171,13 +203,16 @@ def explain_node(compile_: Compile, number: int) -> Answer:
     rows += [("layer", layer.name) for layer in layers]
 
     link = compile_.links.get(number)
-    where = f"{node.source}" if node.source else "an unknown line"
+    own = users_line(node.stack)
+    where = own or node.source or "an unknown line"
     maker = "is in the input graph" if born.index == 0 else f"was made by {born}"
     data = {
         **node_dict(compile_, node),
         "compile": compile_.number,
         "source_file": node.source.file if node.source else None,
         "source_text": node.source.text if node.source else None,
+        "user_source": str(own) if own else None,
+        "stack": [line._asdict() for line in node.stack],
         "made_by": {"index": born.index, "phase": born.phase, "name": born.name},
         "how": link.how if link else None,
         "parents": [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..format.from_core import layer_metadata
@@ -12,6 +13,7 @@ from ..format.tensor_text import without_values
 from .diff import node_dict
 from .failure import explain_failure
 from .model import Compile, RecordingError, suggestion
+from .runs import explain_run, newest_run
 from .trace import Answer, Rows, ancestry, explain_node, made_in, short_op
 
 _LISTED = 40
@@ -23,13 +25,17 @@ class Match(NamedTuple):
 
 
 def why(compiles: Sequence[Compile], question: str | None) -> Answer:
-    """Answer from `compiles`. Where they would all say the same, the newest speaks."""
-    newest_first = list(reversed(compiles))
+    """Answer from the newest run of `compiles`, or else from the others."""
     text = (question or "").strip()
     if not text:
-        troubled = (c for c in newest_first if c.status != "compiled")
-        return explain_failure(next(troubled, newest_first[0]))
+        return explain_run(compiles)
+    with suppress(RecordingError):
+        return _answer(newest_run(compiles), text)
+    return _answer(compiles, text)
 
+
+def _answer(compiles: Sequence[Compile], text: str) -> Answer:
+    newest_first = list(reversed(compiles))
     for find in (_by_name, _by_layer):
         if matches := _distinct(m for c in newest_first for m in find(c, text)):
             return _one_or_candidates(text, matches)
@@ -141,9 +147,10 @@ def _by_line(compile_: Compile, text: str) -> Iterator[Match]:
     found = [
         node.id
         for *_, node in compile_.history
-        if node.source
-        and node.source.line == line
-        and f"/{node.source.file}".replace("\\", "/").endswith(file)
+        if any(
+            at.line == line and f"/{at.file}".replace("\\", "/").endswith(file)
+            for at in filter(None, node.stack or [node.source])
+        )
     ]
     yield from _ops(compile_, found)
 

@@ -3,46 +3,43 @@
 from __future__ import annotations
 
 import os
+import secrets
 from pathlib import Path
 from typing import Any
 
 from torch.fx import GraphModule
 
-from .._hook_api import GraphHookInfo, blame, settings_table
+from .._hook_api import EarlyFailure, GraphHookInfo, Phase, Settings, settings_table
 from ..format.records import (
     COLUMNS,
     FORMAT,
     CompileHeader,
     LayerRow,
     StageError,
+    StageHeading,
 )
-from ..format.remedy import Remedy
+from .causes.early import find_early_cause
+from .causes.failure import FailureCause, find_cause
+from .causes.warnings import broken_engine_findings
 from .environment import gpu_name, versions
 from .graph_writer import GraphWriter
 from .journal import Journal
 from .plain_data import outside_text, plain_finding
+from .titles import calling_line, graph_break_of, title_of
+
+# The run of compiles that `debugtrt run` did not start. Forked workers share it.
+_THIS_PROCESS = secrets.token_hex(8)
 
 
 class CompileWriter:
     """Makes a new file in `folder`. Call `begin` and `stage` for each stage, then `close`."""
 
-    def __init__(self, folder: Path, info: GraphHookInfo) -> None:
-        self._journal = Journal(folder)
+    def __init__(self, folder: Path, gm: GraphModule, info: GraphHookInfo) -> None:
+        self._journal = _start_file(folder, gm, info.settings)
         self.path = self._journal.path
         self._graphs: GraphWriter | None = GraphWriter()
         self._stages_written = self._findings_written = 0
         self._report_written: object = None
-        header = CompileHeader(
-            started=self._journal.started,
-            rank=os.environ.get("RANK"),
-            versions=versions(),
-            gpu=gpu_name(info.settings.device.gpu_id),
-            settings=list(map(list, settings_table(info.settings))),
-            run=os.environ.get("DEBUGTRT_RUN"),
-        )
-        self._journal.write(
-            {"type": "compile", "format": FORMAT, **vars(header), "columns": COLUMNS}
-        )
 
     def close(self) -> None:
         """Let go of the graphs. A stage can still follow, if a hook fails on `compiled`."""
@@ -53,10 +50,11 @@ class CompileWriter:
         self._journal.write({"type": "begin", **self._heading(info)})
 
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        record = {"type": "stage", **self._heading(info), **self._outcome(info)}
+        record = {"type": "stage", **self._heading(info), **self._outcome(gm, info)}
         ids: dict[str, int] = {}
         if self._graphs is not None:
-            record.update(self._graphs.update(gm, info.graph_path))
+            by_pass = info.name if info.is_pass else None
+            record.update(self._graphs.update(gm, info.graph_path, by_pass))
             if info.layers or info.error:
                 ids = self._graphs.ids_by_name(gm, info.graph_path)
         if info.layers is not None:
@@ -70,7 +68,9 @@ class CompileWriter:
             self._report_written = info.report
             record["report"] = _report(info)
         if info.error is not None:
-            record["error"] = _error(gm, info, ids).to_dict()
+            passes = self._graphs.pass_of if self._graphs else {}
+            made_by = {name: passes[n] for name, n in ids.items() if n in passes}
+            record["error"] = _error(find_cause(gm, info, made_by), info, ids).to_dict()
         self._journal.write(record)
         self._stages_written += 1
 
@@ -84,9 +84,11 @@ class CompileWriter:
             "graph_path": info.graph_path,
         }
 
-    def _outcome(self, info: GraphHookInfo) -> dict[str, Any]:
+    def _outcome(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, Any]:
         """The fields of a `StageOutcome`, less those that are at their defaults."""
-        findings = info.findings[self._findings_written :]
+        findings: list[object] = [*info.findings[self._findings_written :]]
+        if info.messages and info.error is None:
+            findings += broken_engine_findings(gm, info)
         self._findings_written = len(info.findings)
         outcome = {
             "changed": info.changed,
@@ -110,15 +112,61 @@ def _report(info: GraphHookInfo) -> dict[str, Any]:
     return report
 
 
-def _error(gm: GraphModule, info: GraphHookInfo, ids: dict[str, int]) -> StageError:
-    found = blame(gm, info)
+def _error(cause: FailureCause, info: GraphHookInfo, ids: dict[str, int]) -> StageError:
     return StageError(
         type=type(info.error).__name__,
         message=outside_text(info.error),
-        reason=outside_text(found.reason),
-        node=ids.get(found.node or ""),
-        tripped=ids.get(found.tripped or ""),
-        layer=found.layer,
-        tensorrt=list(map(outside_text, found.tensorrt)),
-        remedy=Remedy.excluding(found.exclude) if found.exclude else None,
+        reason=outside_text(cause.reason),
+        node=ids.get(cause.node or ""),
+        tripped=ids.get(cause.tripped or ""),
+        layer=cause.layer,
+        tensorrt=list(map(outside_text, cause.tensorrt)),
+        remedy=cause.remedy,
+        details=[[label, outside_text(text)] for label, text in cause.details],
+        finding=plain_finding(cause.finding) if cause.finding else None,
     )
+
+
+def write_early_failure(folder: Path, failure: EarlyFailure) -> Path:
+    """A file for a compile that has no graph, and whose one stage is the step that failed."""
+    cause, journal = find_early_cause(failure), _start_file(folder, None, None)
+    error = StageError(
+        type(failure.error).__name__,
+        outside_text(failure.error),
+        outside_text(cause.reason),
+        node=None,
+        tripped=None,
+        layer=None,
+        tensorrt=[],
+        remedy=None,
+        details=[[label, outside_text(text)] for label, text in cause.details],
+        stack=list(cause.stack),
+        module=cause.module,
+    )
+    heading = StageHeading(0, Phase.INPUT.value, failure.step, "")
+    journal.write({"type": "stage", **vars(heading), "error": error.to_dict()})
+    journal.close()
+    return journal.path
+
+
+def _start_file(
+    folder: Path, gm: GraphModule | None, settings: Settings | None
+) -> Journal:
+    journal, caller = Journal(folder), calling_line()
+    graph_break = None if gm is None else graph_break_of(gm)
+    header = CompileHeader(
+        started=journal.started,
+        rank=os.environ.get("RANK"),
+        versions=versions(),
+        gpu=gpu_name(settings.device.gpu_id if settings else None),
+        settings=list(map(list, settings_table(settings))) if settings else [],
+        run=os.environ.get("DEBUGTRT_RUN", _THIS_PROCESS),
+        process=os.getpid(),
+        title=title_of(gm, caller),
+        caller=str(caller) if caller else None,
+        graph_break=graph_break and outside_text(graph_break),
+    )
+    journal.write(
+        {"type": "compile", "format": FORMAT, **vars(header), "columns": COLUMNS}
+    )
+    return journal

@@ -31,10 +31,11 @@ class _InternTable(dict[Any, Any]):
 
 
 class _Origin(NamedTuple):
-    """Places in the tables of strings and of sources. None is unknown."""
+    """Places in the tables of strings, sources and stacks. None is unknown."""
 
     module: int | None
     source: int | None
+    stack: int | None
 
 
 class GraphWriter:
@@ -54,6 +55,8 @@ class GraphWriter:
         self._matcher = NodeMatcher()
         self._strings = _InternTable()
         self._sources = _InternTable()
+        self._stacks = _InternTable()
+        self.pass_of: dict[int, str] = {}  # by node id, for the nodes that passes made
         self._origins: dict[int, _Origin] = {}
 
     def ids_by_name(self, gm: GraphModule, root: str) -> dict[str, int]:
@@ -64,11 +67,13 @@ class GraphWriter:
             for node in self._matcher.graphs.get(path, ())
         }
 
-    def update(self, gm: GraphModule, root: str) -> dict[str, Any]:
+    def update(self, gm: GraphModule, root: str, by_pass: str | None) -> dict[str, Any]:
         """The fields of a stage record for `gm` and the graphs inside it; {} if none changed."""
         changes = self._matcher.update(gm, root)
         if not changes.graphs:
             return {}
+        if by_pass is not None:
+            self.pass_of.update(dict.fromkeys(_ids(changes.added), by_pass))
         # A weight that was a placeholder and is now an attribute has gained a module.
         recast = [now for was, now in changes.rewritten if was.text.op != now.text.op]
         self._origins.update(
@@ -76,7 +81,11 @@ class GraphWriter:
         )
         written = [*(now for _, now in changes.rewritten), *changes.added]
         rows = list(map(self._row, written))
+        stacks = [
+            [self._sources[x] for x in stack] for stack in self._stacks.take_new()
+        ]
         return {
+            "stacks": stacks,
             "strings": self._strings.take_new(),
             "sources": self._sources.take_new(),
             "nodes": rows,
@@ -100,8 +109,9 @@ class GraphWriter:
 
     def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
         """The node's own or, where that is missing, what its parents agree on."""
-        module, source = _own_origin(node.node)
-        own = _Origin(self._strings[module], self._sources[source])
+        module, stack = _own_origin(node.node)
+        source = self._sources[stack[-1] if stack else None]
+        own = _Origin(self._strings[module], source, self._stacks[stack or None])
         how, parents = changes.links.get(node.id, ("", []))
         # An inserted node is linked to its neighbour, but was not written on that line.
         if how == "inserted" or None not in own:
@@ -110,6 +120,7 @@ class GraphWriter:
         return _Origin(
             _agreed(o.module for o in theirs) if own.module is None else own.module,
             _agreed(o.source for o in theirs) if own.source is None else own.source,
+            _agreed(o.stack for o in theirs) if own.stack is None else own.stack,
         )
 
 
@@ -117,14 +128,14 @@ def _ids(nodes: Iterable[TrackedNode]) -> list[int]:
     return list(map(attrgetter("id"), nodes))
 
 
-def _own_origin(node: Node) -> tuple[str | None, object]:
-    """(module, source) from the node's metadata, where that is really its own."""
+def _own_origin(node: Node) -> tuple[str | None, tuple[object, ...]]:
+    """(module, call stack) from the node's metadata, where that is really its own."""
     if node.op in ("call_function", "call_method"):
-        return origin.module_path(node), origin.source_of(node)
+        return origin.module_path(node), origin.stack_of(node)
     if node.op == "get_attr" and "." in str(node.target):
-        return str(node.target).rpartition(".")[0], None
+        return str(node.target).rpartition(".")[0], ()
     # Tracers give placeholders, guards and outputs the metadata of a neighbour.
-    return None, None
+    return None, ()
 
 
 def _agreed(values: Iterable[int | None]) -> int | None:

@@ -40,10 +40,10 @@ class RecordingHook:
         return {**vars(self), "files": [], "_writers": {}, "_warned": False}
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        self._write(info, lambda writer: writer.begin(gm, info))
+        self._write(gm, info, lambda writer: writer.begin(gm, info))
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        self._write(info, lambda writer: writer.stage(gm, info))
+        self._write(gm, info, lambda writer: writer.stage(gm, info))
         writer = self._writers[info.compile_id]
         if writer and (info.error is not None or info.phase is Phase.COMPILED):
             writer.close()
@@ -54,14 +54,17 @@ class RecordingHook:
         return writer.path if writer else None
 
     def _write(
-        self, info: GraphHookInfo, step: Callable[[CompileWriter], None]
+        self,
+        gm: GraphModule,
+        info: GraphHookInfo,
+        step: Callable[[CompileWriter], None],
     ) -> None:
         # A collection now would age our short-lived objects, and bring on a full one.
         collecting = gc.isenabled()
         gc.disable()
         try:
             if info.compile_id not in self._writers:
-                opened = CompileWriter(self.directory, info)
+                opened = CompileWriter(self.directory, gm, info)
                 self._writers[info.compile_id] = opened
                 self.files.append(opened.path)
             if writer := self._writers[info.compile_id]:

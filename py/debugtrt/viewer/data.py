@@ -24,6 +24,7 @@ def summary(compile_: Compile) -> dict[str, Any]:
     first = error.message.strip().partition("\n")[0] if error else ""
     return {
         "status": compile_.status,
+        "title": compile_.title,
         "rank": compile_.rank,
         "started": compile_.started,
         "errors": list(filter(None, [first, *error.tensorrt])) if error else [],

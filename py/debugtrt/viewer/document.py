@@ -11,6 +11,7 @@ from typing import Any
 
 from .._version import __version__
 from ..query.recording import Recording
+from ..query.runs import newest_run
 from . import layout
 from .bundle import asset, bundle
 from .data import pack, summary
@@ -23,11 +24,13 @@ SIGNATURE = "<!doctype html>\n<!-- debugtrt report -->\n"
 def render(recording: Recording, *, source: bool = True) -> str:
     """Text from the recording reaches the page only inside base64, never as markup."""
     compiles = [c if source else without_source(c) for c in recording.compiles]
+    run = newest_run(recording.compiles)
     index = {
         "name": recording.path.resolve().name,
         "version": __version__,
         "hasSource": source,
-        "first": recording.compile().number,
+        "first": ([c for c in run if c.is_troubled] or run)[-1].number,
+        "newestRun": [c.number for c in run],
         "sizes": layout.SIZES,
         "compiles": list(map(summary, compiles)),
     }

@@ -9,5 +9,5 @@ search.py      which candidates to try
 script.py      a candidate as Python source; literals.py spells its values
 attempt.py     compile a candidate in another process; watcher.py sees how it fails
 outcome.py     when two failures are the same
-output.py      the files for the user
+output.py      the files for the user; resume.py, the one for going on later
 """

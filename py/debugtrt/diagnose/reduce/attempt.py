@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import runpy
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ from unittest import mock
 
 from ...launch.program import compile_program, load_program
 from ...launch.trials import Progress, Stopped, Trials
+from ...record.causes.frames import is_ours
 from ..verify.hook import Verify
-from .outcome import CRASH, HANG, Failure, step_of
+from .outcome import CRASH, HANG, Failure, frame_text, step_of
 from .watcher import Watcher, unstaged
 
 
@@ -30,7 +32,10 @@ class Attempt:
         cause = () if result.hung else (result.how,)
         kind = HANG if result.hung else CRASH
         message = f"a {kind}: {result.how}"
-        return Failure(result.phase, step_of(result.stage), kind, cause, message)
+        frames = re.findall(r'File "(.*)", line (\d+) in (.*)', "\n".join(result.stack))
+        stack = tuple(frame_text(*frame) for frame in frames if not is_ours(frame[0]))
+        step = step_of(result.stage)
+        return Failure(result.phase, step, kind, cause, message, traceback=stack)
 
     def __call__(self, progress: Progress) -> Failure | None:
         watcher = None

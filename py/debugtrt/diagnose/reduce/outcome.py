@@ -28,9 +28,16 @@ class Failure:
     message: str = field(compare=False)
     suspects: tuple[str, ...] = field(default=(), compare=False)  # the program's nodes
     finding: Mapping[str, Any] = field(default_factory=dict, compare=False)  # Verify's
+    traceback: tuple[str, ...] = field(default=(), compare=False)  # see `frame_text`
 
     def __str__(self) -> str:
         return f"in {' '.join(filter(None, (self.phase, self.step)))}: {self.message}"
+
+
+def frame_text(file: str, line: object, function: str) -> str:
+    """With no folder of this machine, since the report is for a public tracker."""
+    _, in_package, path = file.replace("\\", "/").rpartition("-packages/")
+    return f"{path if in_package else path.rpartition('/')[2]}:{line} in {function}"
 
 
 def step_of(stage: str) -> str:

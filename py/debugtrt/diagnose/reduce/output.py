@@ -18,13 +18,18 @@ if TYPE_CHECKING:
     from .script import Script
 
 SCRIPT, REPORT, TENSORS = "repro.py", "report.md", "tensors.pt"
+PROGRESS = "progress.json"
 
 
-def check_folder(folder: Path) -> None:
-    for name in (SCRIPT, REPORT, TENSORS):
+def check_folder(folder: Path, resume: bool = False) -> None:
+    unfinished = (folder / PROGRESS).is_file()
+    if resume and not unfinished:
+        raise ReduceError(f"{folder} holds no unfinished search. Leave --resume out.")
+    for name in () if resume else (SCRIPT, REPORT, TENSORS, PROGRESS):
         if os.path.lexists(folder / name):
+            go_on = " Or go on with that search: --resume." if unfinished else ""
             raise ReduceError(
-                f"{folder / name} exists. Move it, or choose another folder."
+                f"{folder / name} exists. Move it, or choose another folder.{go_on}"
             )
     writable_folder(folder)
 
@@ -57,7 +62,10 @@ def about_data(script: Script) -> str:
     )
 
 
-def bug_report(failure: Failure, script: Script, ops: int, original: int) -> str:
+def bug_report(
+    failure: Failure, script: Script, ops: int, original: int, lines: Sequence[str] = ()
+) -> str:
+    """`lines` say where in the model the script's ops were written."""
     from .literals import keywords
 
     def block(lines: Sequence[str]) -> str:
@@ -75,6 +83,8 @@ def bug_report(failure: Failure, script: Script, ops: int, original: int) -> str
     sections = [
         "## What happens",
         block([f"{failure.kind} in {where}", failure.message]),
+        *(["## Traceback", block(failure.traceback)] if failure.traceback else []),
+        *(["## Where the ops are in the model", block(lines)] if lines else []),
         "## To reproduce",
         f"Run this script. It has {ops} of the {original} ops of the model that failed.",
         about_data(script),

@@ -13,10 +13,11 @@ from typing import Any
 
 import torch
 
+from ...graphs.node_facts import about_node
 from ...launch.program import load_program
 from ...launch.trials import OutOfTime, Trials
 from ...nogpu import mode
-from . import output, search
+from . import output, resume, search
 from .attempt import Attempt
 from .literals import Unwritable
 from .model import Candidate, FlatProgram
@@ -24,6 +25,7 @@ from .outcome import HANG, Failure, ReduceError
 from .script import Script, write_script
 
 _LEAST_PATIENCE = 30.0
+_OPS_PLACED = 30  # in the report, with their lines
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Job:
     imports: Sequence[str] = ()  # files that register ops, converters or passes
     budget: float = 1800.0  # seconds in all
     patience: float = 300.0  # seconds in one stage, after which it counts as a hang
+    resume: bool = False  # start from the best candidate of a search that stopped early
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Reduced:
 
 def reduce(job: Job, tell: Callable[[str], None] = lambda line: None) -> Reduced:
     """Write the smallest script found into `job.folder`. `tell` is given lines of progress."""
-    output.check_folder(job.folder)
+    output.check_folder(job.folder, job.resume)
     deadline = time.monotonic() + job.budget
     with (
         tempfile.TemporaryDirectory(prefix="debugtrt-") as scratch,
@@ -71,6 +74,8 @@ def reduce(job: Job, tell: Callable[[str], None] = lambda line: None) -> Reduced
                 "so nothing was written. Give a larger --budget."
             )
         reduction.save()  # an interrupt may have come between two of the files
+        if stopped is None:
+            (job.folder / output.PROGRESS).unlink()
         return replace(reduction.best, trials=trials.count, stopped=stopped)
 
 
@@ -120,6 +125,8 @@ class _Reduction:
         self._seen: dict[str, bool] = {}
         self._last = "no ops"
         self.best: Reduced | None = None
+        self._best_candidate = Candidate(())
+        self._digest = resume.digest(job.program)
 
     def run(self) -> None:
         for options, candidate in self._starts():
@@ -144,6 +151,13 @@ class _Reduction:
         model, given = self._model, self._job.options
         # Otherwise a candidate of a few ops would be left to PyTorch.
         converting = {**given, "min_block_size": 1}
+        if self._job.resume:
+            earlier = resume.load(self._job.folder, self._digest, model)
+            yield from ((options, earlier) for options in (converting, given))
+            raise ReduceError(
+                f"The script in {self._job.folder} no longer fails as the model does. Give "
+                "the options of the earlier search, or start again in another folder."
+            )
         near = list(search.around(model, model.named(self._failure.suspects)))
         for options, parts in (
             (converting, near),
@@ -190,6 +204,7 @@ class _Reduction:
         if found is not None and same:  # the search only ever tries less than the best
             whole = self._model.size(Candidate(self._model.ops))
             self.best = Reduced(found, self._script(candidate, found), size, whole, 0)
+            self._best_candidate = candidate
             self.save()
         self._tell(f"  trial {self._trials.count}: {size} op(s), {verdict}")
         return same
@@ -197,7 +212,14 @@ class _Reduction:
     def save(self) -> None:
         best = self.best
         assert best is not None
+        lines = []
+        for facts in map(about_node, self._best_candidate.ops[:_OPS_PLACED]):
+            places = dict.fromkeys([facts["user_source"], facts["source"]])
+            where = ", through ".join(filter(None, places)) or "unknown"
+            module = f"   in module {facts['module']}" if facts["module"] else ""
+            lines.append(f"{facts['node']}   {where}{module}")
         report = output.bug_report(
-            best.failure, best.script, best.ops, best.original_ops
+            best.failure, best.script, best.ops, best.original_ops, lines
         )
+        resume.save(self._job.folder, self._digest, self._best_candidate)
         output.save(self._job.folder, best.script, report)

@@ -19,8 +19,10 @@ from ..._hook_api import (
     origin,
 )
 from ...format.tensor_text import without_values
+from ...record.causes.frames import frames_of, is_ours
+from ...record.causes.wording import binding_error, short_reason, without_dump
 from ..verify.findings import VerificationError
-from .outcome import Failure, step_of, without_names
+from .outcome import Failure, frame_text, step_of, without_names
 
 
 class Watcher:
@@ -67,7 +69,8 @@ class Watcher:
         layers = [layer.name for made in (info.layers or {}).values() for layer in made]
         names = [*self._places, *(node.name for node in nodes.values())]
         # Repeating a name is an error in TensorRT's log, but stops no compile.
-        logged = [text for text in found.tensorrt if "::setName" not in text]
+        # The builder's dump of its operands is cut off at a length that depends on names.
+        logged = [without_dump(t) for t in found.tensorrt if "::setName" not in t]
         cause = [
             without_names(text, layers, names)
             for text in logged[:1] or [first_line(error)]
@@ -91,8 +94,9 @@ class Watcher:
             step_of(info.name),
             type(error).__name__,
             tuple(cause),
-            without_values(found.reason),
+            without_values(binding_error(error) or short_reason(found.reason, guilty)),
             self._in_program(suspects),
+            traceback=_traceback(error),
         )
 
     def _in_program(self, nodes: Iterable[Node]) -> tuple[str, ...]:
@@ -109,7 +113,18 @@ def unstaged(phase: str, error: BaseException) -> Failure:
     """A failure before the compiler's first stage."""
     message = without_values(first_line(error))
     cause = (without_names(message, (), ()), _raised_in(error))
-    return Failure(phase, "", type(error).__name__, cause, message)
+    return Failure(
+        phase, "", type(error).__name__, cause, message, traceback=_traceback(error)
+    )
+
+
+def _traceback(error: BaseException) -> tuple[str, ...]:
+    codes = ((frame.f_code, line) for frame, line in frames_of(error))
+    return tuple(
+        frame_text(code.co_filename, line, code.co_name)
+        for code, line in codes
+        if not is_ours(code.co_filename)
+    )
 
 
 def _raised_in(error: BaseException) -> str:

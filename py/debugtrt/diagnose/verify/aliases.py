@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ...format.findings import Finding
-from .findings import NO_NODE, about_node, about_skipping, finding, place, title
+from ...graphs.node_facts import NO_NODE, about_node, place
+from .findings import about_skipping, finding, title
 from .graph_run import GraphRun, StageEvidence
 
 

@@ -6,9 +6,7 @@ the one at fault.
 
 from __future__ import annotations
 
-import inspect
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,15 +15,15 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from ..._hook_api import branch_key, brief, is_library_file
+from ..._hook_api import branch_key, brief
 from ...graphs.analysis import is_item, tensors_in, used_items
 from ...graphs.execution import NodeValue
+from ...graphs.forms import form_problem, form_text
 from ...graphs.operations import is_uninitialised
 from ...network.definition import Network
 from ...network.errors import CannotEvaluate, UndefinedResult
 from ...network.evaluation import Evaluation
 from ...network.records import NetworkNode, NetworkTensor
-from ..forms import form_problem, form_text
 from .comparison import Difference, Tolerance, difference
 from .rounding import is_rounded_node
 from .ties import without_ties
@@ -253,20 +251,3 @@ def _overflowed(tensors: Sequence[torch.Tensor]) -> str | None:
     floats = (t for t in tensors if t.is_floating_point() and t.element_size() > 1)
     dtype = next((t.dtype for t in floats if not t.isfinite().all()), None)
     return None if dtype is None else str(dtype).removeprefix("torch.")
-
-
-def converter_place(converter: Callable[..., Any] | None) -> tuple[str | None, bool]:
-    """(`file.py:LINE` of its `def`, whether it is the user's own)."""
-    function = converter and inspect.unwrap(getattr(converter, "func", converter))
-    code = getattr(function, "__code__", None)
-    if code is None:
-        return None, False
-    try:
-        lines = inspect.getsourcelines(code)[0]
-    except OSError:
-        lines = []
-    decorators = next(
-        (i for i, x in enumerate(lines) if x.lstrip().startswith("def ")), 0
-    )
-    place = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno + decorators}"
-    return place, not is_library_file(code.co_filename)

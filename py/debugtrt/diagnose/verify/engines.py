@@ -15,19 +15,12 @@ from ...format.findings import Finding
 from ...graphs.analysis import is_discrete, is_item, used_items
 from ...graphs.execution import NodeValue, execute
 from ...graphs.frozen import FrozenGraph
+from ...graphs.node_facts import NO_NODE, about_node, place
 from ...graphs.operations import call_op, on_cpu
 from ...network.definition import Network
 from ...network.errors import LayerError
 from .comparison import Difference, Tolerance, coarsest, difference
-from .findings import (
-    NO_NODE,
-    about_error,
-    about_excluding,
-    about_node,
-    finding,
-    not_checked,
-    place,
-)
+from .findings import about_error, about_excluding, finding, not_checked
 from .runner import EngineRunner
 from .ties import without_ties
 from .whole import as_scalar_if, network_outputs

@@ -6,18 +6,10 @@ from collections.abc import Iterator
 
 from ..._hook_api import SignatureChange
 from ...format.findings import Finding
+from ...graphs.node_facts import NO_NODE, about_node, place
 from .comparison import Difference, difference
 from .divergence import Divergence, call_of, first_divergence
-from .findings import (
-    NO_NODE,
-    about_error,
-    about_node,
-    about_skipping,
-    finding,
-    not_checked,
-    place,
-    title,
-)
+from .findings import about_error, about_skipping, finding, not_checked, title
 from .graph_run import StageEvidence
 
 

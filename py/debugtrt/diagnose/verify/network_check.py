@@ -8,13 +8,15 @@ from typing import Any
 
 from ..._hook_api import GraphHookInfo
 from ...format.findings import Finding
+from ...graphs.code_places import is_users_own, place_of_function
 from ...graphs.execution import Execution, execute
 from ...graphs.frozen import FrozenGraph
+from ...graphs.node_facts import NO_NODE, about_node, place
 from ...network.definition import Network
 from ...network.errors import CannotEvaluate, UndefinedResult
 from .comparison import Difference, Tolerance
-from .converters import ConverterCheck, WrongNode, converter_place
-from .findings import NO_NODE, about_error, about_excluding, about_node, finding, place
+from .converters import ConverterCheck, WrongNode
+from .findings import about_error, about_excluding, finding
 from .whole import WrongOutput, as_scalar_if, check_whole, network_outputs
 
 _LISTED = 5
@@ -139,13 +141,15 @@ class NetworkCheck:
 
     def _about(self, wrong: WrongNode, kind: str, what: str, more: Finding) -> Finding:
         facts, found = about_node(wrong.node), wrong.difference
-        converter, is_users = converter_place(wrong.converted.converter)
+        converter = wrong.converted.converter
         conversion: Finding = {
             "right": found.right,
             "wrong": found.wrong,
             "layers": [layer.name for layer in wrong.converted.layers],
-            "converter": converter,
-            "fault_of": "your converter" if is_users else "Torch-TensorRT",
+            "converter": place_of_function(converter),
+            "fault_of": "your converter"
+            if is_users_own(converter)
+            else "Torch-TensorRT",
             "not_random": wrong.not_random,
             "graph_path": ".".join(
                 filter(None, (self.info.graph_path, wrong.key.rpartition("/")[0]))

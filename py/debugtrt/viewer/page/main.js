@@ -39,15 +39,17 @@ async function show(index, wanted, byLink) {
 }
 
 /** @param {Index} index */
-function installHeader({ name, compiles }) {
+function installHeader({ name, compiles, newestRun }) {
   document.title = `${name} · debugtrt`;
   byId("name").textContent = name;
-  const options = compiles.map(({ status, rank, started }, number) => {
+  const options = compiles.map(({ status, title, rank, started }, number) => {
     const label = [
       `Compile ${number}`,
+      title,
       rank !== null && `rank ${rank}`,
       status,
       started.slice(11, 19),
+      newestRun.length < compiles.length && (newestRun.includes(number) ? "newest run" : "older run"),
     ];
     return h("option", { value: number }, label.filter(Boolean).join(" · "));
   });

@@ -9,8 +9,9 @@ interface Index {
   version: string;
   hasSource: boolean;
   first: number;
+  newestRun: number[];
   sizes: Record<Kind, [width: number, height: number]>;
-  compiles: { status: string; rank: string | null; started: string; errors: string[] }[];
+  compiles: { status: string; title: string | null; rank: string | null; started: string; errors: string[] }[];
 }
 
 interface Packed {

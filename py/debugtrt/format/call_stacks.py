@@ -1,0 +1,39 @@
+"""Which line of a call stack is the user's own, and which a library's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from .from_core import SourceLine, code_row
+
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]([^/\\.]+)")
+
+
+def package_of(line: SourceLine) -> str | None:
+    """The installed package that the line is in. It goes by the path alone."""
+    found = _INSTALLED.search(line.file)
+    return found[1] if found else None
+
+
+def users_line(stack: Sequence[SourceLine]) -> SourceLine | None:
+    """The innermost line outside installed packages. A stack starts with its outermost."""
+    return next((line for line in reversed(stack) if not package_of(line)), None)
+
+
+def library_row(stack: Sequence[SourceLine]) -> str | None:
+    """The innermost line, if it is a library's."""
+    package = package_of(stack[-1]) if stack else None
+    return package and f"{package}: {code_row(stack[-1], None)}"
+
+
+def code_rows(
+    stack: Sequence[SourceLine], module: str | None, caller: str | None = None
+) -> list[tuple[str, str | None]]:
+    """`caller` is the line that asked for the compile, for a model that is all a library's."""
+    own = users_line(stack)
+    row = code_row(own, module)
+    if stack and own is None:
+        where = f"none in the model, which {caller} compiles" if caller else "none"
+        row = row.replace("unknown", where, 1)
+    return [("your code", row), ("library", library_row(stack))]

@@ -1,0 +1,61 @@
+"""Explain a compile whose recording stops short."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .model import Compile
+from .trace import Answer, Rows
+
+REDUCE = (
+    "save the model with torch.export.save; `debugtrt reduce model.pt2 -o DIR` then finds "
+    "the ops that cause it"
+)
+_FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+) in (.*)')
+_FRAMES_SHOWN = 12
+
+
+def explain_unfinished(compile_: Compile) -> Answer:
+    stage = compile_.running or (compile_.stages[-1] if compile_.stages else None)
+    when = "in" if compile_.running else "after"
+    place = f"{when} {stage}" if stage else "before its first stage"
+    data: dict[str, Any] = {
+        "compile": compile_.number,
+        "stage": stage and stage.heading(),
+    }
+    death = compile_.death
+    if death is None:
+        headline = (
+            f"The recording ends {place}: the process crashed or was killed there, its disk "
+            "filled, or it is still running."
+        )
+        return Answer("unfinished", headline, [], data)
+    frames = [found.groups() for found in map(_FRAME.search, death.stack) if found]
+    running = _what_ran(frames)
+    rows: Rows = [("running", running)]
+    rows += [
+        ("stack", f"{file}:{line} in {name}")
+        for file, line, name in frames[-_FRAMES_SHOWN:]
+    ]
+    rows.append(("next", REDUCE if frames else None))
+    data["death"] = {**vars(death), "running": running}
+    return Answer("unfinished", f"The process {death.how} {place}.", rows, data)
+
+
+def _what_ran(frames: Sequence[tuple[str, ...]]) -> str | None:
+    """A converter or the builder, by the frames of upstream's interpreter."""
+    inside = [at for at, frame in enumerate(frames) if frame[0] == "_TRTInterpreter.py"]
+    if not inside:
+        return None
+    function, later = frames[inside[-1]][2], frames[inside[-1] + 1 :]
+    if function == "call_function" and later:
+        # Upstream wraps converters in functions of these files.
+        file, line, name = next(
+            (f for f in later if f[0] != "converter_utils.py"), later[0]
+        )
+        return f"the converter {name}, at {file}:{line}"
+    if any(frame[2] == "_construct_trt_network_def" for frame in frames):
+        return "the conversion, between two converters"
+    return "TensorRT's builder; all the converters had finished"

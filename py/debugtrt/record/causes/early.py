@@ -1,0 +1,127 @@
+"""Failures before a compile's first stage: in `torch.export`, or on the inputs."""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils._pytree import keystr, tree_flatten_with_path
+
+from ..._hook_api import EarlyFailure, first_line, is_library_file, lines_in
+from ...format.from_core import SourceLine
+from .frames import frames_of, is_ours
+
+_DRAFT = "torch.export.draft_export(model, inputs) lists all such problems at once"
+
+
+@dataclass(frozen=True)
+class EarlyCause:
+    reason: str
+    details: Sequence[tuple[str, str]]
+    stack: Sequence[SourceLine] = ()
+    module: str | None = None
+
+
+def find_early_cause(failure: EarlyFailure) -> EarlyCause:
+    error, inputs = failure.error, dict(_named(failure))
+    reason = first_line(error)
+    if failure.step == "inputs":
+        return _bad_input(error, inputs, reason)
+
+    text = str(error)
+    stack, module = _stack(error), _module(error)
+    details = []
+    if "data-dependent" in text.partition("\n")[0].lower():
+        expression = re.search(r"expression (.*?) \(unhinted", text)
+        which = f" ({expression[1]})" if expression else ""
+        reason = f"this line needs a condition or a number that depends on data{which}."
+        details = [
+            (
+                "next",
+                "use torch.where or torch.cond, or state the answer with torch._check",
+            ),
+            ("next", _DRAFT),
+        ]
+    elif "Constraints violated" in text or "0/1 specialized" in text:
+        for name, spec in inputs.items():
+            for dim, size in _fixed_by_example(spec):
+                reason = (
+                    f"{name} has an opt_shape of {size} in its dynamic dimension {dim}. "
+                    "Export traces with the opt_shape, and fixes any size that is 0 or 1."
+                )
+                advice = (
+                    "give that dimension an opt_shape of 2 or more; min_shape may stay"
+                )
+                return EarlyCause(reason, [("input", name), ("next", advice)])
+        problems = re.findall(r"^ +- (.*?)(?: If you're using.*)?$", text, re.MULTILINE)
+        reason = " ".join(problems) or reason
+        fixes = (
+            text.partition("Suggested fixes:\n")[2].partition("\n\n")[0].splitlines()
+        )
+        details = [("next", f"torch suggests {fix.strip()}") for fix in fixes]
+    return EarlyCause(reason, details or [("next", _DRAFT)], stack, module)
+
+
+def _named(failure: EarlyFailure) -> Iterator[tuple[str, Any]]:
+    """Each tensor or `Input` among the inputs, as in "input 0" or "input mask[1]"."""
+    for key, given in (*enumerate(failure.args), *failure.kwargs.items()):
+        for path, leaf in tree_flatten_with_path(given)[0]:
+            yield f"input {key}{keystr(path)}", leaf
+
+
+def _fixed_by_example(spec: Any) -> Iterator[tuple[int, int]]:
+    profile = getattr(spec, "shape", None)
+    if isinstance(profile, dict):
+        ranges = (profile[f"{which}_shape"] for which in ("min", "opt", "max"))
+        for dim, (least, usual, most) in enumerate(zip(*ranges, strict=True)):
+            if least != most and usual < 2:
+                yield dim, usual
+
+
+def _bad_input(error: BaseException, inputs: dict[str, Any], reason: str) -> EarlyCause:
+    """The guilty input is the one that the innermost frames were given."""
+    for frame, _ in reversed(frames_of(error)):
+        code = frame.f_code
+        given = [
+            frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount]
+        ]
+        for name, value in inputs.items():
+            is_plain = value is None or isinstance(value, (int, float))
+            if is_plain or not any(value is argument for argument in given):
+                continue
+            if isinstance(value, torch.Tensor) and "memory format" in reason:
+                reason = f"{name} is not contiguous: its strides are {value.stride()}."
+                advice = "call .contiguous() on it, now and whenever you run the model"
+                return EarlyCause(reason, [("input", name), ("next", advice)])
+            advice = "pass a tensor or an Input spec, of a dtype that TensorRT has"
+            return EarlyCause(
+                f"{name} is refused. {reason}", [("input", name), ("next", advice)]
+            )
+    return EarlyCause(reason, [])
+
+
+def _stack(error: BaseException) -> Sequence[SourceLine]:
+    """The model's lines. Dynamo and the constraint solver report those apart from their own."""
+    places = [(frame.f_code.co_filename, line) for frame, line in frames_of(error)]
+    places += [(f.filename, f.lineno) for f in getattr(error, "real_stack", None) or ()]
+    stack = [
+        SourceLine(file, line, linecache.getline(file, line).strip())
+        for file, line in places
+        if not (is_library_file(file) or is_ours(file) or file.startswith("<"))
+    ]
+    told = str(error).partition("User stack:")[2].partition("\n\n")[0]
+    return stack or lines_in(told)
+
+
+def _module(error: BaseException) -> str | None:
+    call = torch.nn.Module._call_impl.__code__
+    running = [f.f_locals["self"] for f, _ in frames_of(error) if f.f_code is call]
+    # Export runs the model inside a wrapper of its own.
+    own = [m for m in running if not type(m).__module__.startswith("torch.export")]
+    if not own:
+        return None
+    return next((path for path, m in own[0].named_modules() if m is own[-1]), None)

@@ -1,0 +1,112 @@
+"""What the frames of a traceback say about a failure."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import ntpath
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from torch.fx import Node
+
+from ..._hook_api import identities, is_library_file
+
+Frame = tuple[FrameType, int]
+
+
+def frames_of(error: BaseException | None) -> list[Frame]:
+    """Outermost first, and on into the errors that it was raised from."""
+    frames: list[Frame] = []
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        frames += traceback.walk_tb(error.__traceback__)
+        error = error.__cause__
+    return frames
+
+
+def place_of(frame: Frame) -> str:
+    code = frame[0].f_code
+    return f"{ntpath.basename(code.co_filename)}:{frame[1]}, in {code.co_name}"
+
+
+def raised_at(error: BaseException) -> Frame | None:
+    """The innermost frame of Torch-TensorRT or of the user's own passes and converters."""
+    for frame in reversed(frames_of(error)):
+        file = frame[0].f_code.co_filename
+        is_upstream = "torch_tensorrt" in Path(file).parts
+        if is_upstream or not (
+            is_library_file(file) or is_ours(file) or file[0] == "<"
+        ):
+            return frame
+    return None
+
+
+def is_ours(file: str) -> bool:
+    return Path(file).is_relative_to(Path(__file__).parents[2])
+
+
+def interpreter_in(error: BaseException) -> Any:
+    """The `TRTInterpreter` that was converting, if one was."""
+    owners = (frame.f_locals.get("self") for frame, _ in frames_of(error))
+    return next((o for o in owners if type(o).__name__ == "TRTInterpreter"), None)
+
+
+def node_in_hand(
+    error: BaseException, nodes: Mapping[str, Node]
+) -> tuple[str, str] | None:
+    """(key, evidence) for the node that the failing code was working on.
+
+    A variable that merely holds a node may be left over from earlier work. So it counts only
+    as the variable of a loop that is still running, a parameter, or a name in the statement
+    that raised. The outermost wins: inner frames look at that node's neighbours.
+    """
+    keys = {(id(node.graph), node.name): key for key, node in nodes.items()}
+    frames = frames_of(error)
+    for frame in frames:
+        for name in _names_in_use(frame, innermost=frame is frames[-1]):
+            node = frame[0].f_locals.get(name)
+            if isinstance(node, Node) and node.op != "output":
+                for identity in identities(node):
+                    if identity in keys:
+                        return keys[identity], f"it is `{name}` at {place_of(frame)}"
+    return None
+
+
+def _names_in_use(frame: Frame, innermost: bool) -> Iterator[str]:
+    code, line = frame[0].f_code, frame[1]
+    around = [
+        statement
+        for statement in _statements(code.co_filename)
+        if code.co_firstlineno
+        <= statement.lineno
+        <= line
+        <= (statement.end_lineno or 0)
+    ]
+    for statement in reversed(around):
+        if isinstance(statement, ast.For) and line > (statement.iter.end_lineno or 0):
+            yield from _names(statement.target)
+    if code.co_name.startswith("<") and code.co_name != "<module>":
+        yield from code.co_varnames  # a comprehension or a lambda has no leftovers
+    yield from code.co_varnames[: code.co_argcount]
+    if around and innermost and not hasattr(around[-1], "body"):
+        yield from _names(around[-1])
+
+
+def _names(tree: ast.AST) -> Iterator[str]:
+    return (part.id for part in ast.walk(tree) if isinstance(part, ast.Name))
+
+
+@functools.lru_cache(maxsize=32)
+def _statements(file: str) -> list[ast.stmt]:
+    """Each before those inside it. None if the source can't be read."""
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):
+        return []
+    return [part for part in ast.walk(tree) if isinstance(part, ast.stmt)]

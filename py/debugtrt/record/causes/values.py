@@ -1,0 +1,143 @@
+"""Follow a bad value back from the node that tripped over it to what made it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Node
+
+from ..._hook_api import brief, is_itensor, tensorrt_log, tensorrt_type, value_of
+from ...graphs.analysis import is_item, tensors_in
+from ...graphs.code_places import place_of_function
+from ...graphs.forms import form_problem, form_text
+
+MAX_RANK = 8  # of a tensor in TensorRT
+# How torch, NumPy and TensorRT's log spell each dtype.
+_SPELLINGS = {
+    torch.float64: "float64|double",
+    torch.float32: "float32|float",
+    torch.float16: "float16|half",
+    torch.bfloat16: "bfloat16|bf16",
+    torch.int64: "int64|long",
+    torch.int32: "int32|int",
+}
+
+
+@dataclass(frozen=True)
+class BadValue:
+    node: Node  # that made it
+    what: str  # is wrong with it, as the start of a reason
+    converter: str | None = None  # file.py:LINE, if a converter is at fault
+    by_pass: str | None = None
+
+
+def mentions(text: str, dtype: torch.dtype) -> bool:
+    names = _SPELLINGS.get(dtype, str(dtype).removeprefix("torch."))
+    return re.search(rf"\b({names})\b", text, re.IGNORECASE) is not None
+
+
+def from_a_converter(
+    victim: Node, converted: Mapping[Node, Any], text: str, truncate_double: bool
+) -> BadValue | None:
+    """An input that a converter gave the wrong dtype or shape, which `text` complains of."""
+
+    def first_wrong(node: Node) -> tuple[Node, str] | None:
+        for used in node.all_input_nodes:
+            if used.op == "call_function" and used in converted:
+                form = _wrong_form(used, converted[used].result, text, truncate_double)
+                if form is not None:
+                    return used, form
+        return None
+
+    found = None
+    with tensorrt_log(quiet=True):  # asking a broken network for shapes logs errors
+        while earlier := first_wrong(found[0] if found else victim):
+            found = earlier
+    if found is None:
+        return None
+    node, form = found
+    maker = node.all_input_nodes[0] if is_item(node) else node
+    what = f"its converter gave {form} where the graph has {brief(value_of(node))}."
+    return BadValue(
+        maker, what, converter=place_of_function(converted[maker].converter)
+    )
+
+
+def _wrong_form(
+    node: Node, result: Any, text: str, truncate_double: bool
+) -> str | None:
+    expected = value_of(node)
+    if is_itensor(result):
+        shape, name = tensorrt_type(result)
+    elif isinstance(result, (np.ndarray, torch.Tensor)):
+        shape, name = tuple(result.shape), str(result.dtype)
+    else:
+        return None
+    dtype = getattr(torch, name.removeprefix("torch."), None)
+    if shape is None or dtype is None or not isinstance(expected, torch.Tensor):
+        return None
+    if form_problem(expected, shape, expected.dtype, truncate_double):
+        complained = re.search(r"dimension|shape|broadcast|rank", text, re.IGNORECASE)
+        return form_text(shape, dtype) if complained else None
+    wrong_dtype = form_problem(expected, shape, dtype, truncate_double)
+    return form_text(shape, dtype) if wrong_dtype and mentions(text, dtype) else None
+
+
+def from_a_pass(
+    victim: Node, made_by: Mapping[Node, str], text: str
+) -> BadValue | None:
+    """A cast that a pass put before the node, to a dtype that `text` complains of."""
+    casts = []
+    for used in victim.all_input_nodes:
+        arguments = (*used.args, *used.kwargs.values())
+        dtype = next((a for a in arguments if isinstance(a, torch.dtype)), None)
+        if used in made_by and used.all_input_nodes and dtype and mentions(text, dtype):
+            was = getattr(value_of(used.all_input_nodes[0]), "dtype", None)
+            if was is not None and was is not dtype:
+                casts.append(
+                    (was.is_floating_point == dtype.is_floating_point, used, was, dtype)
+                )
+    if not casts:
+        return None
+    # Of several, one that makes floats of integers does the harm.
+    _, cast, was, dtype = min(casts, key=lambda found: found[0])
+    what = f"the pass {made_by[cast]} cast {cast.all_input_nodes[0].name} from {was} to {dtype}."
+    return BadValue(cast, what.replace("torch.", ""), by_pass=made_by[cast])
+
+
+def from_data(
+    victim: Node, everything: Mapping[str, Node], text: str
+) -> BadValue | None:
+    """A size of the node's that depends on data and may be 0, if `text` complains of a 0."""
+    if not re.search(r"\bzero\b|\bempty\b|(?<![\w.\[(-])0(?![\w.\])])|\b0-", text):
+        return None
+    for node in (victim, *victim.all_input_nodes):
+        for size in _sizes(node):
+            env, expression = size.node.shape_env, size.node.expr
+            if env.bound_sympy(expression).lower > 0:
+                continue
+            for maker in everything.values():
+                made = maker.meta.get("unbacked_bindings") or {}
+                if maker is not victim and expression.free_symbols & made.keys():
+                    what = (
+                        f"it gives the size {size}, which depends on data and may be 0."
+                    )
+                    return BadValue(maker, what)
+    return None
+
+
+def _sizes(node: Node) -> Iterator[torch.SymInt]:
+    value = value_of(node)
+    sizes = (size for tensor in tensors_in(value) for size in tensor.shape)
+    return (size for size in (value, *sizes) if isinstance(size, torch.SymInt))
+
+
+def rank_of(node: Node) -> int:
+    """The most dimensions among its inputs and results."""
+    values = [value_of(each) for each in (node, *node.all_input_nodes)]
+    return max((tensor.dim() for tensor in tensors_in(values)), default=0)

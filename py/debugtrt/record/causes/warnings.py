@@ -1,0 +1,54 @@
+"""TensorRT's warnings that mean a broken engine, though the build succeeds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from torch.fx import GraphModule
+
+from ..._hook_api import GraphHookInfo, nodes_by_name
+from ...format.findings import Finding
+from ...graphs.node_facts import NO_NODE, about_node, place
+
+_INCONSISTENT = re.compile(
+    r"Profile k(MIN|OPT|MAX) values are not self-consistent\. *(.*)", re.S
+)
+_SIZES = {"MIN": "smallest", "OPT": "optimal", "MAX": "largest"}
+# What TensorRT adds for its own developers.
+_INNARDS = re.compile(r" Dimensions are \(.*?\)\.| In \S+ at /.*", re.S)
+
+
+def broken_engine_findings(gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
+    for _, text in dict.fromkeys(info.messages):
+        found = _INCONSISTENT.search(text)
+        if found is None:
+            continue
+        named = (
+            (len(layer.name), layer.name, key)
+            for key, layers in (info.layers or {}).items()
+            for layer in layers
+            if layer.name in text
+        )
+        _, layer, key = max(named, default=(0, "", ""))
+        node = nodes_by_name(gm).get(key)
+        facts = NO_NODE if node is None else about_node(node)
+        subject = f"engine {info.name}" if node is None else place(facts)
+        shapes = (getattr(spec, "shape", None) for spec in info.inputs)
+        profile = f"{found[1].lower()}_shape"
+        sizes = ", ".join(str(tuple(s[profile])) for s in shapes if isinstance(s, dict))
+        said = _INNARDS.sub("", found[2].removeprefix(f"{layer}: "))
+        yield {
+            "kind": "broken_engine",
+            "message": (
+                f"TensorRT warns that {subject} is invalid at the {_SIZES[found[1]]} size "
+                f"of its engine's inputs, {sizes}: {said} The engine can't run at that size, "
+                "so narrow the range, or check that the model itself takes it."
+            ),
+            "stage": info.name,
+            "index": info.index,
+            "phase": str(info.phase),
+            "graph_path": info.graph_path,
+            "layers": [layer] if layer else [],
+            **facts,
+        }
