@@ -89,6 +89,24 @@ def test_a_wrong_shape_or_dtype_that_later_ops_hide(converter, wrong):
     assert static["node"] == "sin" and f"gives {wrong} in place of" in static["message"]
 
 
+@pytest.mark.parametrize(
+    ("number", "kind"), [(7, "warning"), (2**24 + 1, "network_mismatch")]
+)
+def test_integers_held_in_float32_are_a_fault_once_they_are_rounded(number, kind):
+    def in_floats(ctx, target, args, kwargs, name):
+        return ctx.net.add_cast(args[0], trt.float32).get_output(0)
+
+    verify = debugtrt.Verify(collect=True)
+    with converter_for(aten.abs.default, in_floats):
+        kinds = verified(
+            lambda n: n.abs() + 1, torch.tensor([number, 2]), verify=verify
+        )
+    assert {key: [f["node"] for f in found] for key, found in kinds.items()}[kind] == [
+        "abs_1"
+    ]
+    assert ("network_mismatch" in kinds) == (kind == "network_mismatch")
+
+
 def test_errors_too_small_for_any_node_are_caught_in_the_whole():
     def slightly_more(ctx, target, args, kwargs, name):
         return impl.elementwise.mul(ctx, target, None, name, args[0], 1 + 9e-5)

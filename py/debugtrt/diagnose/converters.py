@@ -40,7 +40,7 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
         place = f"{source or 'source unknown'}" + (
             f", module {module}" if module else ""
         )
-        verdict = "would fail" if fails else "would be wrong"
+        verdict = "would fail" if fails else "would differ from the graph"
         found: Finding = {
             "kind": "converter_failure",
             "message": f"{node.name} ({place}) {verdict} in {engine}: {reason}",

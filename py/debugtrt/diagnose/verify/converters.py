@@ -46,6 +46,8 @@ class NodeVerdicts:
     wrong: list[WrongNode] = field(default_factory=list)
     # Right only if TensorRT keeps more precision between the node's layers than it must.
     risky: list[WrongNode] = field(default_factory=list)
+    # Integers that are right, but held in float32.
+    as_floats: list[WrongNode] = field(default_factory=list)
     unchecked: dict[str, tuple[Node, str]] = field(default_factory=dict)  # with why
 
 
@@ -107,6 +109,13 @@ class ConverterCheck:
                 text = "it should draw new random numbers on each call, and draws none"
                 wrong = WrongNode(ran.key, ran.node, converted, Difference(text), True)
             elif found is None:
+                # The first such node is enough: those after it only inherit the dtype.
+                if self._is_in_floats(result) and not self.verdicts.as_floats:
+                    found = Difference(
+                        "they are right here, but exact only up to 2**24"
+                    )
+                    floats = WrongNode(ran.key, ran.node, converted, found)
+                    self.verdicts.as_floats.append(floats)
                 continue
             else:
                 wrong = WrongNode(
@@ -172,7 +181,7 @@ class ConverterCheck:
                 for value in (expected, actual)
             )
             found = numeric_difference(want, got, self._tolerance_for(ran))
-        if problem is None:
+        if problem is None or (found is None and self._is_in_floats(result)):
             return found
         if found is None:
             return other_form
@@ -192,6 +201,12 @@ class ConverterCheck:
         if self._compare(ran, result, fused.to(actual.dtype)) is None:
             return True
         return is_rounded_node(ran, result.position, actual)
+
+    def _is_in_floats(self, result: _Result) -> bool:
+        """Whether integers are held in float32. Later nodes show if that does harm."""
+        tensor, wanted = result.converted, getattr(result.expected, "dtype", None)
+        is_float = isinstance(tensor, NetworkTensor) and tensor.dtype is torch.float32
+        return is_float and wanted in (torch.int32, torch.int64)
 
     def _is_random(self, result: _Result) -> bool:
         tensor = result.converted

@@ -70,6 +70,12 @@ class NetworkCheck:
                 self._risky.add(risky.key)
                 what = f"overflows between its layers{at}, unless TensorRT fuses them"
                 yield self._about(risky, "warning", what, facts)
+        for floats in verdicts.as_floats:
+            if floats.key not in self._risky:
+                self._risky.add(floats.key)
+                yield self._about(
+                    floats, "warning", "holds its integers in float32", {}
+                )
         if expected.error is not None:
             yield self.gap(f"{at} past a node that PyTorch can't run: {expected.error}")
         elif not (verdicts.wrong or verdicts.risky or verdicts.unchecked):
