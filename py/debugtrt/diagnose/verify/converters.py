@@ -243,7 +243,10 @@ def numeric_difference(
 ) -> Difference | None:
     """`difference` for two tensors of one shape, whatever their dtypes."""
     if actual.is_floating_point() != expected.is_floating_point():
-        expected = expected if expected.is_floating_point() else expected.double()
+        if (
+            not expected.is_floating_point()
+        ):  # integers must be exact, however they are held
+            expected, tolerance = expected.double(), Tolerance(rtol=0.0, atol=0.0)
         actual = actual.double()
     return difference(expected, actual, replace(tolerance, recast=True))
 

@@ -49,7 +49,8 @@ function installHeader({ name, compiles, newestRun }) {
       rank !== null && `rank ${rank}`,
       status,
       started.slice(11, 19),
-      newestRun.length < compiles.length && (newestRun.includes(number) ? "newest run" : "older run"),
+      newestRun.length < compiles.length &&
+        (newestRun.includes(number) ? "newest run" : "older run"),
     ];
     return h("option", { value: number }, label.filter(Boolean).join(" · "));
   });

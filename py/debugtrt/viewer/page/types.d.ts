@@ -11,7 +11,13 @@ interface Index {
   first: number;
   newestRun: number[];
   sizes: Record<Kind, [width: number, height: number]>;
-  compiles: { status: string; title: string | null; rank: string | null; started: string; errors: string[] }[];
+  compiles: {
+    status: string;
+    title: string | null;
+    rank: string | null;
+    started: string;
+    errors: string[];
+  }[];
 }
 
 interface Packed {
