@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .diagnose.verify.findings import VerificationError
     from .diagnose.verify.hook import Verify
     from .network.definition import Network
+    from .network.errors import CannotEvaluate, UndefinedResult
     from .nogpu.mode import NoGpuError
     from .patch.rewrite import PatchError
     from .query.model import RecordingError
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .viewer.notebook import load
 
 __all__ = [
+    "CannotEvaluate",
     "GraphHookError",
     "GraphHookInfo",
     "Network",
@@ -36,6 +38,7 @@ __all__ = [
     "Recorder",
     "RecordingError",
     "SaveGraphs",
+    "UndefinedResult",
     "VerificationError",
     "Verify",
     "__version__",
@@ -48,6 +51,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CannotEvaluate": ".network.errors",
     "GraphHookError": "._hook_api",
     "GraphHookInfo": "._hook_api",
     "Network": ".network.definition",
@@ -57,6 +61,7 @@ _HOMES = {
     "Recorder": "._recorder",
     "RecordingError": ".query.model",
     "SaveGraphs": ".record.save_graphs",
+    "UndefinedResult": ".network.errors",
     "VerificationError": ".diagnose.verify.findings",
     "Verify": ".diagnose.verify.hook",
     "hooks": "._hook_api",
