@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,23 +15,22 @@ from .table import choose, means, require_broadcast
 PADDED = "PADDED_BHND"
 
 
-@means("ATTENTION_OUTPUT", "IAttention", arithmetic=True)
+class Attending(NamedTuple):
+    norm_op: str
+    causal: bool = False  # what releases before `causal_kind` have
+    causal_kind: str = "NONE"
+    normalization_quantize_to_type: str = "FP8"
+    query_form: str = PADDED
+    key_value_form: str = PADDED
+
+
+@means("ATTENTION_OUTPUT", "IAttention", arithmetic=True, bundle=Attending)
 def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None = None,
-    quantize_scale: Tensor | None = None,
-    *lengths: Tensor | None,
-    norm_op: str,
-    causal: bool = False,  # what releases before `causal_kind` have
-    causal_kind: str = "NONE",
-    normalization_quantize_to_type: str = "FP8",
-    query_form: str = PADDED,
-    key_value_form: str = PADDED,
+    query: Tensor, key: Tensor, value: Tensor, *optional: Tensor | None, how: Attending
 ) -> Tensor:
     """Unlike PyTorch's, it does not scale the scores."""
-    if lengths or (query_form, key_value_form) != (PADDED, PADDED):
+    mask, quantize_scale, *lengths = optional + (None,) * (2 - len(optional))
+    if lengths or (how.query_form, how.key_value_form) != (PADDED, PADDED):
         raise CannotEvaluate("debugtrt does not know attention over ragged batches.")
     groups, left_over = divmod(query.shape[1], key.shape[1])
     if (
@@ -44,7 +44,7 @@ def attention(
     if groups > 1:
         key, value = (each.repeat_interleave(groups, 1) for each in (key, value))
     scores = query @ key.mT
-    kind = "UPPER_LEFT" if causal else causal_kind
+    kind = "UPPER_LEFT" if how.causal else how.causal_kind
     if kind != "NONE":
         rows, columns = scores.shape[-2:]
         diagonal = choose(kind, {"UPPER_LEFT": 0, "LOWER_RIGHT": columns - rows})
@@ -54,12 +54,12 @@ def attention(
         require_broadcast(scores.shape, mask.shape)
         is_bool = mask.dtype == torch.bool
         scores = torch.where(mask, scores, -math.inf) if is_bool else scores + mask
-    if choose(norm_op, {"SOFTMAX": True, "NONE": False}):
+    if choose(how.norm_op, {"SOFTMAX": True, "NONE": False}):
         # TensorRT doesn't say what a row that sees nothing gives. PyTorch gives zeros.
         blind = scores.amax(-1, keepdim=True) == -math.inf
         scores = scores.softmax(-1).masked_fill_(blind, 0)
     if quantize_scale is not None:
-        steps = narrowed(scores / quantize_scale, normalization_quantize_to_type)
+        steps = narrowed(scores / quantize_scale, how.normalization_quantize_to_type)
         scores = steps.float() * quantize_scale
     return scores @ value
 
@@ -92,24 +92,24 @@ def kv_cache_update(
     return result
 
 
-@means("ROTARY_EMBEDDING", "IRotaryEmbeddingLayer", arithmetic=True)
+class Rotation(NamedTuple):
+    interleaved: bool
+    rotary_embedding_dim: int
+
+
+@means("ROTARY_EMBEDDING", "IRotaryEmbeddingLayer", arithmetic=True, bundle=Rotation)
 def rotary_embedding(
-    x: Tensor,
-    cos: Tensor,
-    sin: Tensor,
-    positions: Tensor | None = None,
-    *,
-    interleaved: bool,
-    rotary_embedding_dim: int,
+    x: Tensor, cos: Tensor, sin: Tensor, at: Tensor | None = None, *, how: Rotation
 ) -> Tensor:
-    if positions is not None:
-        if ((positions < 0) | (positions >= len(cos))).any():
+    """`at` has each token's position, if the tables are by position and not by token."""
+    if at is not None:
+        if ((at < 0) | (at >= len(cos))).any():
             raise UndefinedResult(f"a position is outside its table of {len(cos)}.")
-        cos, sin = cos[positions], sin[positions]
+        cos, sin = cos[at], sin[at]
     cos, sin = cos.unsqueeze(1), sin.unsqueeze(1)  # the same for each head
-    width = rotary_embedding_dim or x.shape[-1]
+    width = how.rotary_embedding_dim or x.shape[-1]
     first, second = slice(0, width // 2), slice(width // 2, width)
-    if interleaved:
+    if how.interleaved:
         first, second = slice(0, width, 2), slice(1, width, 2)
     result = x.clone()
     result[..., first] = x[..., first] * cos - x[..., second] * sin

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -57,34 +59,32 @@ def _require_symmetric(zero_point: Tensor | None) -> None:
         raise UndefinedResult("its zero point is not zero.")
 
 
-@means("QUANTIZE", "IQuantizeLayer")
+class Scaling(NamedTuple):
+    axis: int
+    to_type: str
+    block_shape: Sizes | None = None
+
+
+@means("QUANTIZE", "IQuantizeLayer", bundle=Scaling)
 def quantize(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor | None = None,
-    *,
-    axis: int,
-    to_type: str,
-    block_shape: Sizes | None = None,
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, how: Scaling
 ) -> Tensor:
     _require_symmetric(zero_point)
     if not (scale.float() > 0).all():
         raise UndefinedResult("its scale is not positive.")
-    return narrowed(x.float() / _spread(scale, x, axis, block_shape), to_type)
+    return narrowed(
+        x.float() / _spread(scale, x, how.axis, how.block_shape), how.to_type
+    )
 
 
-@means("DEQUANTIZE", "IDequantizeLayer")
+@means("DEQUANTIZE", "IDequantizeLayer", bundle=Scaling)
 def dequantize(
-    x: Tensor,
-    scale: Tensor,
-    zero_point: Tensor | None = None,
-    *,
-    axis: int,
-    to_type: str,
-    block_shape: Sizes | None = None,
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, how: Scaling
 ) -> Tensor:
     _require_symmetric(zero_point)
-    return (x.float() * _spread(scale, x, axis, block_shape)).to(DTYPES[to_type])
+    return (x.float() * _spread(scale, x, how.axis, how.block_shape)).to(
+        DTYPES[how.to_type]
+    )
 
 
 @means("DYNAMIC_QUANTIZE", "IDynamicQuantizeLayer")

@@ -26,25 +26,35 @@ class LayerMeaning:
     options: tuple[str, ...]
     option_inputs: Mapping[str, int]
     arithmetic: bool
+    bundle: Any
 
 
 LAYERS: dict[str, LayerMeaning] = {}
 
 
 def means(
-    kind: str, cls: str, *, arithmetic: bool = False, **option_inputs: int
+    kind: str,
+    cls: str,
+    *,
+    arithmetic: bool = False,
+    bundle: Any = None,
+    **option_inputs: int,
 ) -> Callable[[Function], Function]:
     """Enter a function as the meaning of the layers of one `trt.LayerType`.
 
     Its positional parameters get the layer's inputs. Its keyword-only parameters get the
     attributes of those names in TensorRT's class `cls`, and `layer` the record itself.
+    Many attributes can go into a NamedTuple, `bundle`, which the parameter `how` gets.
     `option_inputs` has the position of each input that, if set, replaces an attribute.
     An `arithmetic` layer computes float16 and bfloat16 in float32, and rounds once.
     """
 
     def enter(function: Function) -> Function:
         options = tuple(inspect.getfullargspec(function).kwonlyargs)
-        LAYERS[kind] = LayerMeaning(function, cls, options, option_inputs, arithmetic)
+        options += bundle._fields if bundle else ()
+        LAYERS[kind] = LayerMeaning(
+            function, cls, options, option_inputs, arithmetic, bundle
+        )
         return function
 
     return enter
@@ -98,6 +108,9 @@ def _call(
             options[name] = value
     while inputs and inputs[-1] is None:
         inputs.pop()
+    if meaning.bundle:
+        names = [name for name in meaning.bundle._fields if name in options]
+        options["how"] = meaning.bundle(**{name: options.pop(name) for name in names})
     result = meaning.function(*inputs, **options)
     results = [result] if isinstance(result, Tensor) else list(result or ())
     if narrow is None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -47,24 +49,29 @@ def _batched(x: Tensor, spatial: int) -> Tensor:
     return x.reshape(x.shape[: -spatial - 1].numel(), *x.shape[-spatial - 1 :])
 
 
-@means("CONVOLUTION", "IConvolutionLayer", arithmetic=True, kernel=1, bias=2)
-def convolution(
-    x: Tensor,
-    *,
-    kernel: Tensor,
-    bias: Tensor | None,
-    num_output_maps: int,
-    num_groups: int,
-    kernel_size_nd: Sizes,
-    stride_nd: Sizes,
-    dilation_nd: Sizes,
-    padding_mode: str,
-    pre_padding: Sizes,
-    post_padding: Sizes,
-) -> Tensor:
-    rank, spans = len(kernel_size_nd), _spans(kernel_size_nd, dilation_nd)
+class Filtering(NamedTuple):
+    """The attributes of a convolution or a deconvolution."""
+
+    kernel: Tensor
+    bias: Tensor | None
+    num_output_maps: int
+    num_groups: int
+    kernel_size_nd: Sizes
+    stride_nd: Sizes
+    dilation_nd: Sizes
+    padding_mode: str
+    pre_padding: Sizes
+    post_padding: Sizes
+
+
+_means_filter = partial(means, arithmetic=True, bundle=Filtering, kernel=1, bias=2)
+
+
+@_means_filter("CONVOLUTION", "IConvolutionLayer")
+def convolution(x: Tensor, *, how: Filtering) -> Tensor:
+    rank, spans = len(how.kernel_size_nd), _spans(how.kernel_size_nd, how.dilation_nd)
     before, after, beyond = _padding(
-        x, spans, stride_nd, padding_mode, pre_padding, post_padding
+        x, spans, how.stride_nd, how.padding_mode, how.pre_padding, how.post_padding
     )
     images = _batched(x, rank)
     if before != after or any(beyond):  # torch pads both ends alike
@@ -72,46 +79,37 @@ def convolution(
         before = [0] * rank
     result: Tensor = getattr(F, f"conv{rank}d")(
         images,
-        kernel.reshape(num_output_maps, -1, *kernel_size_nd),
-        None if bias is None else bias.flatten(),
-        stride_nd,
+        how.kernel.reshape(how.num_output_maps, -1, *how.kernel_size_nd),
+        None if how.bias is None else how.bias.flatten(),
+        how.stride_nd,
         before,
-        dilation_nd,
-        num_groups,
+        how.dilation_nd,
+        how.num_groups,
     )
     return result.reshape(*x.shape[: -rank - 1], *result.shape[1:])
 
 
-@means("DECONVOLUTION", "IDeconvolutionLayer", arithmetic=True, kernel=1, bias=2)
-def deconvolution(
-    x: Tensor,
-    *,
-    kernel: Tensor,
-    bias: Tensor | None,
-    num_output_maps: int,
-    num_groups: int,
-    kernel_size_nd: Sizes,
-    stride_nd: Sizes,
-    dilation_nd: Sizes,
-    padding_mode: str,
-    pre_padding: Sizes,
-    post_padding: Sizes,
-) -> Tensor:
-    rank = len(kernel_size_nd)
-    if not padding_mode.startswith("EXPLICIT"):
-        pairs = zip(_spans(kernel_size_nd, dilation_nd), stride_nd, strict=True)
+@_means_filter("DECONVOLUTION", "IDeconvolutionLayer")
+def deconvolution(x: Tensor, *, how: Filtering) -> Tensor:
+    rank, before, after = len(how.kernel_size_nd), how.pre_padding, how.post_padding
+    if not how.padding_mode.startswith("EXPLICIT"):
+        pairs = zip(
+            _spans(how.kernel_size_nd, how.dilation_nd), how.stride_nd, strict=True
+        )
         totals = [max(span - step, 0) for span, step in pairs]
-        pre_padding, post_padding = _split(totals, padding_mode)
+        before, after = _split(totals, how.padding_mode)
     whole = getattr(F, f"conv_transpose{rank}d")(
         _batched(x, rank),
-        kernel.reshape(-1, num_output_maps // num_groups, *kernel_size_nd),
-        stride=stride_nd,
-        groups=num_groups,
-        dilation=dilation_nd,
+        how.kernel.reshape(
+            -1, how.num_output_maps // how.num_groups, *how.kernel_size_nd
+        ),
+        stride=how.stride_nd,
+        groups=how.num_groups,
+        dilation=how.dilation_nd,
     )
-    result = pad(whole, [-n for n in pre_padding], [-n for n in post_padding])
-    if bias is not None:
-        result = result + along(bias, 1, result.dim())
+    result = pad(whole, [-n for n in before], [-n for n in after])
+    if how.bias is not None:
+        result = result + along(how.bias, 1, result.dim())
     return result.reshape(*x.shape[: -rank - 1], *result.shape[1:])
 
 
