@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test lint lint-viewer docs smoke matrix bench series
+.PHONY: demo test lint lint-viewer docs smoke matrix bench series upstream-suite audit
 .SECONDARY:
 
 .venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
@@ -61,6 +61,7 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/naming.py
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/reduce.py
+	$(BIN)/python benchmarks/network.py
 	$(BIN)/python benchmarks/verify.py memory
 	$(BIN)/python benchmarks/verify.py alarms
 
@@ -69,3 +70,18 @@ series: .venv/.ready
 	$(PYTHON) -m venv .venvs/upstream-lint
 	.venvs/upstream-lint/bin/pip install --quiet -r toolchains/upstream-lint.txt
 	$(BIN)/python benchmarks/series.py $(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)
+
+# Upstream's converter tests, run on Network: make upstream-suite CHECKOUT=path/to/TensorRT
+# For a checkout of main, add SUITE_ENV=.venvs/2.15.
+SUITE_ENV ?= .venv
+upstream-suite: $(SUITE_ENV)/.ready
+	$(SUITE_ENV)/bin/python -m pip install --quiet -r toolchains/audit.txt
+	$(SUITE_ENV)/bin/python benchmarks/upstream_suite.py $(CHECKOUT) $(ARGS)
+
+# The converters against torch's OpInfo samples, and the manual's examples of their faults.
+audit: .venv/.ready .venvs/$(NEWEST)/.ready
+	set -e; for env in $(^D); do \
+		$$env/bin/python -m pip install --quiet -r toolchains/audit.txt; \
+		$$env/bin/python benchmarks/converter_examples.py; \
+		$$env/bin/python benchmarks/converter_audit.py $(ARGS); \
+	done
