@@ -109,6 +109,16 @@ def _made_for_outputs(
 
 def nested_graphs(gm: GraphModule, path: str = "") -> Iterator[tuple[str, GraphModule]]:
     """(path, graph) for `gm`, whose own path is `path`, and for every graph inside it."""
-    for inner, part in gm.named_modules(prefix=path):
+    # `named_modules` would spell out the path of every leaf module, at every stage.
+    pending: list[tuple[str, Any]] = [(path, gm)]
+    seen = set()
+    while pending:
+        path, part = pending.pop()
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
         if isinstance(part, GraphModule):
-            yield inner, part
+            yield path, part
+        for name, child in reversed(part._modules.items()):
+            if child is not None and (child._modules or isinstance(child, GraphModule)):
+                pending.append((f"{path}.{name}" if path else name, child))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from torch.fx import GraphModule, Node
 
@@ -26,13 +27,22 @@ class Changes:
     removed: list[TrackedNode] = field(default_factory=list)
     # (before, after) for each node whose text changed, if only by a rename.
     rewritten: list[tuple[TrackedNode, TrackedNode]] = field(default_factory=list)
-    edited: list[TrackedNode] = field(default_factory=list)  # those that really differ
     kept: dict[str, list[int]] = field(default_factory=dict)  # by evidence
     links: dict[int, tuple[str, list[TrackedNode]]] = field(default_factory=dict)
     # (removed node, the older node that took over its users)
     replaced: list[tuple[int, int]] = field(default_factory=list)
     # New node: the old one whose place it has taken among the inputs of other nodes.
     stands_for: dict[int, int] = field(default_factory=dict)
+    across_boundaries: Callable[[int], int] = int
+
+    @cached_property
+    def edited(self) -> list[TrackedNode]:
+        """Those of `rewritten` that really differ."""
+        return [
+            after
+            for before, after in self.rewritten
+            if differences(before.text, after.text, self.across_boundaries)
+        ]
 
 
 class NodeMatcher:
@@ -60,7 +70,9 @@ class NodeMatcher:
     def update(self, gm: GraphModule, root: str = "") -> Changes:
         """Look at `gm`, whose path is `root`, and at the graphs inside it."""
         stale, fresh = self._compare(gm, root)
-        changes = Changes(dict.fromkeys(stale))
+        changes = Changes(
+            dict.fromkeys(stale), across_boundaries=self._across_boundaries
+        )
         if not stale and not fresh:
             return changes
 
@@ -77,10 +89,9 @@ class NodeMatcher:
         kept: defaultdict[str, list[int]] = defaultdict(list)
         for state in fresh.values():
             for node in state.nodes:
-                if node in linker.kept:
-                    before, how = linker.kept[node]
-                    ids[node] = before.id
-                    kept[how].append(before.id)
+                if found := linker.kept.get(node):
+                    ids[node] = number = found[0].id
+                    kept[found[1]].append(number)
                 else:
                     ids[node] = next(self._ids)
         changes.kept = dict(kept)
@@ -91,20 +102,14 @@ class NodeMatcher:
 
         surviving = set(ids.values())
         changes.removed = [node for node in old if node.id not in surviving]
-        changes.edited = [
-            after
-            for before, after in changes.rewritten
-            if differences(before.text, after.text, self._across_boundaries)
-        ]
         return changes
 
     def _compare(
         self, gm: GraphModule, root: str
     ) -> tuple[list[str], dict[str, GraphState]]:
         """The paths whose tracked nodes are out of date, and the graphs to track anew."""
-        if root in self.graphs and only_inserts_into(
-            gm
-        ):  # spare the walk of every engine
+        # This spares the walk of every engine.
+        if root in self.graphs and only_inserts_into(gm):
             state = GraphState.of(gm)
             same_as_before = self._states[root].is_identical(state)
             return ([], {}) if same_as_before else ([root], {root: state})

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def current_scope() -> Scope:
 
 @contextmanager
 def new_scope(**changes: Any) -> Iterator[Scope]:
-    scope = replace(current_scope(), **changes)
+    scope = object.__new__(Scope)  # `dataclasses.replace` is too slow for every stage
+    vars(scope).update(vars(current_scope()), exits=ExitStack(), result=None, **changes)
     token = _SCOPE.set(scope)
     try:
         with scope.exits:

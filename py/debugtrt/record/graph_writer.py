@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch.fx import GraphModule, Node
 
@@ -30,12 +30,10 @@ class _InternTable(dict[Any, Any]):
         return new
 
 
-class _Origin(NamedTuple):
-    """Places in the tables of strings, sources and stacks. None is unknown."""
-
-    module: int | None
-    source: int | None
-    stack: int | None
+# Places in the tables of strings, sources and stacks: a node's module, line and call stack.
+# None is unknown. A plain tuple, because the garbage collector stops following those.
+_Origin = tuple[int | None, ...]
+_UNKNOWN: _Origin = (None, None, None)
 
 
 class GraphWriter:
@@ -58,6 +56,7 @@ class GraphWriter:
         self._stacks = _InternTable()
         self.pass_of: dict[int, str] = {}  # by node id, for the nodes that passes made
         self._origins: dict[int, _Origin] = {}
+        self._stack_places: dict[int, tuple[object, _Origin]] = {}
 
     def ids_by_name(self, gm: GraphModule, root: str) -> dict[str, int]:
         """Node ids under the names that `GraphHookInfo.layers` uses for `gm`, at `root`."""
@@ -110,18 +109,26 @@ class GraphWriter:
     def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
         """The node's own or, where that is missing, what its parents agree on."""
         module, stack = _own_origin(node.node)
-        source = self._sources[stack[-1] if stack else None]
-        own = _Origin(self._strings[module], source, self._stacks[stack or None])
-        how, parents = changes.links.get(node.id, ("", []))
+        own = _UNKNOWN
+        if stack or module is not None:
+            own = self._strings[module], *self._places_of(stack)
+        link = changes.links.get(node.id) if None in own else None
         # An inserted node is linked to its neighbour, but was not written on that line.
-        if how == "inserted" or None not in own:
+        if link is None or link[0] == "inserted":
             return own
-        theirs = [self._origins[p.id] for p in parents if p.text.op != "get_attr"]
-        return _Origin(
-            _agreed(o.module for o in theirs) if own.module is None else own.module,
-            _agreed(o.source for o in theirs) if own.source is None else own.source,
-            _agreed(o.stack for o in theirs) if own.stack is None else own.stack,
-        )
+        theirs = [self._origins[p.id] for p in link[1] if p.text.op != "get_attr"]
+        agreed = map(_agreed, zip(*theirs or [_UNKNOWN], strict=True))
+        return tuple(b if a is None else a for a, b in zip(own, agreed, strict=True))
+
+    def _places_of(self, stack: tuple[object, ...]) -> _Origin:
+        """Of its innermost line, and of itself. Nodes of one line share the very tuple."""
+        known = self._stack_places.get(id(stack))
+        if known is None:
+            source = self._sources[stack[-1] if stack else None]
+            places = source, self._stacks[stack or None]
+            # Holding the stack keeps its id from being used again.
+            known = self._stack_places[id(stack)] = stack, places
+        return known[1]
 
 
 def _ids(nodes: Iterable[TrackedNode]) -> list[int]:
