@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import shutil
-import site
 import subprocess
 import sys
 import venv
@@ -40,7 +39,8 @@ def scratch_environment(folder):
     """A new environment that falls back on this one's packages. Gives its python and pip."""
     venv.create(folder)
     (packages,) = folder.glob("lib/*/site-packages")
-    (packages / "fallback.pth").write_text("\n".join(site.getsitepackages()))
+    ours = [path for path in sys.path if path.endswith("site-packages")]
+    (packages / "fallback.pth").write_text("\n".join(ours))
     own = folder / "bin/python"
     return own, (sys.executable, "-m", "pip", "--python", own), packages
 
