@@ -28,13 +28,19 @@ TESTS = "tests/py/dynamo/conversion"
 ON_THE_CPU = {
     r"\.cuda\(\)": ".cpu()",
     r'"cuda"': '"cpu"',
+    r"device\.to\(torch\.device\)": '"cpu"',
     # These fail to build on TensorRT-RTX, but nothing is built here.
-    r"(skipIf\(\s*)(torch_tensorrt\.)?ENABLED_FEATURES\.tensorrt_rtx": r"\1False",
+    r"(skip(?:If|Unless)\(\s*)(torch_tensorrt\.)?ENABLED_FEATURES\.tensorrt_rtx": r"\1False",
     r"torch\.cuda\.is_available\(\)": "True",
     r"torch\.cuda\.get_device_properties\(.*\)\.major": "8",
 }
 # Each cause of failure that has been traced: a pattern for "test id: error", and the cause.
 CAUSES = [
+    ("no attribute 'num_io_tensors'", "the test loads an engine, which needs a GPU"),
+    (
+        r"test_bool_mask_test: .*engine build failed",
+        "the test builds a non-zero layer, which TensorRT-RTX cannot",
+    ),
     (
         "half to float conversion is not supported on CPU",
         "PyTorch has no CPU kernel for the test's reference",
