@@ -61,6 +61,7 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/naming.py
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/reduce.py
+	$(BIN)/python benchmarks/failures.py
 	$(BIN)/python benchmarks/network.py
 	$(BIN)/python benchmarks/verify.py memory
 	$(BIN)/python benchmarks/verify.py alarms

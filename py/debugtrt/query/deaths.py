@@ -58,4 +58,6 @@ def _what_ran(frames: Sequence[tuple[str, ...]]) -> str | None:
         return f"the converter {name}, at {file}:{line}"
     if any(frame[2] == "_construct_trt_network_def" for frame in frames):
         return "the conversion, between two converters"
-    return "TensorRT's builder; all the converters had finished"
+    if function == "run":
+        return "TensorRT's builder; all the converters had finished"
+    return None

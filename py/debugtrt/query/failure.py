@@ -8,6 +8,7 @@ from typing import Any
 from ..format.call_stacks import code_rows, users_line
 from ..format.findings import facts_of
 from ..format.from_core import failure_headline, failure_rows
+from ..format.nodes import RecordedNode
 from ..format.records import StageError
 from .deaths import REDUCE, explain_unfinished
 from .model import Compile, RecordedStage
@@ -48,6 +49,23 @@ def _finding_rows(finding: Mapping[str, Any]) -> Rows:
     code = finding.get("code") or finding.get("source")
     rows += [("your code", code and str(code)), *facts_of(finding)]
     return [*rows, ("workaround", NOT_TRIED if finding.get("way_round") else None)]
+
+
+def _nearest_line(
+    compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
+) -> Rows:
+    """An inserted node has no line. The one that tripped over it has, or the one it follows."""
+    if node.source is not None:
+        return line_rows(compile_, node)
+    if tripped is not None and tripped.source is not None:
+        return line_rows(compile_, tripped)
+    link = compile_.links.get(node.id)
+    if link is not None and link.how == "inserted" and len(link.parents) == 1:
+        before = compile_.node(link.parents[0])
+        if before.source is not None:
+            whose = f"that is the line of {before.name}, whose result {node.name} takes"
+            return [*line_rows(compile_, before), ("note", whose)]
+    return line_rows(compile_, node)
 
 
 def _explain_error(
@@ -92,11 +110,12 @@ def _explain_error(
     headline = failure_headline(*names, error.reason)
     op, origin = None, []
     if node is not None:
-        # A node that a pass inserted has no line, but the one that tripped over it has.
-        lines = tripped if tripped and node.source is None else node
         op = short_op(node)
-        origin = [*line_rows(compile_, lines), *origin_rows(compile_, node.id)]
-    logged = [] if error.reason.startswith("TensorRT says") and node else error.tensorrt
+        origin = [
+            *_nearest_line(compile_, node, tripped),
+            *origin_rows(compile_, node.id),
+        ]
+    logged = [] if "TensorRT says" in error.reason and node else error.tensorrt
     rows = [("stage", f"{stage.index}, {stage.phase} {stage.name}{inside}")]
     rows += failure_rows(
         op, [*origin, *details], error.layer, error.reason, logged, error.way_round

@@ -12,8 +12,8 @@ from .trace import Answer
 
 def newest_run(compiles: Sequence[Compile]) -> list[Compile]:
     """The compiles of the run that began last. Those of format 1 all count as one run."""
-    runs = dict.fromkeys(compile_.run for compile_ in compiles)
-    return [compile_ for compile_ in compiles if compile_.run == list(runs)[-1]]
+    newest = list(dict.fromkeys(compile_.run for compile_ in compiles))[-1:]
+    return [compile_ for compile_ in compiles if compile_.run in newest]
 
 
 def about_older_runs(compiles: Sequence[Compile]) -> str | None:

@@ -10,10 +10,8 @@ from types import FrameType
 import torch
 from torch.fx import GraphModule
 
-from .._hook_api import is_library_file
-from ..format.call_stacks import package_of
 from ..format.from_core import SourceLine
-from .causes.frames import is_ours
+from .causes.frames import is_users
 
 
 def calling_line() -> SourceLine | None:
@@ -21,11 +19,9 @@ def calling_line() -> SourceLine | None:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
         file = frame.f_code.co_filename
-        line = SourceLine(file, frame.f_lineno, "")
-        if not (
-            is_library_file(file) or is_ours(file) or package_of(line) or file[0] == "<"
-        ):
-            return line._replace(text=linecache.getline(file, line.line).strip())
+        if is_users(file):
+            line = frame.f_lineno
+            return SourceLine(file, line, linecache.getline(file, line).strip())
         frame = frame.f_back
     return None
 
@@ -56,7 +52,8 @@ def graph_break_of(gm: GraphModule) -> str | None:
     cause = getattr(gm, "compile_subgraph_reason", None)
     if cause is None or not cause.graph_break:
         return None
-    reason = " ".join(str(cause.reason).strip().partition("\n  Hint")[0].split())
+    said = str(cause.reason).strip().partition("\n  Hint")[0]
+    reason = " ".join(said.replace("\n  Explanation:", ".").split())
     frames = cause.user_stack[-1:]
     places = [str(SourceLine(frame.filename, frame.lineno, "")) for frame in frames]
     return ": ".join([*places, reason])

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch.fx import GraphModule, Node
 
 from ..._hook_api import (
@@ -24,7 +25,14 @@ from ...format.remedy import Remedy
 from ...graphs.code_places import place_of_function
 from ...graphs.remedies import excluding, setting
 from . import values
-from .frames import interpreter_in, node_in_hand, place_of, raised_at
+from .frames import (
+    asked_for_a_shape,
+    in_a_validator,
+    interpreter_in,
+    node_in_hand,
+    place_of,
+    raised_at,
+)
 from .wording import binding_error, short_reason
 
 _LOGGER = logging.getLogger("debugtrt")
@@ -73,13 +81,18 @@ def _look_further(
     assert error is not None
     if isinstance(error, GraphHookError):
         return _from_a_hook(error, cause.reason, info)
-    if info.phase is Phase.PARTITION and info.report and not info.report.segments:
+    refused = info.report and not info.report.segments
+    if (
+        info.phase is Phase.PARTITION
+        and refused
+        and info.settings.require_full_compilation
+    ):
         return _not_all_supported(cause, info)
     if cause.node is None and not info.is_build:
-        cause = _from_frames(cause, error, nodes)
+        cause = _from_frames(cause, error, nodes, info.phase)
 
     node = nodes.get(cause.node or "")
-    reason = binding_error(error) or short_reason(cause.reason, node)
+    reason = binding_error(error) or short_reason(cause.reason, node, cause.layer)
     cause = replace(
         cause, reason=reason, details=(*cause.details, *_raised_by(info, cause))
     )
@@ -92,15 +105,33 @@ def _look_further(
         )
     if info.phase is Phase.CONVERSION and (cause.tripped or cause.layer):
         cause = _with_exclusion(cause, node, nodes, info)
+    elif info.phase is Phase.PARTITION and in_a_validator(error):
+        # An excluded op is never shown to its validator.
+        reason = f"the check of whether a converter takes it raised {cause.reason}"
+        cause = replace(cause, reason=reason, remedy=excluding([node], info.settings))
 
     text = " ".join([str(error).partition("\n\nWhile executing")[0], *cause.tensorrt])
+    text = values.complaint_in(text)
     passes = {nodes[key]: name for key, name in made_by.items() if key in nodes}
     bad = (
         _from_a_converter(node, text, info)
         or values.from_a_pass(node, passes, text)
         or values.from_data(node, nodes, text)
+        or values.at_the_output(node, text)
     )
-    return cause if bad is None else _blaming(bad, cause, nodes, info)
+    if bad is not None:
+        return _blaming(bad, cause, nodes, info)
+    is_double = "truncate_double" in text and node.op == "call_function"
+    if (
+        is_double
+        and value_of(node) is not None
+        and not values.has_dtype(node, torch.float64)
+    ):
+        note = (
+            "this op has no float64 input or result, so its converter made that value"
+        )
+        return replace(cause, details=(*cause.details, ("note", note)))
+    return cause
 
 
 def _from_a_hook(
@@ -143,14 +174,16 @@ def _not_all_supported(cause: FailureCause, info: GraphHookInfo) -> FailureCause
 
 
 def _from_frames(
-    cause: FailureCause, error: BaseException, nodes: Mapping[str, Node]
+    cause: FailureCause, error: BaseException, nodes: Mapping[str, Node], phase: Phase
 ) -> FailureCause:
     found = node_in_hand(error, nodes)
-    if found is None:
+    # Decomposition traces a new graph, which uses the same names for other nodes.
+    if found is None and phase is not Phase.DECOMPOSITION:
         # Only a quoted name counts: a bare `add` or `sum` may be plain English.
         first = str(error).partition("\n")[0]
         quoted = re.findall(r"%(\w+)|[Nn]ode '?(\w+)|Argument '(\w+)'", first)
         names = [name for name in map("".join, quoted) if name in nodes]
+        names = [name for name in names if nodes[name].op != "output"]
         found = (names[0], "the error's message names it") if names else None
     if found is None:
         return cause
@@ -188,6 +221,11 @@ def _from_a_converter(
     if interpreter is None:
         return None
     converted = {each.node: each for each in interpreter.ctx.converted_nodes.values()}
+    asked = asked_for_a_shape(info.error)
+    if asked and (
+        bad := values.without_a_shape(node, converted, interpreter.ctx.net, asked)
+    ):
+        return bad
     return values.from_a_converter(node, converted, text, info.settings.truncate_double)
 
 

@@ -6,6 +6,7 @@ import ast
 import functools
 import linecache
 import ntpath
+import re
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,8 +16,12 @@ from typing import Any
 from torch.fx import Node
 
 from ..._hook_api import identities, is_library_file
+from ...format.call_stacks import package_of
+from ...format.from_core import SourceLine
 
 Frame = tuple[FrameType, int]
+# Which of the two depends on TensorRT's version.
+_NO_SHAPE = re.compile(r"Could not get tensor shape|__len__\(\) should return >= 0")
 
 
 def frames_of(error: BaseException | None) -> list[Frame]:
@@ -36,15 +41,29 @@ def place_of(frame: Frame) -> str:
 
 
 def raised_at(error: BaseException) -> Frame | None:
-    """The innermost frame of Torch-TensorRT or of the user's own passes and converters."""
+    """The innermost frame of Torch-TensorRT or of the user's own passes and converters.
+
+    A helper that all converters share only reports what one of them passed it.
+    """
     for frame in reversed(frames_of(error)):
         file = frame[0].f_code.co_filename
-        is_upstream = "torch_tensorrt" in Path(file).parts
-        if is_upstream or not (
-            is_library_file(file) or is_ours(file) or file[0] == "<"
-        ):
+        if "torch_tensorrt" in Path(file).parts:
+            if Path(file).name != "converter_utils.py":
+                return frame
+        elif is_users(file):
             return frame
     return None
+
+
+def in_a_validator(error: BaseException) -> bool:
+    """Whether the converter registry was asking about a node, in code outside itself."""
+    files = [Path(frame.f_code.co_filename).name for frame, _ in frames_of(error)]
+    return "_ConverterRegistry.py" in files and files[-1] != "_ConverterRegistry.py"
+
+
+def is_users(file: str) -> bool:
+    installed = package_of(SourceLine(file, 0, ""))
+    return not (installed or is_library_file(file) or is_ours(file) or file[:1] == "<")
 
 
 def is_ours(file: str) -> bool:
@@ -55,6 +74,16 @@ def interpreter_in(error: BaseException) -> Any:
     """The `TRTInterpreter` that was converting, if one was."""
     owners = (frame.f_locals.get("self") for frame, _ in frames_of(error))
     return next((o for o in owners if type(o).__name__ == "TRTInterpreter"), None)
+
+
+def asked_for_a_shape(error: BaseException) -> list[object]:
+    """If TensorRT had no shape to give, each variable whose shape the last line reads."""
+    if not _NO_SHAPE.search(str(error)):
+        return []
+    frame, line = frames_of(error)[-1]
+    text = linecache.getline(frame.f_code.co_filename, line)
+    names = dict.fromkeys(re.findall(r"(?<![\w.])(\w+)\.shape\b", text))
+    return [frame.f_locals.get(name) for name in names]
 
 
 def node_in_hand(
@@ -89,8 +118,10 @@ def _names_in_use(frame: Frame, innermost: bool) -> Iterator[str]:
         <= (statement.end_lineno or 0)
     ]
     for statement in reversed(around):
-        if isinstance(statement, ast.For) and line > (statement.iter.end_lineno or 0):
-            yield from _names(statement.target)
+        if isinstance(statement, ast.For):
+            body = statement.body  # in its `else`, the loop is over
+            if body[0].lineno <= line <= (body[-1].end_lineno or 0):
+                yield from _names(statement.target)
     if code.co_name.startswith("<") and code.co_name != "<module>":
         yield from code.co_varnames  # a comprehension or a lambda has no leftovers
     yield from code.co_varnames[: code.co_argcount]

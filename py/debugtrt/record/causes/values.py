@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ from ...graphs.code_places import place_of_function
 from ...graphs.forms import form_problem, form_text
 
 MAX_RANK = 8  # of a tensor in TensorRT
+_KEEP_THE_SHAPE = {"ACTIVATION", "CAST", "IDENTITY", "UNARY"}  # types of layers
+_INDICES = {torch.int32, torch.int64}
 # How torch, NumPy and TensorRT's log spell each dtype.
 _SPELLINGS = {
     torch.float64: "float64|double",
@@ -28,12 +30,24 @@ _SPELLINGS = {
 }
 
 
+# What a message says without complaining of it: the dtypes that would do, and positions.
+_ASIDES = re.compile(
+    r"must have type [^.]*|following scalar types: [\w, ]*"
+    r"|\b(?:axis|index|rank|dim|dimension|input|output|profile|code) 0\b",
+    re.IGNORECASE,
+)
+
+
 @dataclass(frozen=True)
 class BadValue:
     node: Node  # that made it
     what: str  # is wrong with it, as the start of a reason
     converter: str | None = None  # file.py:LINE, if a converter is at fault
     by_pass: str | None = None
+
+
+def complaint_in(text: str) -> str:
+    return _ASIDES.sub("", text)
 
 
 def mentions(text: str, dtype: torch.dtype) -> bool:
@@ -84,8 +98,66 @@ def _wrong_form(
     if form_problem(expected, shape, expected.dtype, truncate_double):
         complained = re.search(r"dimension|shape|broadcast|rank", text, re.IGNORECASE)
         return form_text(shape, dtype) if complained else None
+    if dtype is not expected.dtype and {dtype, expected.dtype} == _INDICES:
+        # Either serves for indices, until a layer is given one of each.
+        clash = all(re.search(f"int{bits}", text, re.IGNORECASE) for bits in (32, 64))
+        return form_text(shape, dtype) if clash else None
     wrong_dtype = form_problem(expected, shape, dtype, truncate_double)
     return form_text(shape, dtype) if wrong_dtype and mentions(text, dtype) else None
+
+
+def without_a_shape(
+    victim: Node, converted: Mapping[Node, Any], net: Any, asked: Sequence[object]
+) -> BadValue | None:
+    """The input for which TensorRT had no shape, of the tensors that were `asked` for one.
+
+    TensorRT works a shape out when it is first asked, and may fail only that first time.
+    """
+
+    def inputs_of(node: Node) -> list[Node]:
+        used = node.all_input_nodes
+        return [n for n in used if n.op == "call_function" and n in converted]
+
+    def is_shapeless(node: Node) -> bool:
+        result = converted[node].result
+        return is_itensor(result) and tensorrt_type(result)[0] is None
+
+    def only_passes_it_on(node: Node) -> bool:
+        kinds = {net.get_layer(index).type.name for index in converted[node].layers}
+        return len(node.all_input_nodes) == 1 and kinds <= _KEEP_THE_SHAPE
+
+    maker = victim
+    with tensorrt_log(quiet=True):
+        found = [n for n in inputs_of(victim) if is_shapeless(n)]
+        if not found and len(asked) == 1:
+            found = [n for n in inputs_of(victim) if converted[n].result is asked[0]]
+        while found:
+            maker = found[0]
+            found = [
+                n
+                for n in inputs_of(maker)
+                if is_shapeless(n) or only_passes_it_on(maker)
+            ]
+    if maker is victim:
+        return None
+    what = "TensorRT can't work out the shape of its converter's result."
+    place = place_of_function(converted[maker].converter)
+    return BadValue(maker, what, converter=place)
+
+
+def at_the_output(victim: Node, text: str) -> BadValue | None:
+    """A result that is no tensor and no integer, if `text` finds an output's dtype missing."""
+    if victim.op != "output" or "output dtypes" not in text:
+        return None
+    for node in victim.all_input_nodes:
+        value = value_of(node)
+        if isinstance(value, (torch.SymFloat, torch.SymBool)):
+            kind = "float" if isinstance(value, torch.SymFloat) else "bool"
+            what = (
+                f"its value is a Python {kind}, which can't be an output of an engine."
+            )
+            return BadValue(node, what)
+    return None
 
 
 def from_a_pass(
@@ -137,7 +209,15 @@ def _sizes(node: Node) -> Iterator[torch.SymInt]:
     return (size for size in (value, *sizes) if isinstance(size, torch.SymInt))
 
 
+def has_dtype(node: Node, dtype: torch.dtype) -> bool:
+    """Whether any of its inputs or results has."""
+    return any(tensor.dtype is dtype for tensor in _tensors_at(node))
+
+
+def _tensors_at(node: Node) -> Iterable[torch.Tensor]:
+    return tensors_in([value_of(each) for each in (node, *node.all_input_nodes)])
+
+
 def rank_of(node: Node) -> int:
     """The most dimensions among its inputs and results."""
-    values = [value_of(each) for each in (node, *node.all_input_nodes)]
-    return max((tensor.dim() for tensor in tensors_in(values)), default=0)
+    return max((tensor.dim() for tensor in _tensors_at(node)), default=0)

@@ -72,10 +72,13 @@ def without_dump(text: str) -> str:
     return re.sub(r":\s+\d+: (\w+):.* \| .*", r" \1.", text, flags=re.S)
 
 
-def short_reason(reason: str, node: Node | None) -> str:
+def short_reason(reason: str, node: Node | None, layer: str | None = None) -> str:
     """In place of a dump, what the node was given."""
     if not reason.startswith("TensorRT says: "):
         return reason
+    if layer:  # which has a row of its own
+        reason = re.sub(rf"(?:I\w+Layer )?{re.escape(layer)}: ", "", reason)
+    reason = re.sub(r" In \w+ at /\S+", "", reason)  # TensorRT's own source line
     has_dump, reason = " | " in reason, without_dump(reason)
     if len(reason) > 2 * _LONGEST:
         reason = f"{reason[:_LONGEST]} ..."
