@@ -1,13 +1,15 @@
 import logging
 import unittest
 from logging.handlers import BufferingHandler
-from unittest import mock
 
 import torch
 from parameterized import parameterized
 from torch_tensorrt.dynamo import CompilationSettings
 from torch_tensorrt.dynamo._engine_cache import BaseEngineCache
-from torch_tensorrt.dynamo.lowering import ATEN_POST_LOWERING_PASSES
+from torch_tensorrt.dynamo.conversion._ConverterRegistry import (
+    DYNAMO_ATEN_CONVERTERS,
+    dynamo_tensorrt_converter,
+)
 
 from ..instrumentation_utils import FRONTENDS, compile_function
 
@@ -28,14 +30,16 @@ class TestDebugOption(unittest.TestCase):
         self.assertEqual(logger.level, logging.ERROR)
 
     def test_a_failure_names_its_node(self):
-        def unconvertible(gm, settings):
-            gm.graph.output_node().all_input_nodes[0].update_arg(1, "text")
-            return gm
+        op = torch.ops.aten.digamma.default
 
-        with mock.patch.object(ATEN_POST_LOWERING_PASSES, "passes", [unconvertible]):
-            with self.assertRaises(Exception) as raised:
-                compile_function(lambda x: x.cumsum(1), debug=True)
-        self.assertIn("cumsum failed", raised.exception.__notes__[0])
+        @dynamo_tensorrt_converter(op)
+        def broken(ctx, target, args, kwargs, name):
+            raise ValueError("this converter is broken")
+
+        self.addCleanup(DYNAMO_ATEN_CONVERTERS.pop, op)
+        with self.assertRaises(ValueError) as raised:
+            compile_function(torch.digamma, debug=True)
+        self.assertIn("digamma failed", raised.exception.__notes__[0])
 
     def test_its_engines_are_cached_apart(self):
         gm = torch.fx.symbolic_trace(torch.nn.Tanh())
