@@ -93,10 +93,23 @@ def reading(folder):
     return time.process_time() - start
 
 
-def measure(shape, scale, mode):
+def on_a_roomy_stack(compile_):
+    """CPython keeps frames in 16 KiB chunks, and maps one each time that a call crosses into
+    it. A hot loop at such an edge pays for that on every call, and a few more frames below
+    move the edge. One huge frame gets a chunk that has room for all the others.
+    """
+
+    def call(hooks):
+        return compile_(hooks)
+
+    call.__code__ = call.__code__.replace(co_stacksize=(1 << 16) + 100)
+    return call
+
+
+def measure(shape, scale, mode, roomy):
     """Print one line, and say whether the target holds."""
     gc.unfreeze()  # a real program's collections walk torch's heap too
-    compile_ = shape(scale)
+    compile_ = on_a_roomy_stack(shape(scale)) if roomy else shape(scale)
     with tempfile.TemporaryDirectory() as folder:
         stock, ours = paired(compile_, mode, folder)
         share = ours.seconds / stock.seconds - 1
@@ -121,6 +134,9 @@ def main():
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(known))
     parser.add_argument("--scale", type=float, action="append", help="repeatable")
     parser.add_argument("--mode", choices=HOOKS, action="append", help="repeatable")
+    parser.add_argument(
+        "--roomy-stack", action="store_true", help="see on_a_roomy_stack"
+    )
     arguments = parser.parse_args()
     for name in set(arguments.shapes) - set(known):
         parser.error(f"no shape named {name}; choose from {', '.join(known)}")
@@ -129,7 +145,7 @@ def main():
         shapes.convolutions(1 / 80)([])
     warnings.simplefilter("ignore")
     held = [
-        measure(known[name], scale, mode)
+        measure(known[name], scale, mode, arguments.roomy_stack)
         for name in arguments.shapes or known
         for scale in arguments.scale or [1]
         for mode in arguments.mode or ["recorder"]
