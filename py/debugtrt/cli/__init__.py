@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from .._version import __version__
-from . import doctor, patch, queries, reduce, report, run
+from . import doctor, fix, patch, queries, reduce, report, run
 from .errors import is_broken_pipe, is_user_error
 from .terminal import tell
 
 # Each has `add_commands(commands)`, and imports what is slow only when its command runs.
-_MODULES = (run, queries, report, reduce, patch, doctor)
+_MODULES = (run, queries, report, reduce, fix, patch, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,7 +40,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     arguments, left_over = parser.parse_known_args(argv)
     if not left_over:
         return arguments
-    if argv[0] == "run" or argv[0] not in commands.choices:
+    if argv[0] in ("run", "fix") or argv[0] not in commands.choices:
         return parser.parse_args(argv)  # which reports them
     # A flag came between two positional arguments.
     return commands.choices[argv[0]].parse_intermixed_args(argv[1:])

@@ -1,0 +1,76 @@
+"""`fix`: search for compile options that work, and prove them."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import time
+from typing import Any
+
+from .options import add_set_option
+from .reduce import _seconds
+from .run import _command
+from .terminal import say, tell
+
+
+def add_commands(commands: Any) -> None:
+    summary = "find compile options that work, or that give fewer engines"
+    parser = commands.add_parser("fix", help=summary, description=summary)
+    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
+    add_set_option(parser)
+    limits = (
+        ("--budget", 1800, "stop after this long, and keep the best so far"),
+        ("--hang-after", 600, "count a stage that takes longer as a hang"),
+    )
+    for flag, default, text in limits:
+        text += " (default: %(default)s)"
+        parser.add_argument(
+            flag, type=_seconds, default=default, metavar="SECONDS", help=text
+        )
+    parser.add_argument(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m"
+    )
+    parser.add_argument(
+        "target",
+        nargs=argparse.REMAINDER,
+        metavar="TARGET ...",
+        help="script.py and its arguments, or model.pt2",
+    )
+    parser.set_defaults(command=run, parser=parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..diagnose.fix.answer import as_data, as_text
+    from ..diagnose.fix.job import FixJob, fix
+    from ..launch.options import check_options
+    from ..launch.shell import command
+
+    started = time.monotonic()
+    words = [
+        *(["-m", *arguments.module] if arguments.module else []),
+        *arguments.target,
+    ]
+    program = _command(arguments)
+    is_saved = words[0].endswith(".pt2")
+    check_options(arguments.settings)
+    job = FixJob(
+        program, arguments.settings, arguments.budget, arguments.hang_after, is_saved
+    )
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        result = fix(
+            job, lambda line: tell(f"[{time.monotonic() - started:4.0f} s] {line}")
+        )
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+    data = as_data(result)
+    if arguments.json:
+        print(json.dumps(data, indent=2))
+    else:
+        settings = [w for pair in arguments.settings for w in ("--set", "=".join(pair))]
+        target = command(*settings, *(words[:1] if is_saved else words))
+        for line in as_text(data, target, is_saved):
+            say(line)
+    return 130 if result.stopped == "interrupted" else int(data["options"] is None)
