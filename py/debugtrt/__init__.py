@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._hook_api import GraphHookError, GraphHookInfo, Phase, hooks, skip_passes
     from ._recorder import Recorder
     from .core.kernels import list_kernels
+    from .diagnose.precision.hook import CheckPrecision
     from .diagnose.verify.findings import VerificationError
     from .diagnose.verify.hook import Verify
     from .network.definition import Network
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .viewer.notebook import load
 
 __all__ = [
+    "CheckPrecision",
     "CannotEvaluate",
     "GraphHookError",
     "GraphHookInfo",
@@ -51,6 +53,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CheckPrecision": ".diagnose.precision.hook",
     "CannotEvaluate": ".network.errors",
     "GraphHookError": "._hook_api",
     "GraphHookInfo": "._hook_api",

@@ -9,11 +9,11 @@ import torch
 
 from debugtrt.diagnose.fix.answer import as_text
 from debugtrt.diagnose.fix.program import HeldProgram
-from support import ROOT, InBlock, export, python
+from support import RELEASE, ROOT, InBlock, export, python
 
 PROGRAM = ROOT / "tests" / "diagnose" / "to_be_fixed.py"
 CASES = ["two_failures", "wrong_numbers", "crash", "too_small", "hopeless"]
-CASES += ["two_graphs", "sound"]
+CASES += ["two_graphs", "autocast_overflows", "sound"]
 TOPK = "torch.ops.aten.topk.default"
 
 
@@ -96,6 +96,15 @@ def test_graphs_of_one_torch_compile_share_their_options(found):
     assert eval(f"dict({call['code']})") == {"options": {"torch_executed_ops": ops}}
     assert call["graphs"] == 2
     assert not any("Graph 1" in gap for gap in call["not_checked"])
+
+
+@pytest.mark.skipif(RELEASE < (2, 13), reason="autocast's options differ")
+def test_it_uses_the_precision_remedies_that_are_options(found):
+    call = found["autocast_overflows"]
+    assert "overflows" in call["troubles"][0]
+    assert call["code"].startswith(("autocast_excluded_nodes=", "autocast_low_prec"))
+    assert call["after"]["engines"] == 1
+    assert any(line.startswith("CheckPrecision") for line in call["checked"])
 
 
 def test_a_sound_compile_needs_nothing(done, found):

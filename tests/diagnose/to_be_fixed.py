@@ -67,6 +67,12 @@ def hopeless():
         by_export(InBlock(count_hits), [torch.randn(16), torch.arange(16) % 3 == 0])
 
 
+def autocast_overflows():
+    model = InBlock(lambda x: (x * x).sqrt())
+    half = {"enable_autocast": True, "autocast_low_precision_type": torch.float16}
+    by_export(model, [torch.full((4,), 300.0)], **half)
+
+
 def sound():
     by_export(InBlock(torch.relu), [torch.randn(4)])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from .options import add_set_option
 from .reduce import _seconds
-from .run import _command
+from .run import add_target, target_command
 from .terminal import say, tell
 
 
@@ -28,15 +28,7 @@ def add_commands(commands: Any) -> None:
         parser.add_argument(
             flag, type=_seconds, default=default, metavar="SECONDS", help=text
         )
-    parser.add_argument(
-        "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m"
-    )
-    parser.add_argument(
-        "target",
-        nargs=argparse.REMAINDER,
-        metavar="TARGET ...",
-        help="script.py and its arguments, or model.pt2",
-    )
+    add_target(parser)
     parser.set_defaults(command=run, parser=parser)
 
 
@@ -51,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         *(["-m", *arguments.module] if arguments.module else []),
         *arguments.target,
     ]
-    program = _command(arguments)
+    program = target_command(arguments)
     is_saved = words[0].endswith(".pt2")
     check_options(arguments.settings)
     job = FixJob(

@@ -14,6 +14,7 @@ from .terminal import tell
 # The hook that each flag adds, by name: only the program's processes import it.
 _HOOKS = {
     "verify": "debugtrt:Verify",
+    "precision": "debugtrt:CheckPrecision",
     "check_converters": "debugtrt.diagnose.converters:check_converters",
 }
 
@@ -42,6 +43,11 @@ def add_commands(commands: Any) -> None:
         help="check after each stage that the graph still computes the same",
     )
     parser.add_argument(
+        "--precision",
+        action="store_true",
+        help="find where float16 or bfloat16 ruins the result, or would",
+    )
+    parser.add_argument(
         "--open", action="store_true", help="write the HTML report and open it"
     )
     parser.add_argument(
@@ -49,6 +55,12 @@ def add_commands(commands: Any) -> None:
         action="store_true",
         help="build no engines; run the converters and list every node that would fail",
     )
+    add_target(parser)
+    parser.set_defaults(command=run, parser=parser)
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    """What to run. `target_command` reads it, and needs `parser` among the defaults."""
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m"
     )
@@ -58,7 +70,6 @@ def add_commands(commands: Any) -> None:
         metavar="TARGET ...",
         help="script.py and its arguments, or model.pt2",
     )
-    parser.set_defaults(command=run, parser=parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -68,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..launch.summary import summary, unrecorded
     from ..record.journal import writable_folder
 
-    command = _command(arguments)
+    command = target_command(arguments)
     if arguments.open:
         report.require_extra()
     plan = LaunchPlan(
@@ -88,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
     return result.status or int("converter_failure" in kinds or unchecked)
 
 
-def _command(arguments: argparse.Namespace) -> list[str]:
+def target_command(arguments: argparse.Namespace) -> list[str]:
     from ..launch.target import file_command, module_command
 
     if arguments.module:  # `target` has what followed a "--"

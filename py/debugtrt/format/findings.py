@@ -51,6 +51,13 @@ class Finding(TypedDict, total=False):
     layers: list[str]
     shapes: dict[str, list[int]]  # of the model's inputs, if not the example's
     not_random: bool  # the op should draw random numbers, and does not
+    # Precision
+    dtype: str
+    preview: bool  # the model is float32, and would go wrong in `dtype`
+    cause: str | None  # "overflow", "underflow", "digits" or "close"
+    range: list[float] | None  # of the node's values in float32
+    remedies: list[dict[str, Any]]  # each with the error that it leaves
+    tried: list[str]  # the same, in words
     # What to do
     remedy: dict[str, Any]  # a `Remedy`
     way_round: str | None  # the same, as code to paste
@@ -80,6 +87,7 @@ _LABELS = {
     "converter": "converter",
     "fault_of": "fault of",
     "output": "result",
+    "tried": "tried",
     "way_round": "workaround",
 }
 _LISTED = 6

@@ -47,6 +47,8 @@ class Remedy:
 def _as_code(value: Any) -> str:
     if isinstance(value, list):
         return f"{{{', '.join(map(_as_code, value))}}}" if value else "set()"
+    if value in ("torch.float16", "torch.bfloat16"):  # JSON has no dtypes
+        return str(value)
     return (
         json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
     )

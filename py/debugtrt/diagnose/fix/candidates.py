@@ -38,8 +38,9 @@ def against_troubles(
     changes: list[Mapping[str, Any]] = []
     if guilty := [trouble.op for trouble in result.troubles if trouble.op]:
         changes.append({EXCLUDED: guilty})
+    # Among equals the earliest is built first, so what a finding proposes comes early.
+    changes += (remedy for trouble in result.troubles for remedy in trouble.remedies)
     for trouble in result.troubles:
-        changes += trouble.remedies
         changes += ({EXCLUDED: [op]} for op in trouble.suspects)
         changes += _switches(trouble, result, call.features, now)
     return _applied(base, changes, call)

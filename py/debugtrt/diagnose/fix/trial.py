@@ -25,6 +25,7 @@ from ...graphs.analysis import is_item
 from ...network.hook import shows_one_engine
 from ...record.causes.failure import find_cause
 from ..converters import converter_problems
+from ..precision.hook import CheckWithoutPreview
 from ..verify.hook import Verify
 from .evidence import CompileCall, Split, TrialResult, Trouble
 
@@ -55,25 +56,28 @@ def run_trial(
     build: bool,
     progress: Reporter,
 ) -> TrialResult:
-    """A dry run with the real converters, or a real build under Verify."""
+    """A dry run with the real converters, or a real build under the checks."""
     witness, verify = _Witness(progress, not build), Verify(collect=True)
+    precision = CheckWithoutPreview(collect=True)
     fixed = {**_SWITCHED_OFF, "dryrun": not build}
     keywords = as_keywords(options) | {k: fixed[k] for k in fixed if k in call.settings}
     try:
-        with hooks([witness, verify] if build else [witness]):
+        with hooks([witness, verify, precision] if build else [witness]):
             compile_with(keywords)
     except Exception as error:
         if not witness.failed:
             witness.troubles.append(Trouble("failure", "input", "", first_line(error)))
-    findings = verify.findings
+    findings = verify.findings + precision.findings
     troubles = witness.troubles + [
         _fault(found) for found in findings if found["kind"] in FAULT_KINDS
     ]
+    troubles += [_lost(found) for found in findings if found["kind"] == "precision"]
     gaps = [f["message"] for f in findings if f["kind"] in ("not_checked", "warning")]
     summaries = [found for found in findings if found["kind"] == "summary"]
     if build and not troubles:
         networks = sum(found.get("networks", 0) for found in summaries)
-        if not summaries or networks < (witness.split.engines if witness.split else 0):
+        finished = any("networks" in found for found in summaries)
+        if not finished or networks < (witness.split.engines if witness.split else 0):
             why = f"Verify could not check every network. {' '.join(gaps[:1])}"
             troubles.append(Trouble("unproved", "compiled", "", why.strip()))
     return TrialResult(
@@ -92,6 +96,21 @@ def _fault(found: Finding) -> Trouble:
     phase = "conversion" if found["kind"] != "mismatch" else found["phase"]
     advice = () if by_exclusion else tuple(filter(None, [found.get("way_round")]))
     return Trouble("wrong", phase, found["stage"], found["message"], op, advice=advice)
+
+
+def _lost(found: Finding) -> Trouble:
+    cures = [cure for cure in found.get("remedies", ()) if cure["works"]]
+    remedies = [cure["options"] for cure in cures if cure["options"]]
+    if "remedy" in found:
+        remedies.insert(0, found["remedy"]["options"])
+    return Trouble(
+        "precision",
+        found["phase"],
+        found["stage"],
+        found["message"],
+        remedies=tuple(remedies),
+        advice=tuple(found.get("tried", ())),
+    )
 
 
 class _Witness:
