@@ -101,7 +101,7 @@ def test_graphs_of_one_torch_compile_share_their_options(found):
 @pytest.mark.skipif(RELEASE < (2, 13), reason="autocast's options differ")
 def test_it_uses_the_precision_remedies_that_are_options(found):
     call = found["autocast_overflows"]
-    assert "overflows" in call["troubles"][0]
+    assert "overflows" in call["troubles"][-1]
     assert call["code"].startswith(("autocast_excluded_nodes=", "autocast_low_prec"))
     assert call["after"]["engines"] == 1
     assert any(line.startswith("CheckPrecision") for line in call["checked"])
