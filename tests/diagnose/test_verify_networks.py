@@ -101,9 +101,7 @@ def test_integers_held_in_float32_are_a_fault_once_they_are_rounded(number, kind
         kinds = verified(
             lambda n: n.abs() + 1, torch.tensor([number, 2]), verify=verify
         )
-    assert {key: [f["node"] for f in found] for key, found in kinds.items()}[kind] == [
-        "abs_1"
-    ]
+    assert [found["node"] for found in kinds[kind]] == ["abs_1"]
     assert ("network_mismatch" in kinds) == (kind == "network_mismatch")
 
 
