@@ -221,6 +221,14 @@ def test_complex_lowering(path, stand_in):
         assert caught(rotate, *inputs, path=path).finding["stage"] == "faulty"
 
 
+@pytest.mark.skipif(RELEASE < (2, 12), reason="2.11 refuses a complex input")
+def test_a_complex_output_is_right_or_said_to_be_pairs(stand_in):
+    z, verify = torch.polar(torch.ones(3, 2), ramp(3, 2)), debugtrt.Verify()
+    compiled = by_export(InBlock(lambda z: z * z), [z], graph_hooks=[verify])
+    (output,) = torch.utils._pytree.tree_leaves(compiled(z.to(DEVICE)))
+    assert list(by_kind(verify)) == ([] if output.is_complex() else ["warning"])
+
+
 def test_autocast_loosens_the_tolerance_and_no_more():
     model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 16), Wave())
     options = {

@@ -139,6 +139,11 @@ class GraphCheck:
         last = self._previous
         if last is not None and len(last.execution.outputs) < last.roles.total:
             execution = execute(last.graph, last.inputs)
+            # The reference has complex numbers, and a later stage may bring those back.
+            for index in () if execution.error else self._unpacked:
+                at = last.roles.own[index]
+                pairs = execution.outputs[at].contiguous()
+                execution.outputs[at] = torch.view_as_complex(pairs)
             again = None if execution.error else replace(last, execution=execution)
             self._reference = self._previous = again
 
