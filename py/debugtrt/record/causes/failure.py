@@ -12,6 +12,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from ..._hook_api import (
+    Blame,
     GraphHookError,
     GraphHookInfo,
     Phase,
@@ -41,14 +42,9 @@ Rows = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class FailureCause:
-    """Nodes are named as in `GraphHookInfo.layers`. None means that there is no evidence."""
+class FailureCause(Blame):
+    """A `Blame` with more evidence. `remedy` takes the place of its `exclude`."""
 
-    reason: str
-    node: str | None = None
-    tripped: str | None = None  # the node that the exception was raised for
-    layer: str | None = None
-    tensorrt: tuple[str, ...] = ()
     remedy: Remedy | None = None  # not tried
     details: Rows = ()  # (label, text): the evidence, and whose code is at fault
     finding: Mapping[str, Any] | None = (
