@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from .viewer.notebook import load
 
 __all__ = [
-    "CheckPrecision",
     "CannotEvaluate",
+    "CheckPrecision",
     "GraphHookError",
     "GraphHookInfo",
     "Network",
