@@ -43,9 +43,10 @@ def _causes(report: PartitionReport) -> Iterator[str]:
                 node.node,
                 node.source or "source unknown",
                 f"in module {node.module}" if node.module else None,
-                f"({node.detail})" if node.detail else None,
             )
             yield "    " + "   ".join(part for part in parts if part)
+            if node.detail:
+                yield f"      {node.detail}"
 
 
 def _structure(report: PartitionReport) -> Iterator[str]:
