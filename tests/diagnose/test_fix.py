@@ -13,7 +13,7 @@ from support import RELEASE, ROOT, InBlock, export, python
 
 PROGRAM = ROOT / "tests" / "diagnose" / "to_be_fixed.py"
 CASES = ["two_failures", "wrong_numbers", "crash", "too_small", "hopeless"]
-CASES += ["two_graphs", "autocast_overflows", "sound"]
+CASES += ["two_graphs", "autocast_overflows", "invalid_size", "sound"]
 TOPK = "torch.ops.aten.topk.default"
 
 
@@ -39,6 +39,13 @@ def text_of(done, call):
 @pytest.mark.nogpu
 def test_the_program_runs_once_despite_crashes(done):
     assert done.stderr.count("The program starts.") == 1
+
+
+def test_no_option_mends_an_engine_that_is_invalid_at_some_size(done, found):
+    call = found["invalid_size"]
+    assert call["options"] is None
+    text = text_of(done, call)
+    assert "invalid at the smallest size" in text and "bug report" not in text
 
 
 def test_two_failures_need_both_ops(done, found):

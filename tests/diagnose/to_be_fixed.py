@@ -54,6 +54,14 @@ def crash_or_hang():
     by_export(InBlock(lambda x: op(x + 1)), [torch.randn(2, 8)])
 
 
+def invalid_size():
+    def halve_and_double(x):
+        return torch.cat([x, F.interpolate(F.avg_pool1d(x, 2), scale_factor=2)], 1)
+
+    dynamic = [{2: torch.export.Dim.AUTO(min=9, max=20)}]
+    by_export(InBlock(halve_and_double), [torch.rand(1, 2, 12)], dynamic)
+
+
 def too_small():
     by_export(InBlock(lambda x: x.sin().lgamma()), [torch.rand(4)], min_block_size=5)
 

@@ -56,6 +56,7 @@ def _about_call(searches: Sequence[OptionSearch]) -> dict[str, Any]:
         "code": str(Remedy(options, for_backend=is_backend)) if options else None,
         "finished": all(search.finished for search in searches),
         "troubles": list(dict.fromkeys(map(str, troubles))),
+        "trouble_kinds": sorted({trouble.kind for trouble in troubles}),
         "advice": list(dict.fromkeys(a for t in troubles for a in t.advice)),
         "before": _total(starts) if as_given else None,
         "after": None if final is None else _total(proofs),
@@ -158,7 +159,8 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
         how = "built" if loser["built"] else "dry run"
         yield from _rows("also tried", [f"{Remedy(loser['options'])} ({how})"])
         yield from _rows("", [f"  {loser['lost_because'][:_LONGEST]}"])
-    if call["options"] is None and call["finished"]:
+    is_a_bug = call["trouble_kinds"] != ["invalid"]  # that one says what to do
+    if call["options"] is None and call["finished"] and is_a_bug:
         first = "" if saved else "save the model with torch.export.save, and "
         command = f"debugtrt reduce {target if saved else 'MODEL.pt2'}"
         yield f"Next: {first}shrink it for a bug report: {command}"

@@ -26,7 +26,9 @@ class CompileCall:
 
 @dataclass(frozen=True)
 class Trouble:
-    kind: str  # "failure", "crash", "hang", "wrong", "precision" or "unproved"
+    # "failure", "crash", "hang", "wrong", "precision", "unproved", or "invalid" for an
+    # engine that TensorRT builds with a warning that it can't run at some size.
+    kind: str
     phase: str
     stage: str
     message: str

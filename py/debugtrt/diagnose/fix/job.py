@@ -95,4 +95,5 @@ def _options_to_go_on_with(search: OptionSearch) -> dict[str, object] | None:
     if search.best is not None:
         return options_of(search.best, search.call)
     kinds = {trouble.kind for trouble in search.built[search.start].troubles}
-    return {} if kinds <= {"wrong", "precision"} else None  # wrong, but it compiles
+    compiles = kinds <= {"wrong", "precision", "invalid"}
+    return {} if compiles else None

@@ -60,7 +60,9 @@ class OptionSearch:
         )
 
     def run(self) -> None:
-        if not self._build(self.start):
+        self._build(self.start)
+        # No option changes the range of sizes that the program asks for.
+        if any(t.kind != "invalid" for t in self.built[self.start].troubles):
             self._mend()
         while self.best is not None and self._improve(self.best):
             pass
@@ -164,6 +166,10 @@ class OptionSearch:
             troubles = result.troubles
             if candidate == self.start:  # nothing is proposed, so nothing needs proof
                 troubles = tuple(t for t in troubles if t.kind != "unproved")
+            else:  # it may be the best there is, so the warning only goes with it
+                told = (t.message for t in troubles if t.kind == "invalid")
+                result = replace(result, unchecked=(*result.unchecked, *told))
+                troubles = tuple(t for t in troubles if t.kind != "invalid")
             if troubles:  # a build stops at its first failure, and a dry run lists all
                 named = {trouble.op for trouble in troubles}
                 troubles += tuple(t for t in screened.troubles if t.op not in named)

@@ -24,6 +24,7 @@ from ...format.findings import FAULT_KINDS, Finding
 from ...graphs.analysis import is_item
 from ...network.hook import shows_one_engine
 from ...record.causes.failure import find_cause
+from ...record.causes.warnings import broken_engine_findings
 from ..converters import converter_problems
 from ..precision.hook import CheckWithoutPreview
 from ..verify.hook import Verify
@@ -74,7 +75,7 @@ def run_trial(
     troubles += [_lost(found) for found in findings if found["kind"] == "precision"]
     gaps = [f["message"] for f in findings if f["kind"] in ("not_checked", "warning")]
     summaries = [found for found in findings if found["kind"] == "summary"]
-    if build and not troubles:
+    if build and all(trouble.kind == "invalid" for trouble in troubles):
         networks = sum(found.get("networks", 0) for found in summaries)
         finished = any("networks" in found for found in summaries)
         if not finished or networks < (witness.split.engines if witness.split else 0):
@@ -146,6 +147,9 @@ class _Witness:
         elif info.is_build and not info.graph_path:  # the whole graph is one engine
             ops = sum(node.op == "call_function" for node in gm.graph.nodes)
             self.split = Split(1, ops, 0)
+        for broken in broken_engine_findings(gm, info):
+            trouble = Trouble("invalid", "compiled", info.name, broken["message"])
+            self.troubles.append(trouble)
         if self._runs_converters and shows_one_engine(gm, info):
             self._convert(gm, info)
 
