@@ -1,7 +1,7 @@
 """Verify on pretrained models, and what it costs in memory.
 
 python benchmarks/verify.py alarms [MODEL ...]   each finding, in float32 and float16
-python benchmarks/verify.py memory               peak memory, against a plain dry run
+python benchmarks/verify.py memory [CHECK ...]   peak memory, against a plain dry run
 """
 
 import argparse
@@ -86,37 +86,41 @@ def alarms(keys):
                 print(f"  {found['kind']}: {found['message']}", flush=True)
 
 
-def peak(length, verified):
+CHECKS = {"none": None, "verify": debugtrt.Verify, "precision": debugtrt.CheckPrecision}
+
+
+def peak(length, check):
     """Print the peak memory of this process, in bytes."""
     sizes = {"hidden_size": 768, "intermediate_size": 2048, "num_attention_heads": 12}
     config = transformers.LlamaConfig(vocab_size=32000, num_hidden_layers=7, **sizes)
-    net, x = transformers.LlamaForCausalLM(config), torch.randint(32000, (1, length))
-    verify = debugtrt.Verify()
-    dry_run(net, x, [verify] if verified else [])
-    weights = sum(weight.nbytes for weight in net.parameters())
-    said = (
-        verify.findings[-1]["message"]
-        if verified
-        else f"{weights / 1e6:.0f} MB of weights"
+    net, x = (
+        transformers.LlamaForCausalLM(config),
+        torch.randint(32000, (1, int(length))),
     )
+    hooks = [CHECKS[check]()] if CHECKS[check] else []
+    dry_run(net, x, hooks)
+    weights = (
+        f"{sum(weight.nbytes for weight in net.parameters()) / 1e6:.0f} MB of weights"
+    )
+    said = hooks[0].findings[-1]["message"] if hooks else weights
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, said)
 
 
-def memory():
+def memory(checks):
     for length in (256, 768):
-        peaks = []
-        for verified in (0, 1):
-            command = [sys.executable, __file__, "peak", str(length), str(verified)]
+        peaks = {}
+        for check in ("none", *checks):
+            command = [sys.executable, __file__, "peak", str(length), check]
             done = subprocess.run(
                 command, stdout=subprocess.PIPE, text=True, check=True
             )
             size, _, said = done.stdout.strip().partition(" ")
-            peaks.append(int(size) / 1e9)
-            print(f"  {said}")
-        plain, checked = peaks
-        print(
-            f"{length} tokens: {checked:.2f} GB against {plain:.2f} GB, {checked / plain:.2f}x"
-        )
+            peaks[check] = int(size) / 1e9
+            ratio = peaks[check] / peaks["none"]
+            print(
+                f"{length} tokens, {check}: {peaks[check]:.2f} GB, {ratio:.2f}x. {said}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
@@ -127,6 +131,6 @@ if __name__ == "__main__":
     if arguments.what == "alarms":
         alarms(arguments.more)
     elif arguments.what == "memory":
-        memory()
+        memory(arguments.more or ["verify"])
     else:
-        peak(*map(int, arguments.more))
+        peak(*arguments.more)

@@ -197,3 +197,15 @@ def test_a_folded_constant_overflows_in_a_real_build():
     with pytest.raises(debugtrt.VerificationError, match="in a constant") as raised:
         by_export(InBlock(norm.half()), [x], graph_hooks=[debugtrt.CheckPrecision()])
     assert "unless" not in raised.value.finding["message"]
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_an_overflow_in_the_last_column_of_a_wide_layer(bias):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 9000, bias=bias)).eval()
+    assert not alarms(model, large())
+    model[0].weight.data[-1] = 100
+    (found,) = alarms(model, large())
+    assert (found["module"], found["cause"]) == ("0", "overflow")
+    (found,) = alarms(model.half(), large().half())
+    assert (found["module"], found["cause"]) == ("0", "overflow")

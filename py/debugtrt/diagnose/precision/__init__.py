@@ -2,6 +2,7 @@
 
 hook.py       `CheckPrecision`: which graphs of a compile are checked, and how
 shadow.py     computes a running graph a second time, in other dtypes
+products.py   cuts a wide matrix product into narrow ones, to save memory
 drift.py      how far one tensor is from its float32 counterpart
 spread.py     runs the two side by side, and follows each error to the outputs
 layers.py     the values that converters add between a node's inputs and its result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ...graphs.analysis import is_discrete, only_reads, tensors_in
 from ...graphs.execution import NodeValue
 from ...graphs.operations import call_op, on_cpu
 from .drift import RUINED, drift
+from .products import narrow_products
 
 aten = torch.ops.aten
 # A number this close to a dtype's largest was worked out from `torch.finfo`.
@@ -82,6 +84,9 @@ class Shadow:
                     dtype if is_recast else original.dtype
                 )
 
+    def _lacks(self, tensor: Tensor) -> bool:
+        return tensor not in self._values
+
     def _agrees(self, tensor: Tensor) -> bool:
         value = self.value(tensor)
         return value is tensor or drift(tensor, value).share <= RUINED
@@ -106,8 +111,19 @@ class Shadow:
                 return torch.full(value.shape, number).to(dtype).float()
             return self.value(value).to(dtype).float()
 
-        args, kwargs = tree_map(convert, on_cpu(ran.arguments()))
-        values = tensors_in(call_op(ran.node, args, kwargs))
+        def compute(args: Sequence[Any]) -> Any:
+            return call_op(ran.node, *tree_map(convert, (args, kwargs)))
+
+        args, kwargs = on_cpu(ran.arguments())
+        if parts := list(
+            narrow_products(ran.node.target, args, ran.value, self._lacks)
+        ):
+            is_recast = ran.value.dtype in recast.replaced
+            whole = torch.empty_like(ran.value, dtype=dtype if is_recast else None)
+            for columns, narrow in parts:
+                whole[..., columns] = compute(narrow)
+            return [whole]
+        values = tensors_in(compute(args))
         if [v.shape for v in values] != [v.shape for v in tensors_in(ran.value)]:
             raise ValueError("the shape of its result depends on the precision")
         return values

@@ -52,7 +52,7 @@ class Spread:
     close: list[tuple[Node, float]] = field(default_factory=list)  # with the peak
     nodes: int = 0  # how many were compared
     skipped: dict[str, str] = field(default_factory=dict)
-    outputs: list[Any] = field(default_factory=list)  # of the graph as it is
+    outputs: list[Any] = field(default_factory=list)  # if the graph was tested as it is
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,10 @@ class Subject:
         run = execute(self.graph, self.inputs, on_value=on_value, cpu=True)
         if run.error is not None:
             raise CannotRun(run.error)
-        return follower.finish(run.outputs)
+        spread = follower.finish(run.outputs)
+        if tested is None:  # other runs come in series, which would pile outputs up
+            spread.outputs = run.outputs
+        return spread
 
 
 def used_results(ran: NodeValue) -> Iterator[tuple[int | None, torch.Tensor]]:
@@ -128,7 +131,6 @@ class _Follower:
         spread.worst = max(drifts, key=lambda found: found.share, default=Drift())
         spread.is_ruined, spread.onset = bool(ruined), _first(ruined)
         spread.skipped = self._tested.skipped | self._reference.skipped
-        spread.outputs = outputs
         return spread
 
     def _mark(self, node: Node, found: Drift, inputs: list[_Mark]) -> _Mark:
