@@ -81,7 +81,7 @@ class OptionSearch:
             if not left:
                 self._bisect(failed)
                 return
-            base = min(left, key=lambda c: (len(self.result_of(c).troubles), len(c)))
+            base = self._least_troubled(left)
             followed.add(base)
             result = self.result_of(base)
             # A change that left the troubles as they were leads nowhere new.
@@ -101,7 +101,7 @@ class OptionSearch:
         ]
         if not stuck or EXCLUDED not in self.call.settings:
             return
-        base = min(stuck, key=lambda c: (len(self.result_of(c).troubles), len(c)))
+        base = self._least_troubled(stuck)
         engines = self.screened[base].engine_ops
         guilty = [t.stage for t in self.result_of(base).troubles if t.stage in engines]
         counts = sum((Counter(engines[e]) for e in guilty or engines), Counter[str]())
@@ -184,6 +184,9 @@ class OptionSearch:
             ):
                 self.best = candidate
         return not self.built[candidate].troubles
+
+    def _least_troubled(self, candidates: Iterable[Candidate]) -> Candidate:
+        return min(candidates, key=lambda c: (len(self.result_of(c).troubles), len(c)))
 
     def _split(self, candidate: Candidate) -> Split:
         return self.result_of(candidate).split or Split(0, 0, 0)
