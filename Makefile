@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test lint lint-viewer docs smoke matrix bench series upstream-suite audit
+.PHONY: demo test test-slow lint lint-viewer docs smoke matrix bench series upstream-suite audit
 .SECONDARY:
 
 .venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
@@ -30,7 +30,11 @@ demo: .venv/.ready
 	$(BIN)/debugtrt why build/demo
 
 test: .venv/.ready
-	$(BIN)/python $(PYTEST) $(ARGS)
+	$(BIN)/python $(PYTEST) -m "not slow" $(ARGS)
+
+# The long checks, and those that download a pretrained model.
+test-slow: .venv/.ready
+	$(BIN)/python $(PYTEST) -m slow $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
@@ -54,7 +58,7 @@ matrix: $(RELEASES:%=test-%) $(PYTHONS:%=test-python%)
 test-2.13: test
 
 test-%: .venvs/%/.ready
-	.venvs/$*/bin/python $(PYTEST) -m "not packaging and not browser" $(ARGS)
+	.venvs/$*/bin/python $(PYTEST) -m "not packaging and not browser and not slow" $(ARGS)
 
 bench: .venv/.ready
 	-$(BIN)/python benchmarks/overhead.py
