@@ -11,6 +11,7 @@ import models
 import troubles
 from debugtrt.core import partition_notes
 from debugtrt.core.partitions import PartitionReport
+from debugtrt.format.reports import read_report
 from support import (
     RELEASE,
     Events,
@@ -63,7 +64,13 @@ def test_each_fallback_has_its_reason_and_place(fast, capsys):
         "The graph consists of 10 Total Operators, of which 7 operators are supported, "
         "70.0% coverage\n"
     ) in text
-    assert text.index("* min_block_size") < text.index("  workspace_size")
+    assert text.index("60.0% of the operators run in TensorRT: 6 of 10") < text.index(
+        "The graph consists"
+    )
+    assert "\n  min_block_size  " in text and "workspace_size" not in text
+    assert "workspace_size" in [setting.name for setting in report.settings]
+    assert [s.bytes_in for s in report.segments] == [0, 12 * 12 * 4, 3 * 3 * 4]
+    assert "split: 576 bytes cross" in text
     assert max(map(len, text.splitlines())) < 160
 
 
@@ -97,12 +104,99 @@ def test_data_dependent_outputs():
     assert reasons(report)["nonzero"] in ("data_dependent_output", "converter_rejected")
 
 
-def test_what_unpacks_an_unsupported_op_shares_its_reason():
-    report = report_of(InBlock(lambda x: torch.frexp(x.sin())[0]), [torch.ones(3)])
+@both_partitioners
+def test_a_getitem_counts_with_the_op_that_it_unpacks(fast, capsys):
+    model = InBlock(lambda x: torch.frexp(x.sin())[0])
+    report = report_of(model, [torch.ones(3)], use_fast_partitioner=fast)
     assert [(f.node, f.reason) for f in report.fallbacks] == [
         ("frexp", "no_converter"),
         ("getitem", "no_converter"),
     ]
+    assert [(c.op, c.nodes, c.getitems) for c in report.causes] == [
+        ("torch.ops.aten.frexp.Tensor", 1, 1)
+    ]
+    text = capsys.readouterr().out
+    assert "frexp.Tensor: 1 (with 1 getitem)" in text and "_operator" not in text
+
+    older = report.to_dict()
+    del older["tensorrt_share"], older["fallbacks"][1]["unpacks"]
+    assert read_report({**older, "causes": []}) == report
+
+
+def blocks(*sizes):
+    """Runs of supported ops with these sizes, and an unsupported op between them."""
+
+    def function(x):
+        for size in sizes:
+            x = x.lgamma()
+            for _ in range(size):
+                x = x.sin()
+        return x
+
+    return InBlock(function), [torch.ones(3)]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "advice"),
+    [
+        ([9], [(3, 1, True)]),  # 9 would change nothing
+        ([4, 4, 5], [(3, 3, True)]),  # 5 would hand most of the work back
+        ([9, 4, 1], [(9, 1, False), (3, 2, True), (1, 3, False)]),
+    ],
+)
+def test_advice_marks_the_present_value_and_gains_something(sizes, advice, capsys):
+    report = report_of(*blocks(*sizes), min_block_size=3)
+    assert [(a.min_block_size, a.engines, a.present) for a in report.advice] == advice
+    text = capsys.readouterr().out
+    assert "min_block_size=3 (present)" in text
+    assert ("Recommendations" in text) == (len(advice) > 1)
+
+
+@both_partitioners
+def test_the_bytes_of_a_split_are_those_of_the_largest_size(fast, capsys):
+    model = InBlock(lambda x, y: x.sin().half().lgamma() * y)
+    inputs, size = [torch.ones(3, 4), torch.ones(4)], [{0: Dim("n", max=9)}, {}]
+    report = report_of(model, inputs, size, use_fast_partitioner=fast)
+    # The model's own input `y` does not cross a split.
+    crossing = [(s.bytes_in, s.bytes_vary) for s in report.segments]
+    assert crossing == [(0, False), (72, True), (72, True)]
+    assert "up to 72 bytes cross" in capsys.readouterr().out
+
+
+def test_the_bytes_of_a_size_that_depends_on_data_are_a_bound():
+    model = InBlock(lambda x: x.sin().nonzero().float().lgamma())
+    last = report_of(model, [torch.ones(3)]).segments[-1]
+    assert (last.bytes_in, last.bytes_vary) == (12, True)
+
+
+@pytest.mark.parametrize("autograd", [False, True])
+def test_torch_compile_inputs_have_the_users_names_and_no_weights(autograd, stand_in):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix = torch.nn.Linear(4, 4)
+            self.register_buffer("shift", torch.ones(4))
+
+        def forward(self, image, extras):
+            return (self.mix(image) + self.shift).lgamma() * extras[1]
+
+    events, size = Events(), [{0: Dim("n", min=2, max=9)}]
+    by_torch_compile(
+        Model(),
+        [torch.ones(3, 4), torch.ones(2, 4)],
+        size,
+        graph_hooks=events,
+        dryrun=True,
+        use_distributed_mode_trace=autograd,
+    )
+    report = events.of("partition")[0].report
+
+    def tensors(values):
+        return [text.partition(":")[0] for text in values if "@float32" in text]
+
+    assert tensors(report.inputs) == ["image", "extras"]
+    assert set(tensors(report.segments[0].inputs)) <= {"image", "extras"}
+    assert "image" in tensors(report.segments[0].inputs)
 
 
 def test_there_is_a_report_when_nothing_is_supported(capsys):
@@ -115,7 +209,7 @@ def test_full_coverage_with_no_engine_is_explained():
     report = report_of(
         InBlock(lambda x: x.sin().cos()), [torch.ones(3)], min_block_size=5
     )
-    assert (report.coverage, report.engines) == (100.0, 0)
+    assert (report.coverage, report.tensorrt_share, report.engines) == (100.0, 0, 0)
     assert "min_block_size=5" in report.notes[0]
     assert [(a.min_block_size, a.engines) for a in report.advice] == [(2, 1)]
 

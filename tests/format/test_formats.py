@@ -33,6 +33,17 @@ def test_each_format_has_a_sample_that_gives_the_same_explanation(version):
     assert recording.why("_frozen_param0").data["folded"][-1]["target"] == "scale.gain"
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_an_older_partition_report_gains_only_what_follows_from_it(version):
+    report = debugtrt.load(SAMPLES / f"format_{version}").partitions(0)[0]
+    inside = sum(s["ops"] for s in report["segments"] if s["runs_in"] == "tensorrt")
+    assert report["tensorrt_ops"] == inside > 0
+    assert [a["coverage"] for a in report["advice"] if a["present"]] == [
+        report["tensorrt_share"]
+    ]
+    assert {segment["bytes_in"] for segment in report["segments"]} == {None}
+
+
 def test_unknown_records_fields_and_columns_are_skipped(tmp_path):
     sample = SAMPLES / f"format_{FORMAT}"
     folder = shutil.copytree(sample, tmp_path / "later")
@@ -43,6 +54,7 @@ def test_unknown_records_fields_and_columns_are_skipped(tmp_path):
             names.insert(1, "later")
         for record in records:
             record["later"] = record.get("error", {})["later"] = [1]
+            record.get("report", {})["later"] = 1
             for table in columns:
                 for row in record.get(table, ()):
                     row.insert(1, {"later": 1})

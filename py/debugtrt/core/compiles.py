@@ -105,6 +105,7 @@ def start_backend(
     """Start a compile for torch.compile."""
     current_scope().exits.push(let_through_dynamo)
     current_scope().dynamo_frame = find_dynamo_frame()
+    current_scope().dynamo_graph = gm
     start(gm, settings, inputs)
 
 

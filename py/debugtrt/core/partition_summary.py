@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -18,17 +18,19 @@ from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
 from .decisions import Block, Decisions
+from .input_names import input_names, renamed
 from .input_specs import input_specs, without_data
 from .naming import is_engine
 from .origin import module_path, op_name, source_of
 from .partitions import (
     Advice,
-    Cause,
     Fallback,
     PartitionReport,
     Segment,
     Setting,
+    causes_of,
     percent,
+    worth_trying,
 )
 from .scope import current_scope
 from .settings_table import settings_table
@@ -46,6 +48,7 @@ class _Part(NamedTuple):
     ops: int
     inputs: Values
     outputs: Values
+    handed: list[Any]  # the values of those inputs that earlier parts compute
 
 
 def _values(nodes: Iterable[Node]) -> Values:
@@ -56,6 +59,16 @@ def _is_op(node: Node) -> bool:
     return node.op in ("call_function", "call_method")
 
 
+def _computed(inputs: Values, given: Sequence[Any]) -> list[Any]:
+    pairs = zip(inputs, given, strict=False)
+    return [value for (_, value), node in pairs if node.op.startswith("call_")]
+
+
+def _unpacked_by(node: Node) -> Node | None:
+    first = node.args[0] if node.target is operator.getitem else None
+    return first if isinstance(first, Node) else None
+
+
 class UnsplitGraph:
     """The graph before it is split."""
 
@@ -64,6 +77,7 @@ class UnsplitGraph:
         self.supported_ops = self.total_ops = 0
         self.targets = {node.target for node in gm.graph.nodes if _is_op(node)}
         self.inputs = _values(gm.graph.find_nodes(op="placeholder"))
+        self.names = input_names(gm)
         self.outputs: Any = torch.fx.node.map_arg(
             gm.graph.output_node().args[0], lambda node: without_data(value_of(node))
         )
@@ -97,19 +111,20 @@ class SplitGraph:
                 pending = []
                 calls.add(node)
                 runs_in = "tensorrt" if is_engine(str(node.target)) else "torch"
-                self.add_submodule(str(node.target), part, runs_in)
-            elif _is_op(node) and not (
-                op_name(node.target) == "_operator.getitem" and node.args[0] in calls
-            ):
+                self.add_submodule(str(node.target), part, runs_in, node.args)
+            elif _is_op(node) and _unpacked_by(node) not in calls:
                 pending.append(node)
         self._add_torch_run(pending)
 
-    def add_submodule(self, name: str, gm: GraphModule, runs_in: str) -> None:
+    def add_submodule(
+        self, name: str, gm: GraphModule, runs_in: str, args: Sequence[Any] = ()
+    ) -> None:
         ops = [node for node in gm.graph.nodes if _is_op(node)]
         inputs = _values(gm.graph.find_nodes(op="placeholder"))
         outputs = _values(gm.graph.output_node().all_input_nodes)
         if ops or runs_in == "tensorrt":
-            self.parts.append(_Part(name, runs_in, len(ops), inputs, outputs))
+            handed = _computed(inputs, args)
+            self.parts.append(_Part(name, runs_in, len(ops), inputs, outputs, handed))
         if ops and runs_in == "torch":
             self.torch_parts += 1
             self._add_fallbacks(ops, name)
@@ -130,53 +145,68 @@ class SplitGraph:
         outputs = [op for op in ops if not inside.issuperset(op.users)]
         name = f"torch_{self.torch_parts}"
         self.torch_parts += 1
+        values = _values(inputs)
+        handed = _computed(values, inputs)
         self.parts.append(
-            _Part(name, "torch", len(ops), _values(inputs), _values(outputs))
+            _Part(name, "torch", len(ops), values, _values(outputs), handed)
         )
         self._add_fallbacks(ops, name)
 
     def _add_fallbacks(self, ops: list[Node], segment: str) -> None:
+        reasons: dict[object, str] = {}
         for node in ops:
-            source = source_of(node)
+            source, producer = source_of(node), _unpacked_by(node)
+            reasons[node], detail = self.decisions.reason_for(node)
             self.fallbacks.append(
                 Fallback(
                     node.name,
                     op_name(node.target),
-                    *self.decisions.reason_for(node),
+                    reasons[node],
+                    detail,
                     module_path(node),
                     str(source) if source else None,
                     segment,
+                    str(producer) if reasons.get(producer) == reasons[node] else None,
                 )
             )
 
 
 def build_report(unsplit: UnsplitGraph, split: SplitGraph) -> PartitionReport:
     @functools.cache
-    def range_of(expression: str) -> str:
-        shape = input_specs({"size": symbols[expression]}, split.bounds)[0].shape
-        return f"(min={shape['min_shape'][0]}, max={shape['max_shape'][0]})"
+    def range_of(expression: str) -> tuple[int, int] | None:
+        try:
+            shape = input_specs({"size": symbols[expression]}, split.bounds)[0].shape
+            return shape["min_shape"][0], shape["max_shape"][0]
+        except Exception:  # such as a size that depends on data
+            return None
+
+    def bounds(dimension: Any) -> tuple[int, int] | None:
+        if not isinstance(dimension, torch.SymInt) or dimension.node.expr.is_number:
+            return (int(str(dimension)),) * 2
+        symbols[str(dimension)] = dimension
+        return range_of(str(dimension))
 
     def size(dimension: Any) -> str:
-        if not isinstance(dimension, torch.SymInt) or dimension.node.expr.is_number:
-            return str(dimension)
-        symbols[str(dimension)] = dimension
-        try:
-            return range_of(str(dimension))
-        except Exception:  # such as a size that depends on data
-            return str(dimension)
+        dynamic = isinstance(dimension, torch.SymInt) and not str(dimension).isdecimal()
+        found = bounds(dimension) if dynamic else None
+        return f"(min={found[0]}, max={found[1]})" if found else str(dimension)
 
     def show(values: Values) -> list[str]:
+        values = renamed(values, unsplit.names)
         return [f"{name}: {brief(value, size)}" for name, value in values]
 
     symbols: dict[str, Any] = {}
     segments = [
         Segment(
-            part.name, part.runs_in, part.ops, show(part.inputs), show(part.outputs)
+            *part[:3],
+            show(part.inputs),
+            show(part.outputs),
+            *_bytes_of(part.handed, bounds),
         )
         for part in split.parts
     ]
     engines = sum(segment.runs_in == "tensorrt" for segment in segments)
-    return PartitionReport(
+    report = PartitionReport(
         total_ops=unsplit.total_ops,
         supported_ops=unsplit.supported_ops,
         coverage=percent(unsplit.supported_ops, unsplit.total_ops),
@@ -185,11 +215,27 @@ def build_report(unsplit: UnsplitGraph, split: SplitGraph) -> PartitionReport:
         outputs=brief(_as_returned(unsplit), size),
         segments=segments,
         fallbacks=split.fallbacks,
-        causes=_causes(segments, split.fallbacks),
+        causes=causes_of(segments, split.fallbacks),
         advice=[] if split.no_advice else _advice(unsplit, split.decisions.blocks),
         notes=_notes(unsplit, split, engines),
         settings=[Setting(*row) for row in settings_table(unsplit.settings)],
     )
+    return replace(report, advice=worth_trying(report))
+
+
+def _bytes_of(
+    values: list[Any], bounds: Callable[[Any], tuple[int, int] | None]
+) -> tuple[int | None, bool]:
+    """The most bytes that the tensors among `values` take, and whether they can take less."""
+    least = most = 0
+    for value in pytree.tree_leaves(values):
+        sizes = [bounds(size) for size in getattr(value, "shape", ())]
+        if value is None or None in sizes:
+            return None, False
+        width = value.dtype.itemsize if hasattr(value, "dtype") else 0
+        least += width * math.prod(size[0] for size in sizes if size)
+        most += width * math.prod(size[1] for size in sizes if size)
+    return most, least < most
 
 
 def _as_returned(unsplit: UnsplitGraph) -> Any:
@@ -197,19 +243,6 @@ def _as_returned(unsplit: UnsplitGraph) -> Any:
         return pytree.tree_unflatten(list(unsplit.outputs), unsplit.out_spec)
     except Exception:  # no layout, or a class that wants real tensors
         return unsplit.outputs
-
-
-def _causes(segments: Sequence[Segment], fallbacks: Sequence[Fallback]) -> list[Cause]:
-    engines = [i for i, segment in enumerate(segments) if segment.runs_in == "tensorrt"]
-    between = {s.name for s in segments[engines[0] : engines[-1]]} if engines else set()
-    counts = Counter((fallback.op, fallback.reason) for fallback in fallbacks)
-    gaps: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for fallback in fallbacks:
-        # A block is too small because of a split; it does not make one.
-        if fallback.segment in between and fallback.reason != "block_too_small":
-            gaps[fallback.op, fallback.reason].add(fallback.segment)
-    causes = [Cause(*key, count, len(gaps[key])) for key, count in counts.items()]
-    return sorted(causes, key=lambda cause: (-cause.splits, -cause.nodes))
 
 
 def _advice(unsplit: UnsplitGraph, blocks: Sequence[Block]) -> list[Advice]:

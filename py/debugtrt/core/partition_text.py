@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from .partitions import Fallback, PartitionReport, percent
+from .partitions import Advice, Fallback, PartitionReport, Segment
 from .text import printable
 
 
@@ -18,14 +18,15 @@ def render(report: PartitionReport) -> str:
 def _summary(report: PartitionReport) -> Iterator[str]:
     yield f"{' Dry-Run Results for Graph ':+^88}"
     yield ""
+    yield (
+        f"{report.tensorrt_share}% of the operators run in TensorRT: "
+        f"{report.tensorrt_ops} of {report.total_ops}, in {report.engines} TRT engine(s)."
+    )
     # Scripts parse this sentence.
     yield (
         f"The graph consists of {report.total_ops} Total Operators, of which "
         f"{report.supported_ops} operators are supported, {report.coverage}% coverage"
     )
-    ops = sum(s.ops for s in report.segments if s.runs_in == "tensorrt")
-    share = percent(ops, report.total_ops)
-    yield f"{report.engines} TRT engine(s) run {ops} of them ({share}%)."
     for note in report.notes:
         yield f"Note: {note}"
 
@@ -35,9 +36,11 @@ def _causes(report: PartitionReport) -> Iterator[str]:
         yield "Left to PyTorch, by the number of engine splits caused:"
     members: defaultdict[tuple[str, str], list[Fallback]] = defaultdict(list)
     for fallback in report.fallbacks:
-        members[fallback.op, fallback.reason].append(fallback)
+        if not fallback.unpacks:
+            members[fallback.op, fallback.reason].append(fallback)
     for cause in report.causes:
-        yield f"  {cause.op}: {cause.nodes}   {cause.reason}, {cause.splits} split(s)"
+        count = f"{cause.nodes}{_and_getitems(cause.getitems)}"
+        yield f"  {cause.op}: {count}   {cause.reason}, {cause.splits} split(s)"
         for node in members[cause.op, cause.reason]:
             parts = (
                 node.node,
@@ -49,15 +52,25 @@ def _causes(report: PartitionReport) -> Iterator[str]:
                 yield f"      {node.detail}"
 
 
+def _and_getitems(count: int) -> str:
+    return f" (with {count} getitem)" if count else ""
+
+
 def _structure(report: PartitionReport) -> Iterator[str]:
     torch_ops: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    getitems: Counter[str] = Counter()
     for fallback in report.fallbacks:
-        torch_ops[fallback.segment][fallback.op.removeprefix("torch.ops.")] += 1
+        if fallback.unpacks:
+            getitems[fallback.segment] += 1
+        else:
+            torch_ops[fallback.segment][fallback.op.removeprefix("torch.ops.")] += 1
 
     yield "Graph Structure:"
     yield f"  Inputs: {_values(report.inputs)}"
     numbers: Counter[str] = Counter()
     for segment in report.segments:
+        if numbers:
+            yield f"    -- split: {_crossing(segment)} --"
         numbers[segment.runs_in] += 1
         engine = segment.runs_in == "tensorrt"
         title, kind = (
@@ -68,9 +81,15 @@ def _structure(report: PartitionReport) -> Iterator[str]:
         yield f"      Number of Operators in {kind}: {segment.ops}"
         if not engine:
             ops = (f"{op} x{count}" for op, count in torch_ops[segment.name].items())
-            yield f"      Operators: {', '.join(ops)}"
+            yield f"      Operators: {', '.join(ops)}{_and_getitems(getitems[segment.name])}"
         yield f"      {kind} Outputs: {_values(segment.outputs)}"
     yield f"  Outputs: {report.outputs}"
+
+
+def _crossing(segment: Segment) -> str:
+    if segment.bytes_in is None:
+        return "size not known"
+    return f"{'up to ' if segment.bytes_vary else ''}{segment.bytes_in:,} bytes cross"
 
 
 def _values(values: list[str]) -> str:
@@ -83,18 +102,26 @@ def _figures(report: PartitionReport) -> Iterator[str]:
         average = round(sum(sizes) / len(sizes), 2)
         yield f"Average Number of Operators per TRT Engine: {average}"
         yield f"Most Operators in a TRT Engine: {max(sizes)}"
-    if report.advice:
-        yield from ["", "Recommendations:"] if sizes else ["Recommendations:"]
-    for advice in report.advice:
+    if not report.advice:
+        return
+    if sizes:
+        yield ""
+    if all(advice.present for advice in report.advice):
+        yield f"min_block_size={report.min_block_size} (present): no other value does better."
+        return
+    yield "Recommendations:"
+    now = Advice(report.min_block_size, report.engines, report.tensorrt_share, True)
+    for advice in sorted({now, *report.advice}, key=lambda a: -a.min_block_size):
+        mark = " (present)" if advice.present else ""
         yield (
-            f"  min_block_size={advice.min_block_size} gives {advice.engines} TRT "
+            f"  min_block_size={advice.min_block_size}{mark} gives {advice.engines} TRT "
             f"engine(s), which run {advice.coverage}% of the operators"
         )
 
 
 def _settings(report: PartitionReport) -> Iterator[str]:
-    yield "Settings (* not the default):"
-    width = max((len(setting.name) for setting in report.settings), default=0)
-    for setting in report.settings:
-        mark = " " if setting.default else "*"
-        yield f"  {mark} {setting.name:<{width}}  {setting.value}"
+    changed = [setting for setting in report.settings if not setting.default]
+    yield f"Settings that are not the default:{'' if changed else ' none'}"
+    width = max((len(setting.name) for setting in changed), default=0)
+    for setting in changed:
+        yield f"  {setting.name:<{width}}  {setting.value}"

@@ -5,7 +5,8 @@ Needs no torch. Values are text such as `x: (1, 3)@float32`, and coverage is in 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,9 @@ class Segment:
     ops: int
     inputs: list[str]
     outputs: list[str]
+    # Of the tensors that earlier segments hand it. None if a size is not known.
+    bytes_in: int | None = None
+    bytes_vary: bool = False  # sizes are dynamic, and `bytes_in` is for the largest
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Fallback:
     module: str | None
     source: str | None
     segment: str
+    unpacks: str | None = None  # for a getitem: the fallback that it counts with
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Cause:
     reason: str
     nodes: int
     splits: int
+    getitems: int = 0  # that unpack those nodes
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Advice:
     min_block_size: int
     engines: int
     coverage: float  # the share of all ops that then run in TensorRT
+    present: bool = False  # whether this compile has that value
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,23 @@ class PartitionReport:
     notes: list[str]
     settings: list[Setting]
 
+    @property
+    def tensorrt_ops(self) -> int:
+        return sum(s.ops for s in self.segments if s.runs_in == "tensorrt")
+
+    @property
+    def tensorrt_share(self) -> float:
+        """The share of all ops that run in TensorRT."""
+        return percent(self.tensorrt_ops, self.total_ops)
+
+    @property
+    def min_block_size(self) -> int:
+        values = (s.value for s in self.settings if s.name == "min_block_size")
+        return int(value) if (value := next(values, "")).isdecimal() else 0
+
     def to_dict(self) -> dict[str, Any]:
-        data = dict(vars(self))
+        data = {"tensorrt_share": self.tensorrt_share, **vars(self)}
+        data["tensorrt_ops"] = self.tensorrt_ops
         for key in _PARTS:
             data[key] = [dict(vars(item)) for item in data[key]]
         return data
@@ -84,9 +106,11 @@ class PartitionReport:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> PartitionReport:
         parts = {
-            key: [kind(**item) for item in data[key]] for key, kind in _PARTS.items()
+            key: [_made(kind, item) for item in data[key]]
+            for key, kind in _PARTS.items()
         }
-        return cls(**{**data, **parts})
+        report: PartitionReport = _made(cls, {**data, **parts})
+        return report
 
 
 _PARTS: dict[str, type] = {
@@ -98,5 +122,40 @@ _PARTS: dict[str, type] = {
 }
 
 
+def _made(kind: Any, data: Mapping[str, Any]) -> Any:
+    return kind(**{key: data[key] for key in kind.__dataclass_fields__ if key in data})
+
+
 def percent(part: int, whole: int) -> float:
     return round(100 * part / whole, 2) if whole else 0.0
+
+
+def causes_of(
+    segments: Sequence[Segment], fallbacks: Sequence[Fallback]
+) -> list[Cause]:
+    engines = [i for i, segment in enumerate(segments) if segment.runs_in == "tensorrt"]
+    between = {s.name for s in segments[engines[0] : engines[-1]]} if engines else set()
+    keys: dict[str | None, tuple[str, str]] = {}
+    nodes: Counter[tuple[str, str]] = Counter()
+    getitems: Counter[tuple[str, str]] = Counter()
+    gaps: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for node in fallbacks:
+        key = keys[node.node] = keys.get(node.unpacks, (node.op, node.reason))
+        (getitems if node.unpacks else nodes)[key] += 1
+        # A block is too small because of a split; it does not make one.
+        if node.segment in between and node.reason != "block_too_small":
+            gaps[key].add(node.segment)
+    causes = [Cause(*key, nodes[key], len(gaps[key]), getitems[key]) for key in nodes]
+    return sorted(causes, key=lambda cause: (-cause.splits, -cause.nodes))
+
+
+def worth_trying(report: PartitionReport) -> list[Advice]:
+    """The present split, and those of `report.advice` that gain something over it."""
+    now = Advice(report.min_block_size, report.engines, report.tensorrt_share, True)
+    advice = [now] if report.advice and now.engines else []
+    for other in report.advice:
+        # Fewer engines are no gain if most of their work goes back to PyTorch.
+        fewer = other.engines < now.engines and other.coverage > now.coverage / 2
+        if fewer or other.coverage > now.coverage:
+            advice.append(other)
+    return sorted(advice, key=lambda one: -one.min_block_size)

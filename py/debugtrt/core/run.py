@@ -221,6 +221,7 @@ class Run:
                 block_hooks=(),
                 watcher=self._watcher,
                 input_bounds=None,
+                dynamo_graph=None,
                 stack_copies=None,
                 names_in_use=None,
             ):

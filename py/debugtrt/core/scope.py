@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from torch.fx import GraphModule
+
     from .graph_state import GraphWatcher
     from .hook_info import GraphHook
     from .layer_names import LayerNamer
@@ -41,6 +43,8 @@ class Scope:
     input_bounds: Mapping[Any, Any] | None = None
     # Under torch.compile: where in the model the graph sits.
     dynamo_frame: DynamoFrame | None = None
+    # Under torch.compile: the graph that Dynamo handed over.
+    dynamo_graph: GraphModule | None = None
     # The views of the input graph that decomposition may trace again.
     views: Views | None = None
     # By the id of a node's `nn_module_stack`: that stack, and a copy to pop from.

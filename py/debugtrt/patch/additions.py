@@ -34,6 +34,11 @@ ADDED = {
     ("fallback_reasons", "origin"): "op_name",
     ("partition_report", "run"): "report",
     ("partition_report", "values"): "brief",
+    ("dryrun", "partitions"): "notes",
+    ("dryrun", "partition_summary"): "notes _notes targets",
+    ("dryrun", "scope"): "dynamo_graph",
+    ("dryrun", "compiles"): "dynamo_graph",
+    ("dryrun", "run"): "dynamo_graph",
     ("extensions", "hook_info"): "skipped findings __getattr__",
     ("extensions", "hooks"): "skipped",
     ("extensions", "decisions"): "explained _explain",
@@ -99,7 +104,7 @@ REWORDED = {
 # fmt: on
 
 # Definitions that belong beside core's, but that only debugtrt uses.
-NEVER_IN_FORK = {"naming": "is_segment"}
+NEVER_IN_FORK = {"naming": "is_segment", "partitions": "from_dict _made"}
 
 # Where the real classes are that `core/protocols.py` stands in for.
 STAND_INS = {

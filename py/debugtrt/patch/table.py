@@ -241,7 +241,7 @@ PARTITION_REPORT = Feature("partition_report", ("settings_table", "partitions", 
     *(Insert("partition_notes.note_partitions(partitioned_module)", after=Calling(f"{kind}_partition"), inside=COMPILE_MODULE) for kind in ("fast", "global", "resource")),
 ))
 
-DRYRUN = Feature("dryrun", ("partition_text", "dryrun"), (
+DRYRUN = Feature("dryrun", ("input_names", "partition_text", "dryrun"), (
     *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
 ))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..format.checking import check_ids, checked, require
-from ..format.from_core import SLOT, PartitionReport, SourceLine
+from ..format.from_core import SLOT, SourceLine
 from ..format.migrations import migrate
 from ..format.nodes import RecordedNode
 from ..format.records import (
@@ -23,6 +23,7 @@ from ..format.records import (
     from_fields,
     row_reader,
 )
+from ..format.reports import read_report
 from .graph_history import GraphsAfterStage
 from .model import Compile, RecordedStage, RecordingError
 
@@ -89,7 +90,7 @@ class Decoder:
         layers = [checked(LayerRow(*row)) for row in self._rows(record, "layers")]
         self._require_nodes([layer.node for layer in layers])
         if "report" in record:
-            compile_.report = checked(PartitionReport.from_dict(record["report"]))
+            compile_.report = read_report(record["report"])
         error = None
         if "error" in record:
             error = checked(StageError.from_dict(record["error"]))

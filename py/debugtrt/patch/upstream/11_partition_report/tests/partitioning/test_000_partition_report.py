@@ -19,5 +19,5 @@ class TestPartitionReport(unittest.TestCase):
             [fallback.reason for fallback in report.fallbacks],
             ["no_converter", "block_too_small", "excluded_by_user"],
         )
-        advice = [(a.min_block_size, a.engines) for a in report.advice]
-        self.assertEqual(advice, [(2, 1), (1, 2)])
+        advice = [(a.min_block_size, a.engines, a.present) for a in report.advice]
+        self.assertEqual(advice, [(2, 1, True), (1, 2, False)])

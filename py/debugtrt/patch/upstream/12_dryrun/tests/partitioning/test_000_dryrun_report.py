@@ -15,6 +15,8 @@ class TestDryRunReport(unittest.TestCase):
 
     def test_the_headline_and_the_reason(self):
         text = self.dry_run(True)
+        self.assertIn("50.0% of the operators run in TensorRT", text)
+        self.assertNotIn("workspace_size", text)
         self.assertIn("2 Total Operators, of which 1 operators are supported", text)
         self.assertIn("torch.ops.aten.digamma.default: 1   no_converter", text)
 
