@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._recorder import Recorder
     from .core.kernels import list_kernels
     from .diagnose.precision.hook import CheckPrecision
+    from .diagnose.profile import profile
     from .diagnose.verify.findings import VerificationError
     from .diagnose.verify.hook import Verify
     from .network.definition import Network
@@ -49,6 +50,7 @@ __all__ = [
     "hooks",
     "list_kernels",
     "load",
+    "profile",
     "skip_passes",
 ]
 
@@ -70,6 +72,7 @@ _HOMES = {
     "hooks": "._hook_api",
     "list_kernels": ".core.kernels",
     "load": ".viewer.notebook",
+    "profile": ".diagnose.profile",
     "skip_passes": "._hook_api",
 }
 

@@ -38,6 +38,7 @@ from .core.hook_info import (
     Phase,
     SignatureChange,
 )
+from .core.kernels import compiled_graph, engines_in
 from .core.lineage import TrackedNode
 from .core.matching import Changes, NodeMatcher
 from .core.naming import branch_key, is_engine, is_segment
@@ -75,8 +76,10 @@ __all__ = [
     "branch_key",
     "brief",
     "check_pass_names",
+    "compiled_graph",
     "describe",
     "engine_edges",
+    "engines_in",
     "first_line",
     "hooks",
     "identities",

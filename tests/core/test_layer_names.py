@@ -265,11 +265,14 @@ texts = st.text(st.characters(codec="utf-8"), max_size=40)
 @given(st.lists(st.tuples(st.none() | texts, texts, st.none() | texts), unique=True))
 def test_metadata_survives_fusion_and_the_inspectors_json(parts):
     origins = [layer_metadata.LayerOrigin(*part) for part in parts]
-    fused = layer_metadata.SEPARATOR.join(map(layer_metadata.encode, origins))
+    fused = "".join(
+        layer_metadata.encode(origin) + "\x1e\x1f"[place % 2]
+        for place, origin in enumerate(origins)
+    )
     inspected = '{"Layers": [{"Name": "k", "Metadata": "%s"}]}' % fused  # noqa: UP031
     (kernel,) = kernels.read_inspector("engine", inspected)
     assert list(kernel.origins) == origins
-    assert ("added by TensorRT" in str(kernel)) == (not origins)
+    assert ("origin unknown" in str(kernel)) == (not origins)
 
 
 def test_listing_kernels_says_what_it_needs():
@@ -293,7 +296,7 @@ def test_outputs_are_stocks_and_kernels_map_to_modules(family):
     assert any(kernel.modules for kernel in found)
     for kernel in found:
         assert set(kernel.modules) <= paths
-        assert kernel.modules or "added by TensorRT" in str(kernel)
+        assert kernel.modules or "origin unknown" in str(kernel)
 
 
 @pytest.mark.gpu

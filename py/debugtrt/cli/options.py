@@ -1,4 +1,4 @@
-"""`--set name=value`: compile options on the command line."""
+"""Options that several commands have."""
 
 from __future__ import annotations
 
@@ -15,6 +15,16 @@ def add_set_option(parser: argparse.ArgumentParser) -> None:
         dest="settings",
         metavar="NAME=VALUE",
         help="a compile option, such as min_block_size=1; repeatable",
+    )
+
+
+def add_profile_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--profile",
+        action="append",
+        metavar="FILE",
+        help="times from enable_profiling (or its folder), trtexec --exportProfile or "
+        "debugtrt.profile; repeatable, also for trtexec's --exportLayerInfo",
     )
 
 

@@ -42,12 +42,14 @@ def stage(
         is_build=True,
         is_refit=is_refit,
         context=Deferred(held.context),
+        plan=Deferred(held.plan),
     ) as running:
         with tensorrt_log() as messages:
             try:
                 yield running
             finally:
                 running.facts["messages"] = tuple(messages)
+        held.built = running.result
         _note_engine(run, running)
     if not running.path:
         compiles.enter_phase(Phase.FINALIZE, run.top)
@@ -68,8 +70,12 @@ class HeldNetwork:
             self._ctx.cpu_weights_reference_holder[:] = self._tensors
         return self._ctx
 
+    def plan(self) -> bytes | None:
+        return getattr(self.built, "serialized_engine", None)
+
     def release(self) -> None:
         self._ctx, self._tensors = None, []
+        self.built: object = None  # the runtime module, or the interpreter's result
 
 
 @contextmanager

@@ -119,6 +119,8 @@ class GraphHookInfo:
     is_refit: bool = False
     #: The complete network with its weights, until the hooks of its build have returned.
     context: ConversionContext | None = deferrable(None)
+    #: The serialized engine, for just as long. Reading it may copy it.
+    plan: bytes | None = deferrable(None)
 
     if TYPE_CHECKING:
 

@@ -1,7 +1,7 @@
 """The text in `ILayer.metadata`: `module=block;node=relu;source=model.py:31`.
 
 It ships inside engines, so it holds no folder and no source text. An unknown part is left
-out. When TensorRT fuses layers it joins their metadata with `SEPARATOR`.
+out. When TensorRT fuses layers it joins their metadata with one of `SEPARATORS`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-SEPARATOR = "\x1f"
+# TensorRT's own fusions use the first, and the layers inside a generated kernel the second.
+SEPARATORS = "\x1e\x1f"
 # Three parts must fit TensorRT's limit of 4,096 bytes, terminator included.
 _PART_BYTES = 1300
 # Quotes and backslashes too, because the engine inspector puts the text into JSON.
@@ -46,7 +47,7 @@ def encode(origin: LayerOrigin) -> str:
 def decode(metadata: str) -> list[LayerOrigin]:
     """The distinct origins in a layer's, or a fused kernel's, metadata."""
     origins: dict[LayerOrigin, None] = {}
-    for entry in metadata.split(SEPARATOR):
+    for entry in re.split(f"[{SEPARATORS}]", metadata):
         pairs = (part.partition("=") for part in entry.split(";"))
         parts = {key: unquote(text) for key, _, text in pairs}
         if "node" in parts:

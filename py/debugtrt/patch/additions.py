@@ -17,7 +17,7 @@ ADDED = {
     ("changes", "hook_calls"): "only_inserts",
     ("changes", "hooks"): "only_inserts",
     ("changes", "run"): "_watcher watcher",
-    ("builds", "hook_info"): "Layer is_build is_refit messages engine context",
+    ("builds", "hook_info"): "Layer is_build is_refit messages engine context plan",
     ("builds", "naming"): "branch_key",
     ("builds", "scope"): "input_bounds",
     ("builds", "run"): "engine held_network messages input_bounds",
@@ -49,7 +49,7 @@ ADDED = {
     ("node_matching", "graph_state"): "of entries only_inserts_into shallow",
     ("node_matching", "scope"): "watcher",
     ("node_matching", "run"): "watcher",
-    ("debug", "layer_metadata"): "decode SEPARATOR",
+    ("debug", "layer_metadata"): "decode SEPARATORS",
 }
 
 # By (feature, module): text that it writes, and what stood there before.

@@ -178,7 +178,7 @@ BUILDS = Feature("builds", ("converted", "input_specs", "tensorrt_log", "builds"
     Around("_construct_trt_network_def", "builds.converting(self.ctx)", inside=Place(_INTERPRETER, "TRTInterpreter.run")),
     Insert("input_specs.note_bounds(user_symbol_bounds)", after=Assigning("user_symbol_bounds"), inside=COMPILE_MODULE, since=(2, 14), optional=True),
     Around("convert_module", "builds.stage({name}, {0}, {1})", "stage.result", inside=COMPILE_MODULE),
-    Around("interpret_module_to_result", 'builds.stage("interpret_module_to_result", {0}, {1})', inside=TO_ENGINE),
+    Around("interpret_module_to_result", 'builds.stage("interpret_module_to_result", {0}, {1})', "stage.result", inside=TO_ENGINE),
     Around("_refit_single_trt_engine_with_gm", "builds.stage(name, {0}, {input_list}, is_refit=True)", inside=REFIT),
     AddConstant("# Each is told of every message, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
     Insert("for listener in tuple(MESSAGE_LISTENERS):\n    listener(severity, msg)\n", before=Start(), inside=Place("logging.py", "_TRTLogger.log")),

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..format.checking import check_ids, checked, require
 from ..format.from_core import SLOT, SourceLine
+from ..format.kernels import KernelList
 from ..format.migrations import migrate
 from ..format.nodes import RecordedNode
 from ..format.records import (
@@ -91,6 +92,7 @@ class Decoder:
         self._require_nodes([layer.node for layer in layers])
         if "report" in record:
             compile_.report = read_report(record["report"])
+        kernels = record.get("kernels")
         error = None
         if "error" in record:
             error = checked(StageError.from_dict(record["error"]))
@@ -100,6 +102,7 @@ class Decoder:
             **vars(heading),
             **vars(outcome),
             layers=layers,
+            kernels=None if kernels is None else KernelList.from_dict(kernels),
             error=error,
             graphs=graphs,
             kept=kept,

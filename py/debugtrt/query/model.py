@@ -17,6 +17,7 @@ from typing import Any
 
 from ..format.findings import ALARM_KINDS
 from ..format.from_core import PartitionReport
+from ..format.kernels import KernelList
 from ..format.nodes import NodeKey, RecordedNode, call_text, node_keys
 from ..format.records import (
     LayerRow,
@@ -43,6 +44,7 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
 @dataclass(frozen=True)
 class RecordedStage(StageOutcome, StageHeading):
     layers: list[LayerRow] = field(default_factory=list)
+    kernels: KernelList | None = field(default=None, repr=False)
     error: StageError | None = None
     # Every graph that exists after the stage, as ranges of ids. Shared if none changed.
     graphs: GraphsAfterStage = field(default_factory=GraphsAfterStage, repr=False)

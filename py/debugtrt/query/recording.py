@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from .diff import diff, diff_from_previous, node_dict
+from .kernels import kernels
 from .model import Compile, RecordingError
+from .profiles import Paths
+from .runs import newest_run
 from .trace import Answer
 from .why import why
 
@@ -85,6 +88,16 @@ class Recording:
     def why(self, name: str | None = None, compile: int | None = None) -> Answer:
         """Where a node, layer, module, line or error came from; with no name, the failure."""
         return why(self.select(compile), name)
+
+    def kernels(
+        self, profile: Paths | None = None, compile: int | None = None
+    ) -> dict[str, Any]:
+        """Each engine's kernels and, given a profile, the time of each module and line.
+
+        By default, of all the compiles of the newest run.
+        """
+        chosen = newest_run(self.compiles) if compile is None else self.select(compile)
+        return kernels(chosen, profile)
 
     def partitions(self, compile: int | None = None) -> list[dict[str, Any]]:
         """The partition report of each compile that got as far as having one."""

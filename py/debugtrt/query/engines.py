@@ -1,0 +1,142 @@
+"""The engines of a recorded compile, and the nodes that each of their kernels holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..format.from_core import SourceLine, layer_metadata
+from ..format.kernels import KernelList, KernelRow
+from ..format.nodes import RecordedNode
+from .kernel_names import nodes_named, quotes_a_layer
+from .model import Compile, RecordedStage
+
+# Such a kernel holds a whole region, and is named after its first and last layer only.
+_REGION = "{ForeignNode["
+
+
+class KernelPart(NamedTuple):
+    """A node in a kernel. None is unknown."""
+
+    id: int | None
+    node: str
+    op: str | None
+    module: str | None
+    source: SourceLine | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "source": self.source and str(self.source)}
+
+
+def parts_in(metadata: str) -> list[KernelPart]:
+    """What the metadata itself says, where there is no recording to look nodes up in."""
+    return list(map(_as_stated, layer_metadata.decode(metadata)))
+
+
+def _as_stated(origin: layer_metadata.LayerOrigin) -> KernelPart:
+    file, _, line = (origin.source or "").rpartition(":")
+    known = line.isascii() and line.isdigit() and len(line) < 10
+    source = SourceLine(file, int(line), "") if known else None
+    return KernelPart(None, origin.node, None, origin.module, source)
+
+
+@dataclass(frozen=True)
+class RecordedEngine:
+    """An engine that was built or was to be, or else the part that PyTorch runs."""
+
+    compile: Compile
+    stage: RecordedStage
+    name: str
+
+    @cached_property
+    def kernels(self) -> KernelList:
+        listed = self.stage.kernels
+        if listed is None:
+            return KernelList(not_available=self._why_not_listed())
+        # A cache key covers the ops and the shapes, but not what anything is called.
+        if self.stage.cached and any(map(self.is_foreign, listed.rows)):
+            return KernelList(
+                not_available="the engine came from the cache, and names the modules of "
+                "the model that built it; compile with reuse_cached_engines=False"
+            )
+        return listed
+
+    def _why_not_listed(self) -> str:
+        if self.stage.error:
+            return "the build failed; `debugtrt why` says why"
+        if self.stage.phase == "conversion":
+            return "not recorded; record the compile again with this debugtrt"
+        if any(row[:2] == ["dryrun", "False"] for row in self.compile.settings):
+            return "this compile did not build the engine"
+        return "a dry run builds no engine"
+
+    @cached_property
+    def _nodes(self) -> dict[str, list[RecordedNode]]:
+        """By name. The branches of a torch.cond can each use a name."""
+        found: dict[str, list[RecordedNode]] = {}
+        paths = [self.stage.graph_path]
+        for path in paths:
+            for node in self.compile.graph(self.stage, path):
+                found.setdefault(node.name, []).append(node)
+                inner = self.stage.graph_called_by(node, path)
+                if inner is not None and inner not in paths:
+                    paths.append(inner)
+        return found
+
+    @cached_property
+    def _layers(self) -> dict[str, int]:
+        return {layer.name: layer.node for layer in self.stage.layers}
+
+    def parts(self, row: KernelRow) -> list[KernelPart]:
+        """From the kernel's metadata or, failing that, from the layers in its name."""
+        if origins := layer_metadata.decode(row.metadata):
+            return [self._look_up(origin) for origin in origins]
+        named = [] if _REGION in row.name else nodes_named(row.name, self._layers)
+        return [_part(self.compile.node(node, self.stage.index)) for node in named]
+
+    def converted(self) -> list[KernelPart]:
+        """The nodes that were given layers."""
+        ids = dict.fromkeys(self._layers.values())
+        return [_part(self.compile.node(node, self.stage.index)) for node in ids]
+
+    def is_foreign(self, row: KernelRow) -> bool:
+        """Whether the kernel names a node or a layer that this engine does not have."""
+        if origins := layer_metadata.decode(row.metadata):
+            return not all(map(self._candidates, origins))
+        if not self._layers or not quotes_a_layer(row.name):
+            return False
+        return not nodes_named(row.name, self._layers)
+
+    def _candidates(self, origin: layer_metadata.LayerOrigin) -> list[RecordedNode]:
+        # Lines are not compared: an edit above shifts them, and changes no kernel.
+        named = self._nodes.get(origin.node, [])
+        return [
+            node
+            for node in named
+            if None in (origin.module, node.module) or origin.module == node.module
+        ]
+
+    def _look_up(self, origin: layer_metadata.LayerOrigin) -> KernelPart:
+        found = self._candidates(origin)
+        if len(found) > 1:
+            found = [node for node in found if str(node.source) == origin.source]
+        return _part(found[0]) if len(found) == 1 else _as_stated(origin)
+
+
+def _part(node: RecordedNode) -> KernelPart:
+    op = node.target.removeprefix("torch.ops.") if node.op != "get_attr" else node.op
+    return KernelPart(node.id, node.name, op, node.module, node.source)
+
+
+def engines_of(compile_: Compile) -> Iterator[RecordedEngine]:
+    latest: dict[str, RecordedStage] = {}
+    for stage in compile_.stages:
+        planned = stage.phase == "submodule" and stage.runs_in == "tensorrt"
+        built = stage.kernels is not None or stage.layers or stage.cached
+        failed = stage.error and stage.graph_path in latest
+        if planned or built or failed:
+            latest[stage.graph_path] = stage
+    for path, stage in latest.items():
+        yield RecordedEngine(compile_, stage, path or "engine")

@@ -1,0 +1,142 @@
+"""The text of `debugtrt kernels`, and of what `debugtrt.profile` returns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+Data = Mapping[str, Any]
+
+_TOP = 12  # rows in a ranking
+_NAME_WIDTH = 36
+_SOURCES = {
+    "inspector": "from the engine inspector",
+    "plan": "from the TensorRT-RTX plan",
+    "names": "by name only; compile with debug=True for the origins of all",
+}
+
+
+def render_kernels(report: Data) -> str:
+    engines = report["engines"]
+    if not engines:
+        return "There is no engine. `debugtrt partitions` says why."
+    if report["time"] is None:
+        return "\n\n".join("\n".join(_listing(engine)) for engine in engines)
+    return "\n".join(_rankings(engines, report["time"]))
+
+
+def _heading(engine: Data) -> str:
+    number = "" if engine["compile"] is None else f"compile {engine['compile']}, "
+    return f"{number}{engine['engine'] or 'the top graph'}"
+
+
+def _listing(engine: Data) -> Iterator[str]:
+    if engine["not_available"]:
+        yield f"{_heading(engine)}: kernels not available: {engine['not_available']}"
+        return
+    source = _SOURCES.get(engine["read_from"], "")
+    yield f"{_heading(engine)}: {len(engine['kernels'])} kernel(s), {source}"
+    for number, kernel in enumerate(engine["kernels"]):
+        yield f"{number:>5}  {_describe(kernel)}"
+    if ops := Counter(node["op"] for node in engine["in_no_kernel"]):
+        counts = ", ".join(f"{count} {op}" for op, count in ops.most_common())
+        yield f"  Optimized away, or in a kernel that does not name them: {counts}"
+
+
+def _describe(kernel: Data) -> str:
+    # A name that quotes layers only repeats, at length, what follows it here.
+    name = kernel["name"]
+    name = (
+        kernel["kind"] if "]-[" in name and kernel["kind"] and kernel["nodes"] else name
+    )
+    if not kernel["nodes"]:
+        origin = "origin unknown" if kernel["matched"] else "not in the recording"
+        kind = (
+            f" ({kernel['kind']})"
+            if name.startswith("__mye") and kernel["kind"]
+            else ""
+        )
+        return f"{name + kind:<{_NAME_WIDTH}}  {origin}"
+    if len(name) > _NAME_WIDTH:
+        name = f"{name[: _NAME_WIDTH - 3]}..."
+    places = _modules(kernel["modules"]), _lines(kernel["lines"])
+    return (
+        f"{name:<{_NAME_WIDTH}}  {'  '.join(filter(None, places)) or 'origin unknown'}"
+    )
+
+
+def _modules(paths: Sequence[str]) -> str:
+    """`layer1.0 (conv1, bn1)`: the module that holds them all, and those inside it."""
+    split = [path.split(".") for path in paths]
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*split, strict=False))
+    outer = [names[0] for names in levels]
+    if not outer or len(paths) == 1:
+        return ", ".join(path or "(model)" for path in paths)
+    inner = (".".join(names[len(outer) :]) for names in split)
+    return f"{'.'.join(outer)} ({', '.join(filter(None, inner))})"
+
+
+def _lines(lines: Sequence[str]) -> str:
+    """`model.py:10,11`"""
+    files: dict[str, list[int]] = {}
+    for line in lines:
+        file, _, number = line.rpartition(":")
+        files.setdefault(file, []).append(int(number))
+    return " ".join(f"{f}:{','.join(map(str, sorted(n)))}" for f, n in files.items())
+
+
+def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
+    total = time["total_ms"]
+
+    def share(ms: float) -> str:
+        return f"{ms:>9.3f} {ms / total:>4.0%}" if ms else f"{'-':>9}     "
+
+    unit = "for each call" if time["per_call"] else "in all calls together"
+    yield f"{total:.3f} ms {unit}"
+    for engine in engines:
+        runs_in = " (PyTorch)" if engine["runs_in"] == "torch" else ""
+        untimed = ": not in the profile" if engine["ms"] is None else ""
+        yield f"{share(engine['ms'])}  {_heading(engine)}{runs_in}{untimed}"
+    if time["no_origin_ms"]:
+        yield f"{share(time['no_origin_ms'])}  of it in kernels of unknown origin"
+    if time["unmatched_ms"]:
+        yield f"{share(time['unmatched_ms'])}  of it in kernels that are not in the recording"
+
+    modules = [(row, row["module"]) for row in _without_wrappers(time["modules"])]
+    lines = [(row, f"{row['line']}  {row['code'] or ''}") for row in time["lines"]]
+    for title, rows in (("module", modules), ("line", lines)):
+        if rows:
+            yield f"\n{'own ms':>9}      {'shared ms':>9}       {title}"
+        for row, place in rows[:_TOP]:
+            yield f"{share(row['own_ms'])} {share(row['shared_ms'])}  {place}".rstrip()
+        yield from _rest(rows)
+
+    timed = [k for engine in engines for k in engine["kernels"] if k["ms"] is not None]
+    timed.sort(key=lambda kernel: -kernel["ms"])
+    yield f"\n{'ms':>9}       kernel"
+    for kernel in timed[:_TOP]:
+        yield f"{share(kernel['ms'])}  {_describe(kernel)}"
+    yield from _rest(timed)
+    yield (
+        "\nShared time is in kernels that also hold other modules or lines. "
+        "Each of them shows all of it."
+    )
+
+
+def _without_wrappers(modules: Sequence[Data]) -> list[Data]:
+    """Leave out the model, and any module whose time is all that of one child."""
+
+    def cost(row: Data) -> tuple[float, float]:
+        return row["own_ms"], row["shared_ms"]
+
+    children = {(row["module"].rpartition(".")[0], cost(row)) for row in modules}
+    return [
+        r for r in modules if r["module"] and (r["module"], cost(r)) not in children
+    ]
+
+
+def _rest(rows: Sequence[object]) -> Iterator[str]:
+    if rows[_TOP:]:
+        yield f"{'':>16}and {len(rows) - _TOP} more, which the JSON has"
