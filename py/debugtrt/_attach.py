@@ -42,9 +42,10 @@ def attach() -> None:
         with _without_gc():
             _undo = live.apply(rewrite(package, is_live=True))
         helper_frames.obey_name_layers(_undo)
-        from . import _early_failures, _extensions  # noqa: F401
+        from . import _dynamo_watch, _early_failures, _extensions  # noqa: F401
 
         _early_failures.watch_upstream(_undo)
+        _dynamo_watch.watch_dynamo(_undo)
 
 
 @contextmanager

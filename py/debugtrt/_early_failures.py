@@ -69,14 +69,17 @@ def _tell(
     inputs = call.get("arg_inputs") or call.get("inputs") or ()
     inputs = inputs if isinstance(inputs, (list, tuple)) else [inputs]
     failure = EarlyFailure(step, error, inputs, call.get("kwarg_inputs") or {})
-    given = call.get("graph_hooks") or call.get("kwargs", {}).get("graph_hooks") or ()
-    given = (
-        given if isinstance(given, (list, tuple)) and not callable(given) else [given]
-    )
-    hooks = (*given, *current_scope().block_hooks, *extensions.hooks())
-    for hook in {id(hook): hook for hook in hooks}.values():
-        if hasattr(hook, "failed_before_start"):
-            hook.failed_before_start(failure)
+    given = call.get("graph_hooks") or call.get("kwargs", {}).get("graph_hooks")
+    for hook in hooks_with("failed_before_start", given):
+        hook.failed_before_start(failure)
+
+
+def hooks_with(method: str, given: object) -> list[Any]:
+    """Those hooks that have `method`, of a compile that starts now with `graph_hooks=given`."""
+    is_list = isinstance(given, (list, tuple)) and not callable(given)
+    listed: Any = given if is_list else [given]
+    hooks = (*listed, *current_scope().block_hooks, *extensions.hooks())
+    return [h for h in {id(h): h for h in hooks}.values() if hasattr(h, method)]
 
 
 def _upstream_calls() -> Iterator[Mapping[str, Any]]:

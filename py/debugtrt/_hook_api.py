@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from ._attach import require_attached
+from ._dynamo_watch import TraceAttempt, note_compile
 from ._early_failures import EarlyFailure, watch_export
 from ._extensions import (
     add_process_hooks,
@@ -68,6 +69,7 @@ __all__ = [
     "Phase",
     "Settings",
     "SignatureChange",
+    "TraceAttempt",
     "TrackedNode",
     "add_note",
     "add_process_hooks",
@@ -92,6 +94,7 @@ __all__ = [
     "lowering_passes",
     "nested_graphs",
     "nodes_by_name",
+    "note_compile",
     "note_for",
     "origin",
     "settings_table",

@@ -34,7 +34,10 @@ class Notes:
     def compile_runs(self, compile_id: int, file: Path | None) -> None:
         self._write(f"{os.getpid()}-{compile_id}.{RUNNING}", file.name if file else "")
         if file is not None:
-            self._write(f"{file.name}.recorded", "")
+            self.records_in(file)
+
+    def records_in(self, file: Path) -> None:
+        self._write(f"{file.name}.recorded", "")
 
     def compile_ends(self, compile_id: int, state: str) -> None:
         # A hook may yet fail a compile that has been noted as compiled.

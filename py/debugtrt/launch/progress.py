@@ -10,6 +10,7 @@ from torch.fx import GraphModule
 
 from .._hook_api import EarlyFailure, GraphHookInfo, Phase
 from .._recorder import Recorder
+from ..format.traces import Trace
 from .notes import COMPILED, FAILED, Notes
 
 
@@ -49,6 +50,11 @@ class ReportingRecorder(Recorder):
             self._noted[compile_id] = self.files[-1]
         self._notes.compile_runs(compile_id, self._noted[compile_id])
         self._notes.compile_ends(compile_id, FAILED)
+
+    def traced(self, trace: Trace, files: list[str]) -> None:
+        super().traced(trace, files)
+        if self._traces is not None:
+            self._notes.records_in(self._traces.path)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if self._on_terminal:

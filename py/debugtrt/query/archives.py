@@ -1,4 +1,4 @@
-"""The compiles' files in a folder, a `.zip` or a `.tar.gz`. Nothing is extracted to disk."""
+"""A recording's files in a folder, a `.zip` or a `.tar.gz`. Nothing is extracted to disk."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from ..format.records import MAX_FILE_BYTES
+from ..format.traces import TRACES_SUFFIX
 from .model import RecordingError
 
+_SUFFIXES = (".jsonl", TRACES_SUFFIX)
 _MAX_MEMBERS = 100_000
 # What the standard library raises for an archive that is damaged, encrypted or exotic.
 DAMAGED = (
@@ -53,8 +55,8 @@ def compile_files(path: Path) -> Iterator[CompileFile]:
     try:
         if path.is_dir():
             names = sorted(file.name for file in path.iterdir())
-            yield from (on_disk(path / name) for name in names if _is_compile(name))
-        elif path.suffix == ".jsonl" or not path.is_file():
+            yield from (on_disk(path / name) for name in names if _is_recorded(name))
+        elif path.suffix in _SUFFIXES or not path.is_file():
             yield on_disk(path)
         elif path.suffix == ".zip" or zipfile.is_zipfile(path):
             yield from _in_zip(path)
@@ -77,14 +79,14 @@ def unreadable(path: Path, error: BaseException) -> RecordingError:
     return RecordingError(f"Can't unpack {path}: {reason}. Make the archive again.")
 
 
-def _is_compile(name: str) -> bool:
+def _is_recorded(name: str) -> bool:
     """macOS adds a ._ file beside each."""
-    return name.endswith(".jsonl") and not PurePosixPath(name).name.startswith("._")
+    return name.endswith(_SUFFIXES) and not PurePosixPath(name).name.startswith("._")
 
 
 def _in_zip(path: Path) -> Iterator[CompileFile]:
     with zipfile.ZipFile(path) as archive:
-        members = [m for m in archive.infolist() if _is_compile(m.filename)]
+        members = [m for m in archive.infolist() if _is_recorded(m.filename)]
         # zipfile reads no more of a member than its stated size.
         if sum(member.file_size for member in members) > MAX_FILE_BYTES:
             raise too_large(path)
@@ -100,6 +102,6 @@ def _in_tar(path: Path) -> Iterator[CompileFile]:
             total += member.size  # the others must be unpacked too, to get past them
             if total > MAX_FILE_BYTES or count > _MAX_MEMBERS:
                 raise too_large(path)
-            if member.isfile() and _is_compile(member.name):
+            if member.isfile() and _is_recorded(member.name):
                 opener = functools.partial(tarfile.ExFileObject, archive, member)
                 yield CompileFile(path / member.name.lstrip("/"), opener)

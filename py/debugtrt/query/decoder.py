@@ -31,6 +31,17 @@ from .model import Compile, RecordedStage, RecordingError
 Record = dict[str, Any]
 
 
+def format_of(file: Path, first: Record) -> int:
+    version: int = first["format"]
+    require(type(version) is int and version >= 1)
+    if version > FORMAT:
+        raise RecordingError(
+            f"{file} has format {version}, and this debugtrt reads up to {FORMAT}. "
+            "Upgrade debugtrt."
+        )
+    return version
+
+
 class Decoder:
     """Takes the first record, and then the others through `add`.
 
@@ -38,19 +49,13 @@ class Decoder:
     """
 
     def __init__(self, file: Path, first: Record) -> None:
-        self._version = first["format"]
-        require(first["type"] == "compile" and type(self._version) is int)
-        require(self._version >= 1)
-        if self._version > FORMAT:
-            raise RecordingError(
-                f"{file} has format {self._version}, and this debugtrt reads up to "
-                f"{FORMAT}. Upgrade debugtrt."
-            )
+        require(first["type"] == "compile")
+        self._version = format_of(file, first)
         migrate(first, self._version)
         header = checked(from_fields(CompileHeader, first))
         for setting in header.settings:
             require(list(map(type, setting)) == [str, str, bool])
-        self.compile = Compile(file=file, **vars(header))
+        self.result = self.compile = Compile(file=file, **vars(header))
         self._pick = {table: row_reader(table, first["columns"]) for table in COLUMNS}
         self._stacks: dict[int | None, tuple[SourceLine, ...]] = {None: ()}
         self._strings: dict[int | None, Any] = {None: None}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from .._announce import announce
 from ..format.checking import MAX_DEPTH
 from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
+from ..format.traces import TRACES_SUFFIX
 from .archives import (
     DAMAGED,
     CompileFile,
@@ -21,7 +23,9 @@ from .archives import (
 from .decoder import Decoder
 from .model import Compile, RecordingError
 from .recording import Recording
+from .traces import TraceDecoder, TraceLog
 
+_OUR_NAME = re.compile(r"(compile|dynamo)-\d{8}-")
 _WARNINGS_SHOWN = 5
 
 
@@ -38,8 +42,8 @@ def load(directory: str | os.PathLike[str]) -> Recording:
         raise RecordingError(
             f"{path} does not exist. Make a recording with `debugtrt run -o DIR`."
         )
-    compiles, problems = _read_all(path)
-    if not compiles:
+    recording, problems = read_recording(path)
+    if not recording.compiles and not recording.trace_logs:
         raise RecordingError(
             problems[0]
             if problems
@@ -52,36 +56,44 @@ def load(directory: str | os.PathLike[str]) -> Recording:
         announce(f"debugtrt: left out: {text}")
     if problems[_WARNINGS_SHOWN:]:
         announce(f"debugtrt: left out {len(problems) - _WARNINGS_SHOWN} more file(s).")
-    compiles.sort(key=lambda compile_: (compile_.started, compile_.file.name))
-    for number, compile_ in enumerate(compiles):
-        compile_.number = number
-    return Recording(path, compiles)
+    return recording
 
 
-def _read_all(path: Path) -> tuple[list[Compile], list[str]]:
-    compiles, problems = [], []
+def read_recording(path: Path) -> tuple[Recording, list[str]]:
+    """What can be read, and what is wrong with each of the other files."""
+    read: list[Compile | TraceLog] = []
+    problems, lost = [], []
     try:
         for file in compile_files(path):
+            found = None  # as for the empty file of a process that was killed at once
             try:
-                # A process that was killed at once leaves an empty file.
-                if (compile_ := _read(file)) is not None:
-                    compiles.append(compile_)
+                found = _read(file)
             except RecordingError as error:
                 problems.append(str(error))
+            if found is not None:
+                read.append(found)
+            elif _OUR_NAME.match(file.path.name):
+                lost.append(file.path.name)
     except RecordingError as error:
         problems.append(str(error))
-    return compiles, problems
+        lost.append(path.name)
+    read.sort(key=lambda found: (found.started, found.file.name))
+    compiles = [found for found in read if isinstance(found, Compile)]
+    for number, compile_ in enumerate(compiles):
+        compile_.number = number
+    logs = [found for found in read if isinstance(found, TraceLog)]
+    return Recording(path, compiles, logs, lost), problems
 
 
 def read_compile(file: Path) -> Compile:
     compile_ = _read(on_disk(file))
-    if compile_ is None:
+    if not isinstance(compile_, Compile):
         raise RecordingError(f"{file} is empty. Record the compile again.")
     return compile_
 
 
-def _read(file: CompileFile) -> Compile | None:
-    decoder = None
+def _read(file: CompileFile) -> Compile | TraceLog | None:
+    decoder: Decoder | TraceDecoder | None = None
     number = 0
     try:
         for number, line in enumerate(_lines(file), 1):  # noqa: B007
@@ -92,7 +104,8 @@ def _read(file: CompileFile) -> Compile | None:
                     continue  # the writer died in the middle of its last line
                 raise
             if decoder is None:
-                decoder = Decoder(file.path, record)
+                is_traces = file.path.suffix == TRACES_SUFFIX
+                decoder = (TraceDecoder if is_traces else Decoder)(file.path, record)
             else:
                 decoder.add(record)
     except RecursionError:
@@ -108,7 +121,7 @@ def _read(file: CompileFile) -> Compile | None:
             if decoder
             else f"{file.path} is cut short, or is no debugtrt recording. Move it away."
         ) from None
-    return decoder.compile if decoder else None
+    return decoder.result if decoder else None
 
 
 def _lines(file: CompileFile) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from .model import Compile, RecordingError
 from .profiles import Paths
 from .runs import newest_run
 from .trace import Answer
+from .traces import TraceLog
 from .why import why
 
 _HEADER = ("started", "rank", "run", "title", "graph_break", "versions", "gpu")
@@ -37,8 +38,16 @@ class Recording:
 
     path: Path
     compiles: list[Compile]
+    trace_logs: list[TraceLog] = field(default_factory=list, repr=False)
+    # The names of the recorder's own files that could not be read.
+    lost_files: list[str] = field(default_factory=list, repr=False)
 
     def compile(self, number: int | None = None) -> Compile:
+        if not self.compiles:
+            raise RecordingError(
+                "No graph of this recording reached Torch-TensorRT. "
+                "`debugtrt summary DIR` says why."
+            )
         if number is None:
             troubled = [c for c in self.compiles if c.status != "compiled"]
             return (troubled or self.compiles)[-1]
@@ -50,7 +59,8 @@ class Recording:
         return self.compiles[number]
 
     def select(self, number: int | None) -> list[Compile]:
-        return self.compiles if number is None else [self.compile(number)]
+        everything = number is None and self.compiles
+        return self.compiles if everything else [self.compile(number)]
 
     def stages(self, compile: int | None = None) -> list[dict[str, Any]]:
         """Each compile, with its stages."""

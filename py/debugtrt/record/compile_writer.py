@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +20,12 @@ from ..format.records import (
 from .causes.early import find_early_cause
 from .causes.failure import FailureCause, find_cause
 from .causes.warnings import broken_engine_findings
-from .environment import gpu_name, versions
+from .environment import gpu_name, run_id, versions
 from .graph_writer import GraphWriter
 from .journal import Journal
 from .kernels import kernels_of
 from .plain_data import outside_text, plain_finding
 from .titles import calling_line, graph_break_of, title_of
-
-# The run of compiles that `debugtrt run` did not start. Forked workers share it.
-_THIS_PROCESS = secrets.token_hex(8)
 
 
 class CompileWriter:
@@ -163,7 +159,7 @@ def _start_file(
         versions=versions(),
         gpu=gpu_name(settings.device.gpu_id if settings else None),
         settings=list(map(list, settings_table(settings))) if settings else [],
-        run=os.environ.get("DEBUGTRT_RUN", _THIS_PROCESS),
+        run=run_id(),
         process=os.getpid(),
         title=title_of(gm, caller),
         caller=str(caller) if caller else None,

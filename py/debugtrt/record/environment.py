@@ -1,11 +1,20 @@
-"""The versions and the GPU that a compile runs with."""
+"""The run, the versions and the GPU that a compile belongs to."""
 
 from __future__ import annotations
 
+import os
 import platform
+import secrets
 
 from .._version import __version__
 from ..nogpu import mode
+
+# The run of compiles that `debugtrt run` did not start. Forked workers share it.
+_THIS_PROCESS = secrets.token_hex(8)
+
+
+def run_id() -> str:
+    return os.environ.get("DEBUGTRT_RUN", _THIS_PROCESS)
 
 
 def versions() -> dict[str, str]:

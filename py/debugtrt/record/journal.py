@@ -30,11 +30,13 @@ def writable_folder(directory: str | os.PathLike[str]) -> Path:
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, kind: str = "compile", suffix: str = ".jsonl"
+    ) -> None:
         now = datetime.now(timezone.utc)
         self.started = now.isoformat()
         # Sorts by time. The random part tells apart ranks on hosts that share the folder.
-        name = f"compile-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}.jsonl"
+        name = f"{kind}-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}{suffix}"
         self.path = folder / name
         self._size = 0
         folder.mkdir(parents=True, exist_ok=True)  # the program may have removed it

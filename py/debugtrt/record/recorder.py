@@ -5,15 +5,18 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torch.fx import GraphModule
 
-from .._hook_api import GraphHookInfo, Phase
+from .._hook_api import GraphHookInfo, Phase, note_compile
+from ..format.traces import Trace
 from .compile_writer import CompileWriter
 from .journal import writable_folder
 from .safety import warn_of_failure
+from .traces import TraceWriter
 
 
 class RecordingHook:
@@ -28,6 +31,7 @@ class RecordingHook:
         self.files: list[Path] = []
         # By compile id. None once the writer has failed.
         self._writers: dict[int, CompileWriter | None] = {}
+        self._traces: TraceWriter | None = None
         self._warned = False
 
     _checked = staticmethod(writable_folder)
@@ -37,7 +41,8 @@ class RecordingHook:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process records its own compiles, into the same folder."""
-        return {**vars(self), "files": [], "_writers": {}, "_warned": False}
+        fresh = {"files": [], "_writers": {}, "_traces": None, "_warned": False}
+        return {**vars(self), **fresh}
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._write(gm, info, lambda writer: writer.begin(gm, info))
@@ -47,6 +52,20 @@ class RecordingHook:
         writer = self._writers[info.compile_id]
         if writer and (info.error is not None or info.phase is Phase.COMPILED):
             writer.close()
+
+    def traced(self, trace: Trace, files: list[str]) -> None:
+        """Dynamo is done with a function. `files` are the compiles that it led to."""
+        try:
+            if self._traces is None or self._traces.process != os.getpid():
+                self._traces = TraceWriter(self.directory)
+            self._traces.write(replace(trace, compiles=files))
+        except OSError as error:
+            self._warn_once(error)
+
+    def _warn_once(self, error: Exception) -> None:
+        if not self._warned:
+            self._warned = True
+            warn_of_failure("The recording", self.directory, error)
 
     def _file_of(self, info: GraphHookInfo) -> Path | None:
         """The compile's file, if all its stages so far are in it."""
@@ -67,13 +86,12 @@ class RecordingHook:
                 opened = CompileWriter(self.directory, gm, info)
                 self._writers[info.compile_id] = opened
                 self.files.append(opened.path)
+                note_compile(self, opened.path.name)
             if writer := self._writers[info.compile_id]:
                 step(writer)
         except Exception as error:  # a full disk, or a bug of ours
             self._writers[info.compile_id] = None
-            if not self._warned:
-                self._warned = True
-                warn_of_failure("The recording", self.directory, error)
+            self._warn_once(error)
         finally:
             if collecting:
                 gc.enable()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import re
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 
 import torch
 from torch.fx import GraphModule
@@ -26,17 +26,22 @@ def calling_line() -> SourceLine | None:
     return None
 
 
+def function_of(code: CodeType) -> tuple[str, int, bool]:
+    """Its name, its first line, and whether it is the rest of a function after a break."""
+    # Dynamo goes on in a function that it names after the place.
+    resumed = re.fullmatch(r"torch_dynamo_resume_in_(.*)_at_(\d+)", code.co_name)
+    if resumed:
+        return resumed[1], int(resumed[2]), True
+    return code.co_name, code.co_firstlineno, False
+
+
 def title_of(gm: GraphModule | None, caller: SourceLine | None) -> str | None:
     """`steps (model.py:12)` under torch.compile, and `ResNet (script.py:30)` otherwise."""
     context = torch._guards.TracingContext.try_get()
     if torch._guards.CompileContext.try_get() and context and context.traced_code:
         code = context.traced_code[0]
-        # After a graph break, Dynamo goes on in a function that it names after the place.
-        resumed = re.fullmatch(r"torch_dynamo_resume_in_(.*)_at_(\d+)", code.co_name)
-        name, line = (
-            resumed.groups() if resumed else (code.co_name, code.co_firstlineno)
-        )
-        return f"{name} ({SourceLine(code.co_filename, int(line), '')})"
+        name, line, _ = function_of(code)
+        return f"{name} ({SourceLine(code.co_filename, line, '')})"
     stacks = (
         node.meta.get("nn_module_stack") for node in (gm.graph.nodes if gm else ())
     )

@@ -1,0 +1,122 @@
+"""Put what Dynamo did with a function into words, and into the recording."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from traceback import FrameSummary
+
+import torch
+from torch._dynamo import exc
+
+from .._hook_api import TraceAttempt, is_library_file, lines_in
+from ..format.from_core import SourceLine
+from ..format.records import FORMAT
+from ..format.traces import (
+    EAGER,
+    LIMIT,
+    RAISED,
+    TRACED,
+    TRACES_SUFFIX,
+    DynamoReason,
+    Trace,
+    TracesHeader,
+)
+from .environment import run_id
+from .journal import Journal
+from .plain_data import outside_text
+from .titles import calling_line, function_of
+
+_LIMIT_REACHED = "recompile limit exceeded"
+_MAX_REASON = 2000
+
+
+class TraceWriter:
+    """Makes a new file in `folder`, for the traces of this process."""
+
+    def __init__(self, folder: Path) -> None:
+        self._journal = Journal(folder, "dynamo", TRACES_SUFFIX)
+        self.path, self.process = self._journal.path, os.getpid()
+        rank = os.environ.get("RANK")
+        header = TracesHeader(self._journal.started, run_id(), rank, self.process)
+        self._journal.write({"type": "dynamo", "format": FORMAT, **vars(header)})
+
+    def write(self, trace: Trace) -> None:
+        self._journal.write({"type": "trace", **trace.to_dict()})
+        self._journal.close()  # there may never be another
+
+
+def describe_attempt(attempt: TraceAttempt) -> Trace:
+    """Call it while the traced function's caller is still on the stack."""
+    name, line, resumed = function_of(attempt.code)
+    owner = attempt.variables.get("self")
+    # Not isinstance, which reads `__class__` and so may run the user's code.
+    if issubclass(type(owner), torch.nn.Module):
+        name = f"{type(owner).__name__}.{name}"
+    error, guards = attempt.error, attempt.failed_guards
+    return Trace(
+        started=attempt.started.isoformat(),
+        function=name,
+        source=_line(attempt.code.co_filename, line),
+        resumed=resumed,
+        caller=calling_line(),
+        outcome=_outcome(attempt),
+        compiles=[],
+        # Dynamo logs the reason for giving up as a break too, and does not count it as one.
+        breaks=[_of_error(found) for found in attempt.breaks if found is not error],
+        recompile=_of_guard(guards[0]) if guards else None,
+        stopped=None if error is None else _of_error(error),
+    )
+
+
+def _outcome(attempt: TraceAttempt) -> str:
+    error = attempt.error
+    if error is None:
+        return TRACED
+    forgiven = torch._dynamo.config.suppress_errors or isinstance(
+        error, (exc.Unsupported, exc.UserError)
+    )
+    fatal = isinstance(error, exc.UncapturedHigherOrderOpError)
+    if attempt.breaks_are_errors or fatal or not forgiven:
+        return RAISED
+    return LIMIT if _LIMIT_REACHED in str(getattr(error, "gb_type", "")) else EAGER
+
+
+def _of_error(error: Exception) -> DynamoReason:
+    """Dynamo's messages are a title, and then indented parts such as `Hint: ...`."""
+    message = outside_text(getattr(error, "msg", error)).strip()
+
+    def part(label: str) -> str | None:
+        found = re.search(rf"^ +{label}: (.*?)(?=\n +Hint:|\n\n|\Z)", message, re.M | re.S)
+        return _one_line(found[1]) if found else None
+
+    return DynamoReason(
+        _one_line(message.partition("\n")[0]) or type(error).__name__,
+        part("Explanation"),
+        part("Hint"),
+        _outside_torch(getattr(error, "real_stack", None) or ()),
+    )
+
+
+def _of_guard(failure: str) -> DynamoReason:
+    """From `0/0: x.size()[0] == 4  # remark`, perhaps with the stack that made the guard."""
+    guard, _, stack = outside_text(failure).partition("\nUser stack trace:")
+    text, _, remark = re.sub(r"^\S+/\d+: ", "", guard).partition("  # ")
+    lines = [_line(found.file, found.line) for found in lines_in(stack)]
+    return DynamoReason(_one_line(text), _one_line(remark) or None, stack=lines)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:_MAX_REASON]
+
+
+def _outside_torch(frames: Iterable[FrameSummary]) -> list[SourceLine]:
+    own = (frame for frame in frames if not is_library_file(frame.filename))
+    return [_line(frame.filename, frame.lineno or 0) for frame in own]
+
+
+def _line(file: str, number: int) -> SourceLine:
+    return SourceLine(file, number, linecache.getline(file, number).strip())
