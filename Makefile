@@ -64,6 +64,7 @@ bench: .venv/.ready
 	-$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/naming.py
 	$(BIN)/python benchmarks/viewer.py
+	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/reduce.py
 	$(BIN)/python benchmarks/failures.py
 	$(BIN)/python benchmarks/network.py

@@ -18,7 +18,7 @@ ORDER = [
     "core",
     *("_version", "_announce", "_fork", "_import_hook"),
     *("format", "patch", "nogpu"),
-    *("_attach", "_extensions", "_early_failures", "_hook_api"),
+    *("_attach", "_extensions", "_early_failures", "_dynamo_watch", "_hook_api"),
     *("graphs", "network", "record", "query", "_recorder"),
     *("viewer", "launch", "diagnose", "cli", "__main__", "__init__"),
 ]
@@ -26,7 +26,9 @@ ORDER = [
 WIRING = {
     ("_attach", "_extensions"),
     ("_attach", "_early_failures"),
+    ("_attach", "_dynamo_watch"),
     ("_attach", "network"),
+    ("_dynamo_watch", "record"),
     ("_extensions", "graphs"),
 }
 TOOLS = ORDER[ORDER.index("graphs") : ORDER.index("__init__")]
@@ -63,7 +65,8 @@ def test_tools_reach_core_only_through_the_hook_interface():
 
 @pytest.mark.parametrize("folder", ["format", "query", "viewer"])
 def test_reading_a_recording_needs_no_torch(folder):
-    modules = [f"debugtrt.{folder}.{f.stem}" for f in (PACKAGE / folder).glob("*.py")]
+    files = (f.relative_to(PACKAGE.parent) for f in (PACKAGE / folder).rglob("*.py"))
+    modules = [".".join(file.with_suffix("").parts) for file in files]
     code = f"import sys, {', '.join(modules)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

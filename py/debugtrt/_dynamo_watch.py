@@ -23,11 +23,7 @@ from ._early_failures import hooks_with
 from .core.scope import current_scope
 from .patch.live import decorate
 
-PATCHED = (
-    "torch._dynamo.convert_frame._compile",
-    "torch._dynamo.guards.get_and_maybe_log_recompilation_reasons",
-    "torch._dynamo.symbolic_convert.InstructionTranslatorBase.log_graph_break",
-)
+patched: list[str] = []  # for `debugtrt doctor`
 _MAX_WAITING = 1000
 
 
@@ -72,13 +68,15 @@ def watch_dynamo(undo: ExitStack) -> None:
     with suppress(ImportError, AttributeError):
         from torch._dynamo import convert_frame, guards, symbolic_convert
 
-        watchers = {
+        watchers: dict[Any, Any] = {
             convert_frame._compile: _watching_traces,
             guards.get_and_maybe_log_recompilation_reasons: _watching_guards,
             symbolic_convert.InstructionTranslatorBase.log_graph_break: _watching_breaks,
         }
         for function, watcher in watchers.items():
             decorate(function, watcher, undo)
+            patched.append(f"{function.__module__}.{function.__qualname__}")
+        undo.callback(patched.clear)
 
 
 def _watching_guards(function: Callable[..., list[str]]) -> Callable[..., Any]:

@@ -47,10 +47,12 @@ def test_an_unmodified_program(target, tmp_path):
     assert (done.returncode, done.stdout) == (7, "False __main__ ['-o', 'x y']\n1\n"), (
         done.stderr
     )
-    assert done.stderr.endswith(
-        "recorded 3 compile(s) in out: 3 engine(s), 0 op(s) left to PyTorch.\n"
-        "Next: debugtrt stages out\n"
+    assert (
+        "recorded 3 compile(s) in out: 3 engine(s), 0 op(s) left to PyTorch.\n100% of "
+        in done.stderr
     )
+    assert "1 graph break(s)" in done.stderr
+    assert done.stderr.endswith("Next: debugtrt stages out\n")
     assert ("PyTorch stands in" in done.stderr) == (not torch.cuda.is_available())
     assert debugtrt.load(tmp_path / "out").why("cos").data["source"] == "script.py:9"
 

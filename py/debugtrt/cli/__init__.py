@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from .._version import __version__
-from . import doctor, fix, kernels, patch, queries, reduce, report, run
+from . import doctor, fix, kernels, overview, patch, queries, reduce, report, run
 from .errors import is_broken_pipe, is_user_error
 from .terminal import tell
 
 # Each has `add_commands(commands)`, and imports what is slow only when its command runs.
-_MODULES = (run, queries, kernels, report, reduce, fix, patch, doctor)
+_MODULES = (run, overview, queries, kernels, report, reduce, fix, patch, doctor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import platform
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._version import __version__
@@ -106,17 +107,21 @@ def _list_other_patches() -> None:
     from ..nogpu import mode
 
     if "torch" in sys.modules:
-        from .. import _early_failures
+        from .. import _dynamo_watch, _early_failures
         from ..patch import helper_frames
 
         if helper_frames.is_installed():
-            say("\nhelper functions' lines", "bold")
-            for name in helper_frames.PATCHED:
-                say(f"  applied       {name}")
-            say("\nrecording failures before the first stage", "bold")
-            for name in _early_failures.PATCHED:
-                say(f"  applied       {name}")
-    if patched := mode.patched():
-        say("\nthe no-GPU mode", "bold")
-        for name in patched:
-            say(f"  applied       {name}")
+            _list_applied("helper functions' lines", helper_frames.PATCHED)
+            early = _early_failures.PATCHED
+            _list_applied("recording failures before the first stage", early)
+            _list_applied(
+                "recording graph breaks and recompiles", _dynamo_watch.patched
+            )
+    _list_applied("the no-GPU mode", mode.patched())
+
+
+def _list_applied(purpose: str, names: Sequence[str]) -> None:
+    if names:
+        say(f"\n{purpose}", "bold")
+    for name in names:
+        say(f"  applied       {name}")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from typing import Any
 
 from ..format.from_core import PartitionReport, render_partition_report
 from ..format.nodes import node_line
 from ..query.reader import load
-from .terminal import say
+from .terminal import print_json, say
 
 
 def add_commands(commands: Any) -> None:
@@ -40,14 +39,10 @@ def add_commands(commands: Any) -> None:
     query("partitions", partitions, "say what runs in TensorRT, what does not, and why")
 
 
-def _print_json(data: Any) -> None:
-    print(json.dumps(data, indent=2))
-
-
 def stages(arguments: argparse.Namespace) -> None:
     compiles = load(arguments.directory).stages(arguments.compile)
     if arguments.json:
-        return _print_json(compiles)
+        return print_json(compiles)
     for found in compiles:
         rank = f", rank {found['rank']}" if found["rank"] else ""
         facts = f"started {found['started'][:19]} UTC, {found['gpu'] or 'no GPU'}{rank}"
@@ -97,7 +92,7 @@ def _node_line(node: dict[str, Any]) -> str:
 def show(arguments: argparse.Namespace) -> None:
     shown = load(arguments.directory).show(arguments.stage, arguments.compile)
     if arguments.json:
-        return _print_json(shown)
+        return print_json(shown)
     title = f"compile {shown['compile']}, stage {shown['index']}: {shown['phase']}"
     graphs = {f"{title} {_title(shown)}": shown["nodes"], **shown["subgraphs"]}
     for heading, nodes in graphs.items():
@@ -113,7 +108,7 @@ def diff(arguments: argparse.Namespace) -> None:
     recording = load(arguments.directory)
     delta = recording.diff(arguments.stage, arguments.other, arguments.compile)
     if arguments.json:
-        return _print_json(delta)
+        return print_json(delta)
     found = recording.compile(delta["compile"])
     before = "nothing" if delta["before"] is None else found.stages[delta["before"]]
     counts = ", ".join(
@@ -137,7 +132,7 @@ def why(arguments: argparse.Namespace) -> None:
     name = sys.stdin.read() if arguments.name == "-" else arguments.name
     answer = recording.why(name, arguments.compile)
     if arguments.json:
-        return _print_json(answer.to_dict())
+        return print_json(answer.to_dict())
     headline, _, rows = answer.text.partition("\n")
     say(headline, "bold")
     if rows:
@@ -147,7 +142,7 @@ def why(arguments: argparse.Namespace) -> None:
 def partitions(arguments: argparse.Namespace) -> None:
     reports = load(arguments.directory).partitions(arguments.compile)
     if arguments.json:
-        return _print_json(reports)
+        return print_json(reports)
     for report in reports:
         say(f"compile {report.pop('compile')}", "bold")
         say(render_partition_report(PartitionReport.from_dict(report)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -22,6 +23,10 @@ def say(text: str = "", style: str | None = None) -> None:
     if style and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_CODES[style]}m{text}\x1b[0m"
     print(text)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
 
 
 def tell(text: str) -> None:

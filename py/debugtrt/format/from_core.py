@@ -5,8 +5,9 @@ from ..core.explanation import code_row, failure_headline, failure_rows, layout
 from ..core.naming import branch_key, is_engine, is_segment
 from ..core.node_versions import SLOT, differences
 from ..core.partition_text import render as render_partition_report
-from ..core.partitions import PartitionReport
+from ..core.partitions import PartitionReport, percent
 from ..core.source_lines import SourceLine
+from ..core.text import printable
 
 __all__ = [
     "SLOT",
@@ -21,5 +22,7 @@ __all__ = [
     "is_segment",
     "layer_metadata",
     "layout",
+    "percent",
+    "printable",
     "render_partition_report",
 ]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import functools
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .from_core import SLOT, SourceLine
@@ -39,29 +40,20 @@ def node_line(statement: str, *remarks: object) -> str:
     return line.replace("\n", " ")
 
 
-class NodeKey(NamedTuple):
-    """Names the same node in another recording of the same model.
+NodeKey = tuple[str, str | None, str, str | None]
 
-    It holds neither the node's name nor its line's number, which shift whenever a release
-    numbers nodes differently or the user edits the lines above.
+
+def node_key(node: RecordedNode) -> NodeKey:
+    """Its op, module, arguments and result, which hold in another recording of the model too.
+
+    Its name and its line's number are left out: they shift whenever a release numbers nodes
+    differently or the user edits the lines above.
     """
-
-    op: str  # the target of a call; for any other node, its kind
-    module: str | None
-    file: str | None
-    code: str | None  # the text of the source line
-    occurrence: int  # among the nodes that agree in all else, in the order of execution
+    value = node.value and _unnumbered(node.value)
+    return node.target, node.module, _unnumbered(node.args), value
 
 
-def node_keys(nodes: Iterable[RecordedNode]) -> dict[int, NodeKey]:
-    """The key of each of `nodes`, by id. Give them in the order of execution."""
-    counts: Counter[object] = Counter()
-    keys = {}
-    for node in nodes:
-        op = node.target if node.op in ("call_function", "call_method") else node.op
-        source = node.source
-        file, code = (source.file_name, source.text) if source else (None, None)
-        kind = op, node.module, file, code
-        keys[node.id] = NodeKey(*kind, counts[kind])
-        counts[kind] += 1
-    return keys
+@functools.lru_cache(maxsize=1 << 14)
+def _unnumbered(text: str) -> str:
+    """Releases number symbolic sizes, such as `s77`, each in their own way."""
+    return re.sub(r"\b([su])\d+\b", r"\1", text)

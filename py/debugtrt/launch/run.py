@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..format.records import ProcessDeath
-from ..query.model import Compile, RecordingError
-from ..query.reader import read_compile
+from ..query.model import Compile
+from ..query.reader import read_recording
+from ..query.runs import RecordedRun
 from .deaths import add_to_recording, deaths
 from .errors import LaunchError
 from .notes import CompileNote, Notes
@@ -36,15 +37,19 @@ class RunResult:
         process: The id of the program's first process.
         status: Its exit status; negative for the signal that killed it.
         compiles: How each compile of any process ended, recorded or not.
-        recorded: Those that can be read back, oldest first.
+        run: What can be read back of them.
         deaths: By process id, those that crashed or ended in the middle of a compile.
     """
 
     process: int
     status: int
     compiles: Sequence[CompileNote]
-    recorded: Sequence[Compile]
+    run: RecordedRun
     deaths: Mapping[int, ProcessDeath]
+
+    @property
+    def recorded(self) -> Sequence[Compile]:
+        return self.run.compiles
 
 
 def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
@@ -62,20 +67,28 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
             status = _wait(child, relay, notes)
         if (refusal := notes.refusal()) is not None:
             raise LaunchError(refusal)
-        recorded = []
-        for name in notes.recordings():
-            with suppress(RecordingError):  # the summary counts what is missing
-                recorded.append(read_compile(Path(plan.folder, name)))
+        run = _read_back(Path(plan.folder), notes.recordings())
         compiles = notes.compiles()
         died = deaths(child.pid, status, compiles, notes.stacks())
-    for compile_ in recorded:
+    for compile_ in run.compiles:
         death = died.get(compile_.process or -1)
         # Without a stack or a status, the process may be alive, and writing.
         is_dead = death is not None and (death.stack or compile_.process == child.pid)
         if death is not None and is_dead and compile_.status == "unfinished":
             add_to_recording(compile_.file, death)
             compile_.death = death
-    return RunResult(child.pid, status, compiles, recorded, died)
+    return RunResult(child.pid, status, compiles, run, died)
+
+
+def _read_back(folder: Path, names: list[str]) -> RecordedRun:
+    """The whole folder is read, so that compiles have the numbers that --compile takes."""
+    if not names:
+        return RecordedRun(None)
+    found, _ = read_recording(folder)  # the summary counts what is missing
+    ours = set(names)
+    logs = (log for log in found.trace_logs if log.file.name in ours)
+    compiles = [compile_ for compile_ in found.compiles if compile_.file.name in ours]
+    return RecordedRun(None, compiles, [trace for log in logs for trace in log.traces])
 
 
 def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:

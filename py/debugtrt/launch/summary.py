@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..format.findings import ALARM_KINDS
 from ..query.model import Compile
+from ..query.overview.summary import summarise, summary_lines
 from ..query.runs import troubles as all_troubles
 from .notes import COMPILED, FAILED, RUNNING
 from .run import RunResult
@@ -20,13 +21,17 @@ _KILLED = "It leaves no stack. The system sends it when memory runs out, among o
 def summary(result: RunResult, folder: str) -> Iterator[str]:
     """The lines to print. `folder` is the recording's, as the user gave it."""
     yield from _deaths(result)
-    if not result.compiles:
+    if not result.compiles and not result.run.traces:
         yield "debugtrt: nothing was recorded: the program began no Torch-TensorRT compile."
+        return
+    if not result.compiles:
+        yield f"\ndebugtrt: recorded no compile in {folder}: Dynamo gave Torch-TensorRT no graph."
+        yield from _overview(result, with_advice=True)
         return
 
     states = Counter(note.state for note in result.compiles)
     reports = [c.report for c in result.recorded if c.report and c.status == "compiled"]
-    left = sum(len(report.fallbacks) for report in reports)
+    left = sum(not f.unpacks for report in reports for f in report.fallbacks)
     troubles = [
         f"{states[state]} {words}"
         for state, words in ((FAILED, "failed"), (RUNNING, "did not finish"))
@@ -45,7 +50,11 @@ def summary(result: RunResult, folder: str) -> Iterator[str]:
         outcome = ", ".join(troubles) or built
         yield f"\ndebugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
-    for answer in (wrong := all_troubles(result.recorded)):
+    wrong = all_troubles(result.recorded)
+    # A lone compile that failed has nothing to sum up, and what is wrong says what to change.
+    if reports or result.run.traces:
+        yield from _overview(result, with_advice=not wrong)
+    for answer in wrong:
         # The stack is above already.
         yield replace(answer, rows=[r for r in answer.rows if r[0] != "stack"]).text
     for compile_ in result.recorded:
@@ -55,6 +64,12 @@ def summary(result: RunResult, folder: str) -> Iterator[str]:
     if result.recorded:
         query = "why" if troubles or wrong else "partitions" if left else "stages"
         yield f"Next: {command('debugtrt', query, folder)}"
+
+
+def _overview(result: RunResult, with_advice: bool) -> Iterator[str]:
+    found = summarise(result.run, [])
+    lines = summary_lines(found if with_advice else {**found, "change_first": []})
+    return (text for text, _ in lines)
 
 
 def unrecorded(result: RunResult) -> int:

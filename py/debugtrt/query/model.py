@@ -18,7 +18,7 @@ from typing import Any
 from ..format.findings import ALARM_KINDS
 from ..format.from_core import PartitionReport
 from ..format.kernels import KernelList
-from ..format.nodes import NodeKey, RecordedNode, call_text, node_keys
+from ..format.nodes import RecordedNode, call_text
 from ..format.records import (
     LayerRow,
     LinkRow,
@@ -172,24 +172,6 @@ class Compile:
             return f"get_attr {node.target}"
         names = [f"%{self.node(number, stage).name}" for number in node.inputs]
         return call_text(node.target, node.args, names)
-
-    def keys(self, stage: RecordedStage) -> dict[int, NodeKey]:
-        """By id, a key for each node after `stage` that holds in other recordings too.
-
-        What only joins submodules up has none: it comes and goes with the partition.
-        """
-
-        def as_executed(path: str) -> Iterator[RecordedNode]:
-            for node in self.graph(stage, path):
-                inner = stage.graph_called_by(node, path)
-                if inner is not None:
-                    yield from as_executed(inner)
-                elif self.across_boundaries(node.id) == node.id and not (
-                    path and node.op in ("placeholder", "output")
-                ):
-                    yield node
-
-        return node_keys(as_executed(""))
 
     @cached_property
     def children(self) -> dict[int, list[int]]:

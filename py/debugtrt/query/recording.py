@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,12 @@ from typing import Any
 from .diff import diff, diff_from_previous, node_dict
 from .kernels import kernels
 from .model import Compile, RecordingError
+from .overview.check import GateResult, Limits, check
+from .overview.compare import compare
+from .overview.summary import summarise
+from .overview.wording import numbers
 from .profiles import Paths
-from .runs import newest_run
+from .runs import RecordedRun, all_runs, as_one, newest_run
 from .trace import Answer
 from .traces import TraceLog
 from .why import why
@@ -120,6 +125,57 @@ class Recording:
                 "No recorded compile was partitioned. `debugtrt why DIR` says how it ended."
             )
         return reports
+
+    def summary(self) -> dict[str, Any]:
+        """The newest run: its graphs, what lies between them, and what to change first."""
+        return summarise(*self._newest("This recording"))
+
+    def compare(self, other: Recording | str | os.PathLike[str]) -> dict[str, Any]:
+        """What changed from this recording's newest run to that of `other`."""
+        before, notes = self._newest("The first recording")
+        after, more = _opened(other)._newest("The second recording")
+        return compare(before, after, [*notes, *more])
+
+    def check(
+        self,
+        *,
+        baseline: Recording | str | os.PathLike[str] | None = None,
+        min_tensorrt: float | None = None,
+        max_engines: int | None = None,
+        all_runs: bool = False,
+    ) -> GateResult:
+        """The gate for CI, on the newest run. The result is true if it passes."""
+        limits = Limits(min_tensorrt, max_engines)
+        run, notes = self._newest("This recording", all_runs)
+        old = None
+        if baseline is not None:
+            old, more = _opened(baseline)._newest("The baseline", all_runs)
+            notes += more
+        return check(run, limits, old, self.lost_files, notes)
+
+    def _newest(
+        self, called: str, or_all: bool = False
+    ) -> tuple[RecordedRun, list[str]]:
+        """The run to answer for, and a note on whatever that leaves out."""
+        *older, newest = found = all_runs(self.compiles, self.trace_logs)
+        notes = []
+        if older and not or_all:
+            wrong = [c.number for run in older for c in run.compiles if c.is_troubled]
+            notes.append(
+                f"{called} has {len(older)} older run(s), which are left out"
+                + (f"; compile {numbers(wrong)} went wrong there." if wrong else ".")
+            )
+        if self.lost_files:
+            notes.append(
+                f"{called} has {len(self.lost_files)} file(s) that can't be read."
+            )
+        return as_one(found) if or_all else newest, notes
+
+
+def _opened(given: Recording | str | os.PathLike[str]) -> Recording:
+    from .reader import load  # which imports this module
+
+    return given if isinstance(given, Recording) else load(given)
 
 
 def _overview(compile_: Compile) -> dict[str, Any]:

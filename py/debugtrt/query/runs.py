@@ -1,13 +1,44 @@
-"""What went wrong in the newest run of a recording."""
+"""The runs of a recording, and what went wrong in the newest."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from ..format.traces import Trace
 from .failure import explain_failure, explain_finding
 from .model import Compile
 from .trace import Answer
+from .traces import TraceLog
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    """What one `debugtrt run`, or one process with a Recorder, recorded."""
+
+    id: str | None
+    compiles: list[Compile] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
+
+
+def all_runs(
+    compiles: Sequence[Compile], logs: Sequence[TraceLog]
+) -> list[RecordedRun]:
+    """In the order that they began. A run may have traces and no compile."""
+    runs: dict[str | None, RecordedRun] = {}
+    files: list[Compile | TraceLog] = [*compiles, *logs]
+    for file in sorted(files, key=lambda file: file.started):
+        run = runs.setdefault(file.run, RecordedRun(file.run))
+        if isinstance(file, Compile):
+            run.compiles.append(file)
+        else:
+            run.traces.extend(file.traces)
+    return list(runs.values())
+
+
+def as_one(runs: Sequence[RecordedRun]) -> RecordedRun:
+    compiles = [compile_ for run in runs for compile_ in run.compiles]
+    return RecordedRun(None, compiles, [trace for run in runs for trace in run.traces])
 
 
 def newest_run(compiles: Sequence[Compile]) -> list[Compile]:

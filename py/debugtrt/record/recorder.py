@@ -41,8 +41,7 @@ class RecordingHook:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process records its own compiles, into the same folder."""
-        fresh = {"files": [], "_writers": {}, "_traces": None, "_warned": False}
-        return {**vars(self), **fresh}
+        return dict(vars(self), files=[], _writers={}, _traces=None, _warned=False)
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._write(gm, info, lambda writer: writer.begin(gm, info))

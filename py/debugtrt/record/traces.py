@@ -52,14 +52,10 @@ class TraceWriter:
 def describe_attempt(attempt: TraceAttempt) -> Trace:
     """Call it while the traced function's caller is still on the stack."""
     name, line, resumed = function_of(attempt.code)
-    owner = attempt.variables.get("self")
-    # Not isinstance, which reads `__class__` and so may run the user's code.
-    if issubclass(type(owner), torch.nn.Module):
-        name = f"{type(owner).__name__}.{name}"
     error, guards = attempt.error, attempt.failed_guards
     return Trace(
         started=attempt.started.isoformat(),
-        function=name,
+        function=".".join(filter(None, (_class_of(attempt), name))),
         source=_line(attempt.code.co_filename, line),
         resumed=resumed,
         caller=calling_line(),
@@ -70,6 +66,16 @@ def describe_attempt(attempt: TraceAttempt) -> Trace:
         recompile=_of_guard(guards[0]) if guards else None,
         stopped=None if error is None else _of_error(error),
     )
+
+
+def _class_of(attempt: TraceAttempt) -> str | None:
+    """The module's own class, since its `forward` may be inherited or a decorator's wrapper."""
+    owner = type(attempt.variables.get("self"))
+    if issubclass(owner, torch.nn.Module):
+        return owner.__name__
+    # After a break, `self` is there only if it is still needed. Python 3.10 has no such name.
+    *outer, _ = getattr(attempt.code, "co_qualname", "").split(".")
+    return str(outer[-1]) if outer and outer[-1] != "<locals>" else None
 
 
 def _outcome(attempt: TraceAttempt) -> str:
@@ -90,7 +96,9 @@ def _of_error(error: Exception) -> DynamoReason:
     message = outside_text(getattr(error, "msg", error)).strip()
 
     def part(label: str) -> str | None:
-        found = re.search(rf"^ +{label}: (.*?)(?=\n +Hint:|\n\n|\Z)", message, re.M | re.S)
+        found = re.search(
+            rf"^ +{label}: (.*?)(?=\n +Hint:|\n\n|\Z)", message, re.M | re.S
+        )
         return _one_line(found[1]) if found else None
 
     return DynamoReason(
@@ -106,7 +114,10 @@ def _of_guard(failure: str) -> DynamoReason:
     guard, _, stack = outside_text(failure).partition("\nUser stack trace:")
     text, _, remark = re.sub(r"^\S+/\d+: ", "", guard).partition("  # ")
     lines = [_line(found.file, found.line) for found in lines_in(stack)]
-    return DynamoReason(_one_line(text), _one_line(remark) or None, stack=lines)
+    # With a stack, the remark only quotes its last line.
+    return DynamoReason(
+        _one_line(text), None if lines else _one_line(remark) or None, stack=lines
+    )
 
 
 def _one_line(text: str) -> str:

@@ -1,0 +1,84 @@
+"""`summary`, `compare` and `check`. None of them imports torch."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from ..query.overview.compare_text import comparison_lines
+from ..query.overview.summary import summary_lines
+from ..query.reader import load
+from .terminal import print_json, say
+
+
+def add_commands(commands: Any) -> None:
+    def query(name: str, command: Any, about: str, **folders: str) -> Any:
+        parser = commands.add_parser(name, help=about, description=about)
+        for key, meaning in folders.items():
+            parser.add_argument(key, metavar="DIR", help=meaning)
+        parser.add_argument("--json", action="store_true", help="print JSON")
+        parser.set_defaults(command=command)
+        return parser
+
+    about = "show the newest run on one screen, and what to change first"
+    query("summary", summary, about, directory="a recording")
+
+    about = "say what changed between two recordings"
+    query("compare", compare, about, before="the earlier one", after="the later one")
+
+    about = "exit with status 1 if a compile failed, has a fault, or got worse"
+    parser = query("check", check, about, directory="a recording")
+    parser.add_argument(
+        "--baseline",
+        metavar="DIR",
+        help="fail on a fallback, graph break or engine that this recording lacks",
+    )
+    parser.add_argument(
+        "--min-tensorrt",
+        type=percent,
+        metavar="PERCENT",
+        help="fail if a smaller share of the ops runs in TensorRT",
+    )
+    parser.add_argument(
+        "--max-engines", type=int, metavar="N", help="fail if there are more engines"
+    )
+    parser.add_argument(
+        "--all-runs",
+        action="store_true",
+        help="take all the runs in each recording as one, and not the newest alone",
+    )
+
+
+def percent(text: str) -> float:
+    return float(text.removesuffix("%"))
+
+
+def _show(lines: Iterable[tuple[str, str | None]]) -> None:
+    for text, style in lines:
+        say(text, style)
+
+
+def summary(arguments: argparse.Namespace) -> None:
+    found = load(arguments.directory).summary()
+    return print_json(found) if arguments.json else _show(summary_lines(found))
+
+
+def compare(arguments: argparse.Namespace) -> None:
+    found = load(arguments.before).compare(load(arguments.after))
+    return print_json(found) if arguments.json else _show(comparison_lines(found))
+
+
+def check(arguments: argparse.Namespace) -> int:
+    result = load(arguments.directory).check(
+        baseline=arguments.baseline,
+        min_tensorrt=arguments.min_tensorrt,
+        max_engines=arguments.max_engines,
+        all_runs=arguments.all_runs,
+    )
+    if arguments.json:
+        print_json(result.to_dict())
+    else:
+        headline, _, rest = result.text.partition("\n")
+        _show([(headline, "green" if result else "red"), *[(rest, None)] * bool(rest)])
+    return int(not result)

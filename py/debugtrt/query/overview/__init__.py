@@ -1,0 +1,1 @@
+"""Answers about a whole run: `summary`, `compare` and `check`."""

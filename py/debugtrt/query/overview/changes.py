@@ -1,0 +1,96 @@
+"""The fallbacks, engines, graph breaks and findings that came or went between two runs.
+
+They are matched across the whole run, since a new graph break moves them to another graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...format.traces import EAGER, LIMIT, RAISED
+from ..runs import RecordedRun
+from .events import BREAK, RECOMPILE, events_of, grouped
+from .graphs import CompiledGraph, Item, graphs_of
+from .pairing import Paired, pair_up
+from .troubles import troubles_of
+
+_DYNAMO_KINDS = (BREAK, RECOMPILE, EAGER, LIMIT, RAISED)
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    run: RecordedRun
+
+    @cached_property
+    def graphs(self) -> list[CompiledGraph]:
+        return graphs_of(self.run)
+
+    @cached_property
+    def events(self) -> list[Item]:
+        """What Dynamo did, with repeats grouped."""
+        found = grouped(events_of(self.run, self.graphs))
+        return [event for event in found if event["kind"] in _DYNAMO_KINDS]
+
+    @property
+    def fallbacks(self) -> list[Item]:
+        return [item for graph in self.graphs for item in graph.fallbacks]
+
+    @property
+    def engines(self) -> list[Item]:
+        return [item for graph in self.graphs for item in graph.engines]
+
+
+def _by(*keys: str) -> Callable[[Item], Hashable]:
+    return lambda item: tuple(item[key] for key in keys)
+
+
+def _marked(found: Paired[Item], *watched: str) -> Iterator[Item]:
+    """With a `change`. If one of the `watched` keys differs, that is "edited", with `was`."""
+    yield from ({"change": "removed", **item} for item in found.removed)
+    yield from ({"change": "added", **item} for item in found.added)
+    for old, new in found.pairs:
+        known = (key for key in watched if None not in (old[key], new[key]))
+        if was := {key: old[key] for key in known if old[key] != new[key]}:
+            yield {"change": "edited", **new, "was": was}
+
+
+def changed_fallbacks(before: RunFacts, after: RunFacts) -> list[Item]:
+    keys = _by("op", "module", "code", "reason"), _by("op", "module", "code")
+    found = pair_up(before.fallbacks, after.fallbacks, *keys, _by("op", "module"))
+    return list(_marked(found, "reason"))
+
+
+def changed_engines(before: RunFacts, after: RunFacts) -> list[Item]:
+    """An engine is known by the ops at its ends."""
+
+    def ends(*keys: str) -> Callable[[Item], Hashable]:
+        of = _by("op", "module", *keys)
+        return lambda e: tuple(e[end] and of(e[end]) for end in ("first", "last"))
+
+    def whole(engine: Item) -> Hashable:
+        return ends("code")(engine), engine["ops"]
+
+    found = pair_up(before.engines, after.engines, whole, ends("code"), ends())
+    return list(_marked(found, "ops", "layers"))
+
+
+def changed_events(before: RunFacts, after: RunFacts) -> list[Item]:
+    """Dynamo's words change with its release, so they come last in telling two apart."""
+    keys = _by("kind", "code", "reason"), _by("kind", "code")
+    found = pair_up(
+        before.events, after.events, *keys, _by("kind", "reason", "function")
+    )
+    return list(_marked(found))
+
+
+def changed_findings(before: RunFacts, after: RunFacts) -> list[Item]:
+    def known_as(item: Item) -> Hashable:
+        """A message holds node names and figures, and serves only if there is no op."""
+        about = (item["op"], item["module"]) if item["op"] else item["message"]
+        return item["kind"], about
+
+    old, new = (troubles_of(facts.run.compiles) for facts in (before, after))
+    exact = _by("kind", "op", "module", "code", "message")
+    return list(_marked(pair_up(old, new, exact, known_as), "stage"))

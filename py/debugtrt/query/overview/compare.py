@@ -1,0 +1,186 @@
+"""`compare`: what changed between two runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from ..model import Compile
+from ..runs import RecordedRun
+from . import changes
+from .graphs import CompiledGraph, Item, totals_of
+from .lowering import Step, common_steps, follow
+from .ops import changed_ops
+from .pairing import pair_graphs, pair_up
+from .summary import is_fully_traced
+from .troubles import was_checked
+
+_OUTCOMES = ("fallbacks", "engines", "dynamo", "findings")
+
+
+def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
+    """See docsrc/compare.rst for the keys. `notes` are about the recordings as a whole."""
+    old, new = changes.RunFacts(before), changes.RunFacts(after)
+    paired = pair_graphs(old.graphs, new.graphs)
+    graphs = [_compare_graphs(*pair) for pair in paired.pairs]
+    graphs += [_alone(before=graph.heading | graph.figures) for graph in paired.removed]
+    graphs += [_alone(after=graph.heading | graph.figures) for graph in paired.added]
+    compiles = [(a.compile, b.compile) for a, b in paired.pairs]
+    firsts = list(zip(before.compiles[:1], after.compiles[:1], strict=False))
+    traced = is_fully_traced([*old.graphs, *new.graphs])
+    found: Item = {
+        "before": {"run": before.id, **totals_of(old.graphs)},
+        "after": {"run": after.id, **totals_of(new.graphs)},
+        "versions": _distinct(d for pair in firsts for d in _versions(*pair)),
+        "settings": _distinct(d for pair in compiles for d in _settings(*pair)),
+        "passes": _distinct(p for graph in graphs for p in graph.pop("passes")),
+        "graphs": graphs,
+        "fallbacks": changes.changed_fallbacks(old, new),
+        "engines": changes.changed_engines(old, new),
+        "dynamo": changes.changed_events(old, new) if traced else [],
+        "findings": changes.changed_findings(old, new),
+        "notes": [*_limits(old, new, traced), *notes],
+    }
+    differ = any(g["ops"] or not (g["before"] and g["after"]) for g in graphs)
+    found["same"] = not differ and not any(found[key] for key in _OUTCOMES)
+    return {"headline": _headline(found), **found}
+
+
+def _distinct(items: Iterable[Item]) -> list[Item]:
+    return list({tuple(item.items()): item for item in items}.values())
+
+
+def _versions(before: Compile, after: Compile) -> Iterator[Item]:
+    old, new = ({**c.versions, "gpu": c.gpu} for c in (before, after))
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            yield {"name": name, "before": old.get(name), "after": new.get(name)}
+
+
+def _settings(before: Compile, after: Compile) -> Iterator[Item]:
+    """A setting that one release lacks is None there. `default` says that nobody set it."""
+    if not before.settings or not after.settings:  # one never got to its first stage
+        return
+    old, new = ({row[0]: row[1:] for row in c.settings} for c in (before, after))
+    for name in sorted({*old, *new}):
+        was, was_default = old.get(name, (None, True))
+        now, is_default = new.get(name, (None, True))
+        if was != now:
+            default = was_default and is_default
+            yield {"name": name, "before": was, "after": now, "default": default}
+
+
+def _alone(before: Item | None = None, after: Item | None = None) -> Item:
+    nothing: Item = {"parts_at": None, "stages": [], "ops": [], "passes": []}
+    return {"before": before, "after": after, **nothing}
+
+
+def _compare_graphs(before: CompiledGraph, after: CompiledGraph) -> Item:
+    steps = common_steps(before, after)
+    parting = follow(before.compile, after.compile, steps)
+    ops = changed_ops(before.compile, after.compile, parting)
+    counts: dict[int, Counter[str]] = {}
+    for op in ops:
+        number = op.pop("step")
+        op["stage"] = _step(steps[number])
+        counts.setdefault(number, Counter())[op["change"]] += 1
+    kinds = ("removed", "added", "edited")
+    parts_at = None if parting.first is None else steps[parting.first]
+    parts_at = parts_at or _later_parting(before, after)
+    return {
+        "before": before.heading | before.figures,
+        "after": after.heading | after.figures,
+        "parts_at": parts_at and _step(parts_at),
+        "stages": [
+            {**_step(steps[number]), **{kind: counts[number][kind] for kind in kinds}}
+            for number in sorted(counts)
+        ],
+        "ops": ops,
+        "passes": list(_passes(steps)),
+    }
+
+
+def _step(step: Step) -> Item:
+    """`before` and `after` are its indices. One is None if that compile has no such stage."""
+    return {
+        "phase": step.stage.phase,
+        "name": step.stage.name,
+        "before": step.before and step.before.index,
+        "after": step.after and step.after.index,
+    }
+
+
+def _later_parting(before: CompiledGraph, after: CompiledGraph) -> Step | None:
+    """The lowered graphs are the same, but they are split differently, or one fails."""
+    old, new = before.compile, after.compile
+    if old.report and new.report:
+        splits = [
+            [(s.runs_in, s.ops) for s in r.segments] for r in (old.report, new.report)
+        ]
+        stages = [
+            next((s for s in c.stages if s.phase == "partition"), None)
+            for c in (old, new)
+        ]
+        if splits[0] != splits[1] and any(stages):
+            return Step(*stages)
+    if bool(old.failed) != bool(new.failed):
+        failed = old.failed or new.failed
+        assert failed is not None
+        named = (failed.phase, failed.name)
+        return Step(
+            *(
+                c.failed
+                or next((s for s in c.stages if (s.phase, s.name) == named), None)
+                for c in (old, new)
+            )
+        )
+    return None
+
+
+def _passes(steps: list[Step]) -> Iterator[Item]:
+    """Those that came, went, moved or were switched off."""
+
+    def entry(change: str, step: Step) -> Item:
+        return {"change": change, "phase": step.stage.phase, "name": step.stage.name}
+
+    # A pass may run again for each torch.cond branch, which is a change of the model's.
+    whole = [step for step in steps if not step.stage.graph_path]
+    found = pair_up(
+        [step for step in whole if step.after is None],
+        [step for step in whole if step.before is None],
+        lambda step: (step.stage.phase, step.stage.name),
+        lambda step: step.stage.name,
+    )
+    yield from (entry("removed", step) for step in found.removed)
+    yield from (entry("added", step) for step in found.added)
+    yield from (entry("moved", step) for _, step in found.pairs)
+    for step in whole:
+        if step.before and step.after and step.before.skipped != step.after.skipped:
+            yield entry("skipped" if step.after.skipped else "unskipped", step)
+
+
+def _limits(
+    old: changes.RunFacts, new: changes.RunFacts, traced: bool
+) -> Iterator[str]:
+    if not traced:
+        yield "Graph breaks and recompiles were not compared: a recording lacks Dynamo's side."
+    checked = [any(map(was_checked, facts.run.compiles)) for facts in (old, new)]
+    if checked[0] != checked[1]:
+        which = "first" if checked[0] else "second"
+        yield f"Only the {which} run had its numbers checked, so only it can have such findings."
+    dry = [any(graph.is_dry_run for graph in facts.graphs) for facts in (old, new)]
+    if dry[0] != dry[1]:
+        which = "first" if dry[0] else "second"
+        yield f"The {which} run was a dry run, so no converter or builder could fail in it."
+
+
+def _headline(found: Item) -> str:
+    if found["same"]:
+        return "The graphs, fallbacks, engines and findings are the same."
+    old, new = found["before"], found["after"]
+    words = {"graphs": "graph(s)", "engines": "engine(s)", "ops": "op(s)"}
+    figures = [(old[key], new[key], word) for key, word in words.items()]
+    shares = (f"{side['tensorrt_share']:.4g}%" for side in (old, new))
+    figures.append((next(shares), next(shares), "in TensorRT"))
+    said = (f"{a} {word}" if a == b else f"{a} -> {b} {word}" for a, b, word in figures)
+    return f"The runs differ: {', '.join(said)}."

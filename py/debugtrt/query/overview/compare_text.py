@@ -1,0 +1,149 @@
+"""A comparison as lines of text. The JSON has what these leave out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ...format.from_core import printable
+from .graphs import Item
+from .wording import by_place, cut, engine_span, line_of, reason_of, times, where
+
+Line = tuple[str, str | None]  # with its style on a terminal
+
+_SIGNS = {"removed": ("-", "red"), "added": ("+", "green"), "edited": ("~", "yellow")}
+_PASSES = {
+    "added": "came to",
+    "removed": "went from",
+    "moved": "moved in",
+    "skipped": "now skipped in",
+    "unskipped": "no longer skipped in",
+}
+_ROWS = 12
+_OPS_NAMED = 3
+
+
+def comparison_lines(found: Item) -> Iterator[Line]:
+    sections = {
+        "Versions": map(_value, found["versions"]),
+        "Settings": _settings(found["settings"]),
+        "Passes": _passes(found["passes"]),
+        "Graphs": (line for graph in found["graphs"] for line in _graph(graph)),
+        "Fallbacks": _at_most(_fallbacks(found["fallbacks"])),
+        "Engines": _at_most(_signed(e, engine_span(e)) for e in found["engines"]),
+        "Under torch.compile": _at_most(map(_event, found["dynamo"])),
+        "Failures and findings": _at_most(map(_finding, found["findings"])),
+    }
+    yield found["headline"], "bold"
+    for title, section in sections.items():
+        if lines := list(section):
+            yield f"{title}:", "bold"
+            yield from ((printable(f"  {text}"), style) for text, style in lines)
+    yield from ((printable(note), "dim") for note in found["notes"])
+
+
+def _at_most(lines: Iterable[Line]) -> list[Line]:
+    found = list(lines)
+    more = f"and {len(found) - _ROWS} more, which --json lists", "dim"
+    return found if len(found) <= _ROWS + 1 else [*found[:_ROWS], more]
+
+
+def _signed(item: Item, text: str) -> Line:
+    sign, style = _SIGNS[item["change"]]
+    was = ", ".join(f"{key} {value}" for key, value in item.get("was", {}).items())
+    return f"{sign} {text}{f' (was: {was})' if was else ''}", style
+
+
+def _value(item: Item) -> Line:
+    return (
+        f"{item['name']}  {item['before'] or 'none'} -> {item['after'] or 'none'}",
+        None,
+    )
+
+
+def _settings(settings: list[Item]) -> Iterator[Line]:
+    unset = [s for s in settings if s["default"] and None in (s["before"], s["after"])]
+    yield from (_value(setting) for setting in settings if setting not in unset)
+    for side, word in (("before", "new"), ("after", "gone")):
+        if names := [s["name"] for s in unset if s[side] is None]:
+            yield f"{word}, and not set: {', '.join(names)}", "dim"
+
+
+def _passes(passes: list[Item]) -> Iterator[Line]:
+    for change, words in _PASSES.items():
+        phases: dict[str, list[str]] = {}
+        for found in passes:
+            if found["change"] == change:
+                phases.setdefault(found["phase"], []).append(found["name"])
+        for phase, names in phases.items():
+            yield f"{words} {phase}: {', '.join(names)}", None
+
+
+def _graph_name(graph: Item) -> str:
+    source = f" ({graph['source']})" if graph["source"] else ""
+    return f"{graph['function'] or 'a model'}{source}"
+
+
+def _stage_name(stage: Item) -> str:
+    old, new = stage["before"], stage["after"]
+    if old is None:
+        return f"{stage['name']} (stage {new}, only in the second)"
+    if new is None:
+        return f"{stage['name']} (stage {old}, only in the first)"
+    return f"{stage['name']} (stage {old}{'' if old == new else f', then {new}'})"
+
+
+def _graph(graph: Item) -> Iterator[Line]:
+    old, new = graph["before"], graph["after"]
+    if not old or not new:
+        only, change = (new, "added") if new else (old, "removed")
+        text = f"compile {only['compile']}, {_graph_name(only)}: {only['ops']} op(s)"
+        yield _signed({"change": change}, text)
+    elif graph["parts_at"]:
+        numbers = dict.fromkeys(str(side["compile"]) for side in (old, new))
+        name = f"compile {' -> '.join(numbers)}, {_graph_name(new)}"
+        again = ", and meet again" * (
+            not graph["ops"]
+            and graph["parts_at"]["phase"].endswith("lowering")
+            and old["status"] == new["status"]
+        )
+        yield (
+            f"{name}: the graphs part at {_stage_name(graph['parts_at'])}{again}",
+            None,
+        )
+    for stage in graph["stages"]:
+        counts = ", ".join(f"{stage[key]} {key}" for key in _SIGNS if stage[key])
+        yield f"  {_stage_name(stage)}: {counts}", "bold"
+        ops = [op for op in graph["ops"] if op["stage"].items() <= stage.items()]
+        yield from ((f"    {text}", style) for text, style in _at_most(_ops(ops)))
+
+
+def _ops(ops: list[Item]) -> Iterator[Line]:
+    for first, group in by_place(ops, "change"):
+        if first["change"] == "edited":
+            more = f" and {len(group) - 1} more" if group[1:] else ""
+            what = f"{cut(first['before'], 70)} -> {cut(first['after'], 70)}{more}"
+        else:
+            what = _named(group)
+        yield _signed(first, f"{where(first)}  {what}")
+
+
+def _named(items: list[Item]) -> str:
+    names = [item["op"] for item in items]
+    distinct = list(dict.fromkeys(names))
+    shown = [f"{name}{times(names.count(name))}" for name in distinct[:_OPS_NAMED]]
+    rest = sum(name not in distinct[:_OPS_NAMED] for name in names)
+    return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def _fallbacks(fallbacks: list[Item]) -> Iterator[Line]:
+    for first, group in by_place(fallbacks, "change", "reason"):
+        yield _signed(first, f"{where(first)}  {_named(group)}: {first['reason']}")
+
+
+def _event(event: Item) -> Line:
+    label = f"{event['kind']}{times(event['count'])}"
+    return _signed(event, f"{label}  {line_of(event)}  {reason_of(event)}")
+
+
+def _finding(item: Item) -> Line:
+    return _signed(item, f"{item['kind']}  {where(item)}  {cut(item['message'])}")

@@ -1,0 +1,105 @@
+"""What happens between the graphs of a run: breaks, recompiles, and functions left eager."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+
+from ...format.call_stacks import users_line
+from ...format.traces import LIMIT, DynamoReason, Trace
+from ..runs import RecordedRun
+from .graphs import CompiledGraph, Item
+
+GRAPH, BREAK, RECOMPILE = "graph", "break", "recompile"
+
+
+def events_of(run: RecordedRun, graphs: list[CompiledGraph]) -> list[Item]:
+    """The graphs and what lies between them, in order. Each has a `kind`.
+
+    That is one of the three above, or the outcome of a trace that Dynamo gave up.
+    """
+    by_file = {graph.compile.file.name: graph for graph in graphs}
+    timed = [(t.started, list(_of_trace(t, by_file))) for t in run.traces]
+    alone = (graph for graph in graphs if graph.trace is None)
+    timed += [(graph.compile.started, list(_without_trace(graph))) for graph in alone]
+    timed.sort(key=lambda pair: pair[0])
+    return [event for _, events in timed for event in events]
+
+
+def grouped(events: Iterable[Item]) -> list[Item]:
+    """The first of each set of repeats, with their `count`, `compiles` and `functions`."""
+    groups: dict[Hashable, list[Item]] = {}
+    for event in events:
+        groups.setdefault(_identity(event), []).append(event)
+    return [
+        {
+            **group[0],
+            "count": len(group),
+            "compiles": [e["compile"] for e in group if e["compile"] is not None],
+            "functions": list(dict.fromkeys(e["function"] for e in group)),
+        }
+        for group in groups.values()
+    ]
+
+
+def _identity(event: Item) -> Hashable:
+    kind = event["kind"]
+    if kind == GRAPH:
+        return tuple(v for key, v in event.items() if key not in ("compile", "rank"))
+    if kind == BREAK:  # each function on the way to a break is cut by it
+        return kind, event["source"], event["reason"]
+    # One guard, whatever the values that it failed on.
+    reason = re.sub(r"(?<== )'[^']*'|\d+", "", event["reason"])
+    return kind, event["function_source"], reason
+
+
+def _graph(graph: CompiledGraph) -> Item:
+    resumed = graph.trace and graph.trace.resumed
+    return {"kind": GRAPH, **graph.heading, "resumed": resumed, **graph.figures}
+
+
+def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]:
+    graphs = [by_file[name] for name in trace.compiles if name in by_file]
+
+    def event(kind: str, reason: DynamoReason) -> Item:
+        line = reason.stack[-1] if reason.stack else trace.source
+        own = users_line(reason.stack) or trace.caller
+        return {
+            "kind": kind,
+            "compile": graphs[-1].compile.number if graphs else None,
+            "function": trace.function,
+            "function_source": str(trace.source),
+            "reason": reason.text,
+            "explanation": reason.explanation,
+            "hint": reason.hint,
+            "source": str(line),
+            "code": line.text,
+            "user_source": own and str(own),
+        }
+
+    if trace.outcome == LIMIT and trace.recompile:  # nothing was compiled again
+        yield event(LIMIT, trace.recompile)
+        return
+    if trace.recompile:
+        yield event(RECOMPILE, trace.recompile)
+    yield from map(_graph, graphs)
+    yield from (event(BREAK, reason) for reason in trace.breaks)
+    if trace.stopped and not any(graph.compile.failed for graph in graphs):
+        yield event(trace.outcome, trace.stopped)
+
+
+def _without_trace(graph: CompiledGraph) -> Iterator[Item]:
+    """A compile's own file knows of the break that ends its graph, and of nothing else."""
+    yield _graph(graph)
+    if said := graph.compile.graph_break:
+        placed = re.fullmatch(r"(.+?:\d+): (.*)", said, re.S)
+        source, reason = placed.groups() if placed else (None, said)
+        yield {
+            "kind": BREAK,
+            "compile": graph.compile.number,
+            "function": graph.heading["function"],
+            "function_source": graph.heading["source"],
+            "reason": reason,
+            "source": source,
+            **dict.fromkeys(("explanation", "hint", "code", "user_source")),
+        }

@@ -1,0 +1,177 @@
+"""What one compile came to: its ops, its engines, and what was left to PyTorch."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ...format.call_stacks import users_line
+from ...format.from_core import percent
+from ...format.nodes import RecordedNode
+from ...format.traces import TRACED, Trace
+from ..model import Compile, RecordedStage
+from ..runs import RecordedRun
+from ..trace import short_op
+
+Item = dict[str, Any]
+
+_BEFORE_PARTITION = ("input", "pre_lowering", "decomposition", "post_lowering")
+# Only the torch.compile backend has this stage, so it tells in every format.
+_BACKEND_STAGE = "repair_input_aliasing"
+
+
+def is_op(node: RecordedNode) -> bool:
+    return node.op in ("call_function", "call_method")
+
+
+def place_of(node: RecordedNode | None) -> Item:
+    """Where a node is in the model. None is unknown."""
+    source = node and node.source
+    own = node and users_line(node.stack)
+    return {
+        "module": node and node.module,
+        "source": source and str(source),
+        "code": source and source.text,
+        "user_source": own and str(own),
+    }
+
+
+@dataclass(frozen=True)
+class CompiledGraph:
+    compile: Compile
+    trace: Trace | None  # Dynamo's, if it is recorded
+
+    @property
+    def is_from_dynamo(self) -> bool:
+        stages = (stage.name for stage in self.compile.stages[:3])
+        return bool(self.trace or self.compile.graph_break) or _BACKEND_STAGE in stages
+
+    @property
+    def is_dry_run(self) -> bool:
+        settings = {name: value for name, value, _ in self.compile.settings}
+        return bool(settings.get("dryrun", "False") != "False")
+
+    @cached_property
+    def lowering(self) -> list[RecordedStage]:
+        """The stages that ended well, up to the partitioner."""
+        stages = []
+        for stage in self.compile.stages:
+            if stage.phase not in _BEFORE_PARTITION or stage.error:
+                break
+            stages.append(stage)
+        return stages
+
+    @cached_property
+    def ops(self) -> list[RecordedNode]:
+        """Those that the partitioner is given, or the last that there were."""
+        nodes = self.compile.nodes(self.lowering[-1]) if self.lowering else ()
+        return list(filter(is_op, nodes))
+
+    @cached_property
+    def heading(self) -> Item:
+        compile_, trace = self.compile, self.trace
+        titled = re.fullmatch(r"(.*) \((.*)\)", compile_.title or "")
+        function, source = titled.groups() if titled else (compile_.title, None)
+        return {
+            "compile": compile_.number,
+            "function": trace.function if trace else function,
+            "source": str(trace.source) if trace else source,
+            "rank": compile_.rank,
+        }
+
+    @cached_property
+    def figures(self) -> Item:
+        """A compile that failed has no engine, whatever its partitioner had in mind."""
+        report, status = self.compile.report, self.compile.status
+        ops = report.total_ops if report else len(self.ops)
+        if status != "compiled":
+            inside = 0
+        else:  # with no report there was no partitioner: it is one engine, or nothing
+            inside = report.tensorrt_ops if report else ops * bool(self.engines)
+        went_on = self.trace is not None and self.trace.outcome == TRACED
+        return {
+            "status": status,
+            "ran_eagerly": status == "failed" and went_on,
+            "dry_run": self.is_dry_run,
+            "ops": ops,
+            "engines": len(self.engines),
+            "tensorrt_ops": inside,
+            "tensorrt_share": percent(inside, ops),
+        }
+
+    @cached_property
+    def engines(self) -> list[Item]:
+        """Each with its `name`, its number of `ops` and `layers`, and its `first` and `last` op."""
+        compile_, report = self.compile, self.compile.report
+        if compile_.status != "compiled":
+            return []
+        builds = {s.graph_path: s for s in compile_.stages if s.layers or s.cached}
+        if report is None:
+            return [self._engine(s.name, s, s) for s in builds.values()]
+        shown = {s.graph_path: s for s in compile_.stages if s.phase == "submodule"}
+        names = [part.name for part in report.segments if part.runs_in == "tensorrt"]
+        # With no partitioner, the engine is the whole graph.
+        return [
+            self._engine(
+                name,
+                shown.get(name, self.lowering[-1]),
+                builds.get(name, builds.get("")),
+            )
+            for name in names
+        ]
+
+    def _engine(
+        self, name: str, stage: RecordedStage, build: RecordedStage | None
+    ) -> Item:
+        ops = list(filter(is_op, self.compile.graph(stage)))
+        placed = [node for node in ops if node.source or node.module] or ops
+        first, last = (
+            (
+                {"op": short_op(node), **place_of(node)}
+                for node in (placed[0], placed[-1])
+            )
+            if placed
+            else (None, None)
+        )
+        return {
+            "compile": self.compile.number,
+            "name": name,
+            "ops": len(ops),
+            "layers": len(build.layers) if build and build.layers else None,
+            "first": first,
+            "last": last,
+        }
+
+    @cached_property
+    def fallbacks(self) -> list[Item]:
+        """A `getitem` counts with the op that it unpacks, and is not listed."""
+        report = self.compile.report
+        found = [f for f in report.fallbacks if not f.unpacks] if report else []
+        nodes = {node.name: node for node in self.ops} if found else {}
+        return [
+            {
+                "compile": self.compile.number,
+                "node": fallback.node,
+                "op": fallback.op.removeprefix("torch.ops."),
+                "reason": fallback.reason,
+                "detail": fallback.detail,
+                **place_of(nodes.get(fallback.node)),
+                "module": fallback.module,
+                "source": fallback.source,
+            }
+            for fallback in found
+        ]
+
+
+def graphs_of(run: RecordedRun) -> list[CompiledGraph]:
+    traces = {name: trace for trace in run.traces for name in trace.compiles}
+    return [CompiledGraph(c, traces.get(c.file.name)) for c in run.compiles]
+
+
+def totals_of(graphs: list[CompiledGraph]) -> Item:
+    keys = ("ops", "tensorrt_ops", "engines")
+    sums = {key: sum(graph.figures[key] for graph in graphs) for key in keys}
+    share = percent(sums["tensorrt_ops"], sums["ops"])
+    return {"graphs": len(graphs), **sums, "tensorrt_share": share}

@@ -1,0 +1,192 @@
+"""Follow two compiles through their passes side by side, to see where their graphs part.
+
+An op is known by its `node_key`, which holds no name and no line. The *gap* is how many more ops
+of each key the second compile has than the first. It is kept up to date from what each stage
+changed, so a long list of passes costs no more than the nodes that they touch.
+"""
+
+from __future__ import annotations
+
+import bisect
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from ...format.nodes import NodeKey, RecordedNode, node_key
+from ...format.records import expand
+from ..model import Compile, RecordedStage
+from .graphs import CompiledGraph, is_op
+
+
+class Step(NamedTuple):
+    """A stage of each compile, or of one if the other has no such stage."""
+
+    before: RecordedStage | None
+    after: RecordedStage | None
+
+    @property
+    def stage(self) -> RecordedStage:
+        return self.after or self.before  # type: ignore[return-value]
+
+
+class _Gap(NamedTuple):
+    step: int
+    size: int
+    widened: int  # the last step that took it further from 0
+
+
+@dataclass
+class Parting:
+    steps: list[Step]
+    first: int | None = None  # the first step after which the graphs differ
+    gaps: dict[NodeKey, list[_Gap]] = field(default_factory=dict)  # as they changed
+
+    def cause(
+        self,
+        compile_: Compile,
+        side: int,
+        node: RecordedNode,
+        before: int | None = None,
+    ) -> int | None:
+        """The step by which `side`, 0 or 1, has `node` and the other has not.
+
+        An op that the user added is not the doing of the pass that lowers it, so this follows
+        the node's ancestors for as long as they were surplus too.
+        """
+        gaps = self.gaps.get(node_key(node), ())
+        gap = next(
+            (g for g in reversed(gaps) if before is None or g.step < before), None
+        )
+        if gap is None or gap.size * (1 if side else -1) <= 0:
+            return None
+        stage = self.steps[gap.widened][side]
+        if stage is None or compile_.node(node.id, stage.index).stage != stage.index:
+            return gap.widened
+        link = compile_.links.get(node.id)
+        is_new = compile_.history[node.id][0].stage == stage.index
+        parents = (link.parents if link else []) if is_new else [node.id]
+        earlier = (compile_.node(parent, stage.index - 1) for parent in parents)
+        causes = (self.cause(compile_, side, one, gap.widened) for one in earlier)
+        return min((step for step in causes if step is not None), default=gap.widened)
+
+
+def align(before: list[RecordedStage], after: list[RecordedStage]) -> list[Step]:
+    """In order. Stages are the same if their phases, names and graphs are."""
+    old, new = (
+        [(s.phase, s.name, s.graph_path) for s in side] for side in (before, after)
+    )
+    steps: list[Step] = []
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
+    for how, a, a_end, b, b_end in matcher.get_opcodes():
+        if how == "equal":
+            steps += map(Step, before[a:a_end], after[b:b_end])
+        else:
+            steps += [Step(stage, None) for stage in before[a:a_end]]
+            steps += [Step(None, stage) for stage in after[b:b_end]]
+    return steps
+
+
+def common_steps(before: CompiledGraph, after: CompiledGraph) -> list[Step]:
+    """As far as both compiles got: what follows a failure is not a pass that went."""
+    steps = align(before.lowering, after.lowering)
+    for side, graph in enumerate((before, after)):
+        stages = graph.compile.stages
+        was_cut_short = graph.compile.status != "compiled" and all(
+            stage.phase == graph.lowering[-1].phase or stage.error
+            for stage in stages[len(graph.lowering) :]
+        )
+        while was_cut_short and steps and steps[-1][side] is None:
+            steps.pop()
+    return steps
+
+
+def follow(before: Compile, after: Compile, steps: list[Step]) -> Parting:
+    parting = Parting(steps)
+    old, new = _Census(before), _Census(after)
+    for number, step in enumerate(steps):
+        change = new.advance(step.after)
+        change.subtract(old.advance(step.before))
+        for key, count in change.items():
+            if count:
+                gaps = parting.gaps.setdefault(key, [])
+                _, was, widened = gaps[-1] if gaps else (0, 0, 0)
+                is_wider = was * count >= 0 or abs(count) > abs(was)
+                gaps.append(_Gap(number, was + count, number if is_wider else widened))
+        if parting.gaps and parting.first is None:
+            parting.first = number
+
+    # The same ops may be wired differently, and that may have begun earlier.
+    def differs(number: int) -> bool:
+        ends = last_stages(steps[: number + 1])
+        return _shape(before, ends.before) != _shape(after, ends.after)
+
+    alike = len(steps) if parting.first is None else parting.first
+    if alike and differs(alike - 1):
+        parting.first = bisect.bisect_left(range(alike - 1), True, key=differs)
+    return parting
+
+
+def last_stages(steps: list[Step]) -> Step:
+    sides = ((step[side] for step in reversed(steps)) for side in (0, 1))
+    return Step(*(next(filter(None, side), None) for side in sides))
+
+
+class _Census:
+    """Counts the ops of a compile by key, stage after stage."""
+
+    def __init__(self, compile_: Compile) -> None:
+        self._graphs: object = None
+        self._ids: set[int] = set()
+        self._keys: dict[int, NodeKey] = {}
+        self._written: defaultdict[int, list[RecordedNode]] = defaultdict(list)
+        for node in chain.from_iterable(compile_.history):
+            self._written[node.stage].append(node)
+
+    def advance(self, stage: RecordedStage | None) -> Counter[NodeKey]:
+        """What `stage` added to the counts."""
+        if stage is None or stage.graphs is self._graphs:
+            return Counter()
+        self._graphs, keys = stage.graphs, self._keys
+        ids = set(chain.from_iterable(map(expand, stage.graphs.values())))
+        written = self._written[stage.index]
+        outdated = chain(self._ids - ids, (node.id for node in written))
+        gone = Counter(keys.pop(number) for number in outdated if number in keys)
+        come = {node.id: node_key(node) for node in written if is_op(node)}
+        keys.update(come)
+        self._ids = ids
+        change = Counter(come.values())
+        change.subtract(gone)
+        return change
+
+
+def _shape(compile_: Compile, stage: RecordedStage | None) -> list[int]:
+    """Equal for graphs that compute the same from the same, in whatever order."""
+    if stage is None:
+        return []
+    return sorted(
+        chain.from_iterable(_hashes(compile_.graph(stage, p)) for p in stage.graphs)
+    )
+
+
+def _hashes(nodes: Iterable[RecordedNode]) -> Iterator[int]:
+    known: dict[int, int] = {}
+    places: Counter[str | None] = Counter()
+    for node in nodes:
+        if is_op(node) or node.op == "output":
+            inputs = map(known.get, node.inputs)
+            known[node.id] = hash((node_key(node), *inputs))
+            yield known[node.id]
+        else:
+            known[node.id] = hash(leaf_of(node, places))
+
+
+def leaf_of(node: RecordedNode, places: Counter[str | None]) -> Hashable:
+    """An input, by its place among those like it, or a weight, by its module."""
+    *_, value = node_key(node)
+    if node.op != "placeholder":
+        return node.module, value
+    places[value] += 1
+    return value, places[value]

@@ -1,0 +1,139 @@
+"""`summary`: the graphs of a run, what lies between them, and what to change first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...format.from_core import printable
+from ...format.traces import EAGER, LIMIT, RAISED
+from ..runs import RecordedRun
+from .advice import first_changes
+from .events import BREAK, GRAPH, RECOMPILE, events_of, grouped
+from .graphs import CompiledGraph, Item, graphs_of, totals_of
+from .wording import cut, line_of, numbers, reason_of, times
+
+_LABELS = {
+    BREAK: "break",
+    RECOMPILE: "recompile",
+    EAGER: "eager",
+    LIMIT: "limit",
+    RAISED: "raised",
+}
+_COLUMNS = ("#", "function", "line", "ops", "engines", "TensorRT")
+_WIDEST = (12, 44, 36)
+
+
+def summarise(run: RecordedRun, notes: list[str]) -> Item:
+    """See docsrc/summary.rst for the keys. `notes` are about the recording as a whole."""
+    graphs = graphs_of(run)
+    events = events_of(run, graphs)
+
+    def of(*kinds: str) -> list[Item]:
+        return [event for event in events if event["kind"] in kinds]
+
+    summary: Item = {
+        "run": run.id,
+        "totals": totals_of(graphs),
+        "graphs": of(GRAPH),
+        "breaks": of(BREAK),
+        "recompiles": of(RECOMPILE),
+        "eager": of(EAGER, LIMIT),
+        "raised": of(RAISED),
+        "dynamo_recorded": is_fully_traced(graphs),
+        "rows": grouped(events),
+        "change_first": first_changes(graphs, events),
+    }
+    summary["notes"] = [*_limits(summary), *notes]
+    return {"headline": _headline(summary), **summary}
+
+
+def is_fully_traced(graphs: list[CompiledGraph]) -> bool:
+    return all(graph.trace or not graph.is_from_dynamo for graph in graphs)
+
+
+def _headline(summary: Item) -> str:
+    totals, graphs = summary["totals"], summary["graphs"]
+    runs = "would run" if any(graph["dry_run"] for graph in graphs) else "run"
+    text = (
+        f"{totals['tensorrt_share']:.4g}% of {totals['ops']} op(s) {runs} in TensorRT: "
+        f"{totals['graphs']} graph(s), {totals['engines']} engine(s)"
+        if totals["ops"]
+        else "No op reached Torch-TensorRT"
+    )
+    counts = {
+        "failed": sum(graph["status"] == "failed" for graph in graphs),
+        "unfinished": sum(graph["status"] == "unfinished" for graph in graphs),
+        "graph break(s)": len(summary["breaks"]),
+        "recompile(s)": len(summary["recompiles"]),
+        "function(s) left to eager": len(summary["eager"]),
+        "error(s) in tracing": len(summary["raised"]),
+    }
+    return ", ".join([text, *(f"{n} {what}" for what, n in counts.items() if n)]) + "."
+
+
+def _limits(summary: Item) -> Iterator[str]:
+    if summary["eager"] and summary["graphs"]:
+        yield "The ops of functions left to eager are in no graph, so the share leaves them out."
+    if not summary["dynamo_recorded"]:
+        yield (
+            "Dynamo's side of some graphs is not recorded, so recompiles, functions left to "
+            "eager and some breaks may be missing. Record again, and keep the whole folder."
+        )
+
+
+def summary_lines(summary: Item) -> Iterator[tuple[str, str | None]]:
+    """Each line, with its style on a terminal."""
+    yield summary["headline"], "bold"
+    cells = [_cells(row) for row in summary["rows"] if row["kind"] == GRAPH]
+    widths = [max(map(len, column)) for column in zip(_COLUMNS, *cells, strict=True)]
+
+    def aligned(row: tuple[str, ...]) -> str:
+        aligns = "<<<>>>"
+        padded = zip(row, aligns, widths, strict=True)
+        return "  " + "  ".join(f"{text:{a}{width}}" for text, a, width in padded)
+
+    if cells:
+        yield aligned(_COLUMNS), "dim"
+    for row in summary["rows"]:
+        if row["kind"] == GRAPH:
+            remark = _remark(row)
+            yield (
+                f"{aligned(_cells(row))}  {remark}".rstrip(),
+                "red" if remark else None,
+            )
+        else:
+            yield printable(f"  {'':{widths[0]}}    {_event(row)}"), "yellow"
+    for note in summary["notes"]:
+        yield printable(note), "dim"
+    if summary["change_first"]:
+        yield "Change first:", "bold"
+    for number, change in enumerate(summary["change_first"], 1):
+        yield printable(f"  {number}. {change['what']}"), None
+        yield printable(f"     {cut(change['do'], 240)}"), None
+
+
+def _cells(graph: Item) -> tuple[str, ...]:
+    function = f"{graph['function'] or 'unknown'}{', resumed' * bool(graph['resumed'])}"
+    texts = (numbers(graph["compiles"]), function, graph["source"] or "unknown")
+    return (
+        *(cut(printable(t), width) for t, width in zip(texts, _WIDEST, strict=True)),
+        str(graph["ops"]),
+        str(graph["engines"]),
+        f"{graph['tensorrt_share']:.4g}%" if graph["ops"] else "-",
+    )
+
+
+def _remark(graph: Item) -> str:
+    if graph["ran_eagerly"]:
+        return "failed, and ran eagerly"
+    return "" if graph["status"] == "compiled" else str(graph["status"])
+
+
+def _event(event: Item) -> str:
+    kind = event["kind"]
+    label = f"{_LABELS[kind]}{times(event['count'])}"
+    about = {
+        BREAK: "",
+        LIMIT: f"{event['function']} hit the recompile limit, and is eager for new inputs: ",
+    }.get(kind, f"{event['function']}: ")
+    return f"{label:<12} {line_of(event)}  {about}{reason_of(event)}"

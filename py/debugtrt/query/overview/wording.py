@@ -1,0 +1,73 @@
+"""Phrases that the answers about a run share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ...format.records import as_ranges
+from .graphs import Item
+
+_REASON_SHOWN = 120
+_NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
+
+
+def cut(text: str, width: int = _REASON_SHOWN) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def line_of(item: Item) -> str:
+    """The line, and the user's own line that leads to it if that is another."""
+    source, own = item["source"], item.get("user_source")
+    via = f" (from {own})" if own and own != source else ""
+    return f"{source or 'an unknown line'}{via}"
+
+
+def where(item: Item) -> str:
+    return line_of(item) + (f" in {item['module']}" if item.get("module") else "")
+
+
+def reason_of(event: Item) -> str:
+    return cut(": ".join(filter(None, (event["reason"], event["explanation"]))))
+
+
+def engine_span(engine: Item) -> str:
+    ends = (where(engine[end]) for end in ("first", "last") if engine[end])
+    layers = f", {engine['layers']} layer(s)" if engine["layers"] else ""
+    name = f"{engine['name']} of compile {engine['compile']}"
+    span = " to ".join(dict.fromkeys(ends))
+    return f"{name}, {engine['ops']} op(s){layers}: {span}"
+
+
+def module_family(module: str | None) -> str | None:
+    """`layer.*.dense`, for `layer.0.dense` and its siblings."""
+    return module and _NUMBER.sub("*", module)
+
+
+def by_place(items: Sequence[Item], *keys: str) -> list[tuple[Item, list[Item]]]:
+    """Groups of those that agree in `keys`, on one line, in one module or its siblings.
+
+    Each comes after a stand-in for it: its first, with the name of the family if there are
+    several modules.
+    """
+    groups: dict[object, list[Item]] = {}
+    for item in items:
+        place = item["source"], module_family(item["module"])
+        groups.setdefault((place, *(item[key] for key in keys)), []).append(item)
+    found = []
+    for group in groups.values():
+        several = len({item["module"] for item in group}) > 1
+        family = {"module": module_family(group[0]["module"])} if several else {}
+        found.append(({**group[0], **family}, group))
+    return found
+
+
+def times(count: int) -> str:
+    return f" x{count}" if count > 1 else ""
+
+
+def numbers(values: Sequence[int]) -> str:
+    """`0-3,7`"""
+    ranges = as_ranges(sorted(set(values)))
+    pairs = zip(ranges[::2], ranges[1::2], strict=True)
+    return ",".join(f"{a}-{a + n - 1}" if n > 1 else str(a) for a, n in pairs)

@@ -1,0 +1,141 @@
+import json
+
+import pytest
+import torch
+
+import debugtrt
+from debugtrt.cli import main
+from programs import by_dynamo, exported
+from support import ROOT, extra_pass
+
+MODEL = """
+    def block(x, y):
+        x = x.sin().sin() * 2
+        x = (x - y).tanh()
+        return x.cos()
+"""
+SIZES = [(2, 4), (2, 4)]
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return exported(tmp_path_factory.mktemp("base"), MODEL, SIZES)
+
+
+def edited(tmp_path, old, new, **options):
+    assert old in MODEL
+    return exported(tmp_path, MODEL.replace(old, new), SIZES, **options)
+
+
+def of(items, *keys):
+    return [tuple(item[key] for key in keys) for item in items]
+
+
+def test_shifted_lines_and_renamed_variables_are_no_change(base, tmp_path):
+    source = f"    # a remark\n\n{MODEL}".replace("y", "other")
+    found = base.compare(exported(tmp_path, source, SIZES))
+    assert found["same"] and found["graphs"][0]["parts_at"] is None
+
+
+def test_an_added_op_is_the_only_change_though_it_renumbers_the_rest(base, tmp_path):
+    other = edited(tmp_path, "y):\n", "y):\n        x = x.sin()\n")
+    (graph,) = base.compare(other)["graphs"]
+
+    assert of(graph["ops"], "change", "op", "module", "source") == [
+        ("added", "aten.sin.default", "block", "model.py:2")
+    ]
+    assert of(other.compare(base)["graphs"][0]["ops"], "change") == [("removed",)]
+
+
+def test_a_users_op_is_not_blamed_on_the_stage_that_decomposes_it(base, tmp_path):
+    other = edited(tmp_path, "x.cos()", "torch.addcmul(x.cos(), y, y)")
+    (graph,) = base.compare(other)["graphs"]
+
+    assert len(graph["ops"]) > 1 and "addcmul" not in str(of(graph["ops"], "op"))
+    assert (
+        of(graph["stages"], "name") == [("input",)] == of([graph["parts_at"]], "name")
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "op"),
+    [("* 2", "* 3", "aten.mul.Tensor"), ("x - y", "y - x", "aten.sub.Tensor")],
+)
+def test_other_arguments_and_other_wiring_are_edits(old, new, op, base, tmp_path):
+    (graph,) = base.compare(edited(tmp_path, old, new))["graphs"]
+    assert of(graph["ops"], "change", "op") == [("edited", op)]
+    assert graph["parts_at"]["name"] == "input"
+
+
+def test_a_change_is_traced_to_its_pass(base, tmp_path, capsys):
+    def tanh_to_lgamma(gm, settings):
+        for node in gm.graph.find_nodes(
+            op="call_function", target=torch.ops.aten.tanh.default
+        ):
+            node.target = torch.ops.aten.lgamma.default
+        return gm
+
+    with extra_pass(tanh_to_lgamma, 2):
+        other = exported(tmp_path, MODEL, SIZES)
+    found = base.compare(other)
+
+    (graph,) = found["graphs"]
+    assert of(found["passes"], "change", "name") == [("added", "tanh_to_lgamma")]
+    assert of([graph["parts_at"]], "name", "before") == [("tanh_to_lgamma", None)]
+    assert of(graph["stages"], "name", "removed", "added") == [("tanh_to_lgamma", 1, 1)]
+    assert of(found["fallbacks"], "change", "op", "source") == [
+        ("added", "aten.lgamma.default", "model.py:3")
+    ]
+    assert of(found["engines"], "change", "ops") == [
+        ("removed", 6),
+        ("added", 4),
+        ("added", 1),
+    ]
+
+    assert main(["compare", str(base.path), str(tmp_path)]) == 0
+    assert "the graphs part at tanh_to_lgamma" in capsys.readouterr().out
+    assert main(["compare", str(base.path), "--json", str(tmp_path)]) == 0
+    assert json.loads(capsys.readouterr().out) == found
+
+
+def test_an_option_parts_the_graphs_at_the_partitioner(base, tmp_path):
+    ops = {"torch.ops.aten.tanh.default"}
+    found = base.compare(exported(tmp_path, MODEL, SIZES, torch_executed_ops=ops))
+
+    assert of(found["settings"], "name") == [("torch_executed_ops",)]
+    assert found["graphs"][0]["parts_at"]["phase"] == "partition"
+    assert of(found["fallbacks"], "reason") == [("excluded_by_user",)]
+
+
+def test_the_stages_after_a_failure_are_not_passes_that_went(base, tmp_path):
+    def refuse(gm, settings):
+        raise RuntimeError("no")
+
+    with extra_pass(refuse, 1):
+        found = base.compare(exported(tmp_path, MODEL, SIZES))
+
+    assert not [p for p in found["passes"] if p["change"] == "removed"]
+    assert found["graphs"][0]["parts_at"]["name"] == "refuse"
+    assert of(found["findings"], "change", "kind") == [("added", "failure")]
+
+
+def test_graphs_are_paired_by_what_they_hold(stand_in, tmp_path):
+    source = "def block(x):\n    x = x.sin()\n    print(1)\n    return x.cos()\n"
+    before = by_dynamo(tmp_path / "a", source)
+    split = source.replace("(x):\n", "(x):\n    x = x.exp()\n    print(2)\n")
+    found = before.compare(by_dynamo(tmp_path / "b", split))
+
+    numbers = [
+        [g[side] and g[side]["compile"] for side in ("before", "after")]
+        for g in found["graphs"]
+    ]
+    assert numbers == [[0, 1], [1, 2], [None, 0]]
+    assert of(found["dynamo"], "change", "kind", "code") == [
+        ("added", "break", "print(2)")
+    ]
+
+
+def test_the_samples_of_two_formats_hold_the_same_graphs(sample):
+    newer = ROOT / "tests/samples/format_2"
+    found = debugtrt.load(sample).compare(newer)
+    assert [graph["ops"] for graph in found["graphs"]] == [[], []]
