@@ -28,6 +28,9 @@ demo: .venv/.ready
 	$(BIN)/debugtrt stages build/demo
 	! $(BIN)/debugtrt run -o build/demo examples/failing_model.py 2>build/demo/failure.log
 	$(BIN)/debugtrt why build/demo
+	! $(BIN)/debugtrt run --verify -o build/demo/wrong examples/wrong_total.py 2>build/demo/wrong.log
+	$(BIN)/debugtrt why build/demo/wrong
+	$(BIN)/debugtrt fix examples/wrong_total.py 2>build/demo/fix.log
 
 test: .venv/.ready
 	$(BIN)/python $(PYTEST) -m "not slow" $(ARGS)
