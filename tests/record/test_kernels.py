@@ -131,6 +131,15 @@ def test_an_engine_for_trtexec_has_its_kernels_and_hooks_keep_no_plan(tmp_path):
     assert len(engines) == 1 and set(modules_of(engines, "tanh").values()) == {"step.1"}
 
 
+def test_an_engine_has_its_kernels_though_a_hook_then_stops_the_compile(tmp_path):
+    def stop(gm, info):
+        assert not info.is_build
+
+    with pytest.raises(debugtrt.GraphHookError), debugtrt.hooks(stop):
+        record(tmp_path, *models.shared())
+    assert modules_of(debugtrt.load(tmp_path).kernels()["engines"], "tanh")
+
+
 def test_what_was_not_built_or_recorded_is_not_available(tmp_path, capsys):
     (engine,) = record(tmp_path, *models.shared(), dryrun=True)
     assert engine["kernels"] == [] and "dry run" in engine["not_available"]

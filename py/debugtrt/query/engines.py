@@ -135,8 +135,11 @@ def engines_of(compile_: Compile) -> Iterator[RecordedEngine]:
     for stage in compile_.stages:
         planned = stage.phase == "submodule" and stage.runs_in == "tensorrt"
         built = stage.kernels is not None or stage.layers or stage.cached
-        failed = stage.error and stage.graph_path in latest
-        if planned or built or failed:
+        before = latest.get(stage.graph_path)
+        # If a hook such as Verify raises after a build, that stage is recorded again.
+        if stage.error and before and before.kernels:
+            continue
+        if planned or built or (stage.error and before):
             latest[stage.graph_path] = stage
     for path, stage in latest.items():
         yield RecordedEngine(compile_, stage, path or "engine")
