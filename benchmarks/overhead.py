@@ -5,7 +5,10 @@ forked into a stock compile and an observed one, and both run on the same core a
 time. They then meet the same caches, clock speed and neighbours, and their CPU times
 compare whole, garbage collections included. `--mode stock` shows the noise that is left.
 
-Linux only. Exits with status 1 if a Recorder misses its target.
+Two things still depend on what the program did before: how near the next full collection is,
+and how deep the stack is. So each run starts both sides at another offset of the two.
+
+Linux only. Exits with status 1 if the median of a Recorder's runs misses its target.
 """
 
 import argparse
@@ -15,6 +18,7 @@ import multiprocessing
 import operator
 import os
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -39,6 +43,7 @@ HOOKS = {
     "recorder": lambda folder: [debugtrt.Recorder(folder)],
     "run": lambda folder: [ReportingRecorder(folder, Notes(Path(folder)))],
 }
+CHUNK = 2048
 FORK = multiprocessing.get_context("fork")
 
 
@@ -48,12 +53,15 @@ class Side(NamedTuple):
     peak: int
 
 
-def one_side(compile_, mode, folder, core, barrier, results):
+def one_side(compile_, mode, folder, offset, core, barrier, results):
     os.sched_setaffinity(0, {core})
     if mode == "stock":
         debugtrt.detach()
     hooks = HOOKS[mode](folder)
     gc.collect()  # so that both sides are equally far from their next collection
+    # A full collection comes once the oldest generation has grown by a quarter.
+    aged = [[] for _ in range(int(offset * len(gc.get_objects()) / 4))]
+    gc.collect(1)
     marks = []  # when each full collection starts, and when it stops
     gc.callbacks.append(
         lambda _, facts: facts["generation"] == 2 and marks.append(time.process_time())
@@ -66,15 +74,16 @@ def one_side(compile_, mode, folder, core, barrier, results):
     collections = list(map(operator.sub, marks[1::2], marks[::2]))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     results.send(Side(seconds, collections, peak))
+    del aged
 
 
-def paired(compile_, mode, folder):
+def paired(compile_, mode, folder, offset):
     """The stock `Side`, and the other."""
     core, barrier = max(os.sched_getaffinity(0)), FORK.Barrier(2)
     sides = []
     for side in ("stock", mode):
         ours, theirs = FORK.Pipe(duplex=False)
-        arguments = compile_, side, folder, core, barrier, theirs
+        arguments = compile_, side, folder, offset, core, barrier, theirs
         process = FORK.Process(target=one_side, args=arguments)
         process.start()
         theirs.close()
@@ -93,38 +102,50 @@ def reading(folder):
     return time.process_time() - start
 
 
-def on_a_roomy_stack(compile_):
-    """CPython keeps frames in 16 KiB chunks, and maps one each time that a call crosses into
-    it. A hot loop at such an edge pays for that on every call, and a few more frames below
-    move the edge. One huge frame gets a chunk that has room for all the others.
+def below_a_frame(compile_, words):
+    """CPython keeps frames in chunks of `CHUNK` words, and maps one each time that a call
+    crosses into it. A hot loop at such an edge pays for that on every call. A small frame
+    moves the edges. A huge one gets a chunk with room for all the others, as debugtrt's does.
     """
 
     def call(hooks):
         return compile_(hooks)
 
-    call.__code__ = call.__code__.replace(co_stacksize=(1 << 16) + 100)
+    call.__code__ = call.__code__.replace(co_stacksize=words + 10)
     return call
 
 
-def measure(shape, scale, mode, roomy):
-    """Print one line, and say whether the target holds."""
+def one_run(compile_, mode, offset):
+    """Print one line, and give the share that `mode` adds."""
     gc.unfreeze()  # a real program's collections walk torch's heap too
-    compile_ = on_a_roomy_stack(shape(scale)) if roomy else shape(scale)
     with tempfile.TemporaryDirectory() as folder:
-        stock, ours = paired(compile_, mode, folder)
+        stock, ours = paired(compile_, mode, folder, offset)
         share = ours.seconds / stock.seconds - 1
         collecting = (sum(ours.collections) - sum(stock.collections)) / stock.seconds
         line = (
-            f"{shape.__name__:<13}x{scale:<4g} stock {stock.seconds:5.1f} s  {mode} "
-            f"{share:+6.1%}, of which {collecting:+.1%} in full collections "
+            f"  stock {stock.seconds:5.1f} s  {mode} {share:+6.1%}, of which "
+            f"{collecting:+.1%} in full collections "
             f"({len(ours.collections)} for {len(stock.collections)})  "
             f"memory {ours.peak / stock.peak - 1:+.1%}"
         )
         if mode == "recorder":
             size = sum(file.stat().st_size for file in Path(folder).iterdir())
             line += f"  {size / 1e6:.2f} MB  stages {reading(folder):.2f} s"
-    missed = mode == "recorder" and share > TARGETS[shape]
-    print(line + (f"  OVER {TARGETS[shape]:.0%}" if missed else ""), flush=True)
+    print(line, flush=True)
+    return share
+
+
+def measure(shape, scale, mode, runs, roomy):
+    """Print the runs and their median, and say whether the target holds."""
+    print(f"{shape.__name__} x{scale:g}", flush=True)
+    compile_, shares = shape(scale), []
+    for offset in ((run + 0.5) / runs for run in range(runs)):
+        words = 32 * CHUNK if roomy else int(offset * CHUNK)
+        shares.append(one_run(below_a_frame(compile_, words), mode, offset))
+    median = statistics.median(shares)
+    missed = mode == "recorder" and median > TARGETS[shape]
+    verdict = f"  OVER {TARGETS[shape]:.0%}" if missed else ""
+    print(f"  median {median:+.1%}, worst {max(shares):+.1%}{verdict}", flush=True)
     return not missed
 
 
@@ -135,8 +156,9 @@ def main():
     parser.add_argument("--scale", type=float, action="append", help="repeatable")
     parser.add_argument("--mode", choices=HOOKS, action="append", help="repeatable")
     parser.add_argument(
-        "--roomy-stack", action="store_true", help="see on_a_roomy_stack"
+        "--roomy-stack", action="store_true", help="on both sides: see below_a_frame"
     )
+    parser.add_argument("--runs", type=int, default=3, help="of each; 3 by default")
     arguments = parser.parse_args()
     for name in set(arguments.shapes) - set(known):
         parser.error(f"no shape named {name}; choose from {', '.join(known)}")
@@ -145,7 +167,7 @@ def main():
         shapes.convolutions(1 / 80)([])
     warnings.simplefilter("ignore")
     held = [
-        measure(known[name], scale, mode, arguments.roomy_stack)
+        measure(known[name], scale, mode, arguments.runs, arguments.roomy_stack)
         for name in arguments.shapes or known
         for scale in arguments.scale or [1]
         for mode in arguments.mode or ["recorder"]

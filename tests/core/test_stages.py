@@ -316,6 +316,12 @@ def test_looking_at_graphs_grows_linearly_with_the_engines(monkeypatch):
         "__init__",
         lambda self, gm: looked.append(len(gm.graph.nodes)) or look(self, gm),
     )
+    check = GraphState.holds_for
+    monkeypatch.setattr(
+        GraphState,
+        "holds_for",
+        lambda self, gm: looked.append(len(gm.graph.nodes)) or check(self, gm),
+    )
     assert nodes_looked_at(40) < 4.4 * nodes_looked_at(10)
 
 

@@ -32,18 +32,22 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_ROOMY_FRAME = 1 << 14  # in words: a chunk's size is the next power of two
 
 
 def entry_point(function: Callable[P, T]) -> Callable[P, T]:
     """Mark a function that a compile may start in. That compile ends when it returns."""
 
-    @functools.wraps(function)
     def in_scope(*args: P.args, **kwargs: P.kwargs) -> T:
         with _entered() as scope:
             scope.result = result = function(*args, **kwargs)
         return result
 
-    return in_scope
+    # CPython keeps frames in small chunks, and maps and unmaps one for each call that
+    # crosses a chunk's end. Our frames could move that end into a hot loop of the compiler,
+    # at up to 15% of its time. A huge frame gets a chunk with room for all that follow.
+    in_scope.__code__ = in_scope.__code__.replace(co_stacksize=_ROOMY_FRAME)
+    return functools.wraps(function)(in_scope)
 
 
 @contextmanager

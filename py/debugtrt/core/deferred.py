@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class Deferred:
     fetch: Callable[[], object]
 
@@ -24,12 +24,12 @@ class _DeferrableField:
         self._default = default
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._key = f"_{name}"
+        self._key = name
 
     def __get__(self, info: object, owner: type | None = None) -> object:
         if info is None:
             return self._default
-        value = vars(info)[self._key]
+        value = vars(info).get(self._key, self._default)
         return value.fetch() if isinstance(value, Deferred) else value
 
     def __set__(self, info: object, value: object) -> None:

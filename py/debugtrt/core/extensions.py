@@ -52,13 +52,12 @@ def add_attribute(name: str, compute: GraphHook) -> None:
     setattr(GraphHookInfo, name, property(read))
 
 
-@contextmanager
-def attributes(gm: GraphModule, info: GraphHookInfo) -> Iterator[None]:
+def offer_attributes(gm: GraphModule, info: GraphHookInfo) -> None:
     vars(info)["_during_call"] = gm, {}
-    try:
-        yield
-    finally:
-        del vars(info)["_during_call"]
+
+
+def withdraw_attributes(info: GraphHookInfo) -> None:
+    del vars(info)["_during_call"]
 
 
 def hooks() -> list[GraphHook]:

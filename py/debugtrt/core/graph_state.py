@@ -7,7 +7,7 @@ holding the references and comparing them with `is` finds that out without copyi
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
+from itertools import repeat
 from operator import attrgetter, is_
 from typing import Any
 
@@ -20,66 +20,69 @@ from .hook_info import Phase
 from .scope import current_scope
 from .values import SYMBOLIC, describe
 
-_FIELDS = attrgetter("op", "target", "_args", "_kwargs", "name")
-_WIDTH = 5
+_WIDTH = 7
+_END: Any = object()
 
 
 class GraphState:
     """A graph as it stands. It holds the nodes, and so the weights: don't keep it long."""
 
     def __init__(self, gm: torch.fx.GraphModule) -> None:
-        self.nodes: list[Node] = list(gm.graph.nodes)
-        self.fields = list(chain.from_iterable(map(_FIELDS, self.nodes)))
-        self.values = [node.meta.get("val") for node in self.nodes]
+        # One flat list: a tuple for each node would be work for the garbage collector.
+        self._fields: list[Any] = []
+        for n in gm.graph.nodes:
+            value = n.meta.get("val")
+            self._fields += (n, n.op, n.target, n._args, n._kwargs, n.name, value)
+        self.nodes: list[Node] = self._fields[::_WIDTH]
 
     @staticmethod
-    def of(gm: torch.fx.GraphModule) -> GraphState:
-        """For a hook: the state of `gm`, which the compile has usually just taken."""
+    def of(gm: torch.fx.GraphModule, earlier: GraphState | None) -> GraphState:
+        """For a hook: the state of `gm`, which is `earlier` itself if nothing differs."""
         watcher = current_scope().watcher
-        known = watcher.state if watcher and watcher.gm is gm else None
-        return known or GraphState(gm)
+        if watcher is None or watcher.gm is not gm or watcher.state is None:
+            return earlier if earlier and earlier.holds_for(gm) else GraphState(gm)
+        now = watcher.state  # the compile has just looked
+        if earlier is None or earlier is now or len(earlier.nodes) != len(now.nodes):
+            return now
+        return earlier if all(map(is_, earlier._fields, now._fields)) else now
 
-    def row(self, index: int) -> list[Any]:
-        """[op, target, args, kwargs, name] of a node, as they were."""
-        return self.fields[index * _WIDTH : (index + 1) * _WIDTH]
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        """(node, op, target, args, kwargs, name, value) for each node, as they were."""
+        return zip(*[iter(self._fields)] * _WIDTH, strict=True)
 
-    def entries(self) -> Iterator[tuple[Node, Any, tuple[Any, ...]]]:
-        """(node, value, row) for each node."""
-        rows = zip(*[iter(self.fields)] * _WIDTH, strict=True)
-        return zip(self.nodes, self.values, rows, strict=True)
-
-    def is_identical(self, other: GraphState) -> bool:
-        return self is other or (
-            len(self.nodes) == len(other.nodes)
-            and all(map(is_, self.nodes, other.nodes))
-            and all(map(is_, self.fields, other.fields))
-            and all(map(is_, self.values, other.values))
-        )
+    def holds_for(self, gm: torch.fx.GraphModule) -> bool:
+        """Whether `gm` still has the very same nodes, with the very same fields."""
+        now = iter(gm.graph.nodes)
+        for node, op, target, args, kwargs, name, value in self.rows():
+            if next(now, _END) is not node:
+                return False
+            if not (
+                node._args is args
+                and node._kwargs is kwargs
+                and node.target is target
+                and node.op is op
+                and node.name is name
+                and node.meta.get("val") is value
+            ):
+                return False
+        return next(now, _END) is _END
 
     def is_equivalent(self, after: GraphState) -> bool:
         """Whether `after` computes the same in the same order. Names don't count."""
         if len(self.nodes) != len(after.nodes):
             return False
-        if self.is_identical(after):
-            return True
-        if all(map(is_, self.nodes, after.nodes)) and all(
-            map(is_, self.fields, after.fields)
-        ):
-            return all(map(_same_value, self.values, after.values))
         twins = dict(zip(self.nodes, after.nodes, strict=True))
-        return all(self._same_node(i, after, i, twins) for i in range(len(self.nodes)))
-
-    def _same_node(
-        self, i: int, after: GraphState, j: int, twins: Mapping[Node, Node]
-    ) -> bool:
-        op, target, args, kwargs, _ = self.row(i)
-        new_op, new_target, new_args, new_kwargs, _ = after.row(j)
-        return (
-            op == new_op
-            and (op == "placeholder" or target == new_target)
-            and _same_argument((args, kwargs), (new_args, new_kwargs), twins)
-            and _same_value(self.values[i], after.values[j])
-        )
+        for was, now in zip(self.rows(), after.rows(), strict=True):
+            _, op, target, args, kwargs, _, value = was
+            _, new_op, new_target, new_args, new_kwargs, _, new_value = now
+            if op != new_op or (op != "placeholder" and target != new_target):
+                return False
+            same = _same_argument(args, new_args, twins) and (
+                not (kwargs or new_kwargs) or _same_argument(kwargs, new_kwargs, twins)
+            )
+            if not (same and _same_value(value, new_value)):
+                return False
+        return True
 
 
 class GraphWatcher:
@@ -120,10 +123,10 @@ class GraphWatcher:
         known = self._remembered if stage.only_inserts else None
         if known and known[0] is gm and len(known[1].nodes) == len(gm.graph.nodes):
             now = known[1]
+        elif before is not None and before.holds_for(gm):
+            now = before
         else:
             now = GraphState(gm)
-        if before is not None and before.is_identical(now):
-            now = before
         if stage.only_inserts:
             self._remembered = gm, now
         self.gm, self.state = gm, now
@@ -152,7 +155,7 @@ def _same_argument(old: Any, new: Any, twins: Mapping[Node, Node]) -> bool:
         return twins.get(old) is new
     if isinstance(old, (list, tuple)) and isinstance(new, (list, tuple)):
         return len(old) == len(new) and all(
-            _same_argument(a, b, twins) for a, b in zip(old, new, strict=True)
+            map(_same_argument, old, new, repeat(twins))
         )
     if isinstance(old, dict) and isinstance(new, dict):
         return old.keys() == new.keys() and all(

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import torch
-from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule
 
 from .hook_info import GraphHook, GraphHookError, GraphHookInfo, Phase
 
 Graph: TypeAlias = GraphModule | torch.export.ExportedProgram
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
 
 
 @dataclass
@@ -81,18 +81,26 @@ def _check_signature(function: Callable[..., object], name: str) -> None:
         ) from None
 
 
-def call_hook(
-    hook: GraphHook, gm: GraphModule, info: GraphHookInfo, title: str
-) -> None:
-    """Whatever the hook raises comes out as a GraphHookError that starts with `title`."""
+def call_title(hook: object, info: GraphHookInfo, when: str) -> str:
+    stage = f"stage {info.index} ({info.phase} {info.name})"
+    return f"Graph hook {name_of(hook)}, called {when} {stage},"
+
+
+def call_hook(hook: Any, gm: GraphModule, info: GraphHookInfo, when: str) -> None:
+    """Whatever the hook raises comes out as a GraphHookError that names it and the stage."""
+    function = hook.before_stage if when == "before" else hook
+    # The torch.compile backend runs in fake mode, and hooks expect real tensors.
+    fake_mode = torch._C._unset_dispatch_mode(_FAKE)
     try:
-        with unset_fake_temporarily():  # the torch.compile backend runs in fake mode
-            hook(gm, info)
+        function(gm, info)
     except GraphHookError:
         raise
     except Exception as error:
         # The message has the line, because torch.compile drops the cause's traceback.
         frame = traceback.extract_tb(error.__traceback__, 2)[-1]
         line = f"{os.path.basename(frame.filename)}:{frame.lineno}"
-        message = f"{title} raised {type(error).__name__} at {line}: {error}"
-        raise GraphHookError(message) from error
+        what = f"raised {type(error).__name__} at {line}: {error}"
+        raise GraphHookError(f"{call_title(hook, info, when)} {what}") from error
+    finally:
+        if fake_mode is not None:
+            torch._C._set_dispatch_mode(fake_mode)

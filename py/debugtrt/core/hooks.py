@@ -113,7 +113,7 @@ def show_submodules(partitioned: GraphModule, settings: CompilationSettings) -> 
         return
     for node in partitioned.graph.find_nodes(op="call_module"):
         name = str(node.target)
-        submodule = partitioned.get_submodule(name)
+        submodule = partitioned._modules.get(name) or partitioned.get_submodule(name)
         if isinstance(submodule, GraphModule):
             runs_in = "tensorrt" if is_engine(name) else "torch"
             facts: dict[str, Any] = {"graph_path": name, "runs_in": runs_in}

@@ -39,9 +39,11 @@ def specs_of(submodule: torch.fx.GraphModule) -> Deferred:
 
 def without_data(value: Any) -> Any:
     """A traced value that is safe to keep: a folded constant's is the weight itself."""
+    if isinstance(value, FakeTensor):
+        return value
     if isinstance(value, (list, tuple)):
         return tuple(map(without_data, value))
-    if isinstance(value, torch.Tensor) and not isinstance(value, FakeTensor):
+    if isinstance(value, torch.Tensor):
         with torch.utils._python_dispatch._disable_current_modes():
             return torch.empty(value.shape, dtype=value.dtype, device="meta")
     return value

@@ -18,8 +18,10 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import filterfalse
 from typing import Any
 
 from torch.fx import Node
@@ -46,6 +48,7 @@ class TrackedNode:
 
 _SHARED = frozenset({type(None), bool, int, float, str})
 _EMPTY = ()
+_SIGNATURE = ("placeholder", "output")
 
 
 def _mark(node: Node) -> int | None:
@@ -59,6 +62,52 @@ def _mark(node: Node) -> int | None:
         return id(value)
     sources = node.meta.get("from_node")
     return id(sources) if sources else None
+
+
+class _OldNodes:
+    """Ways to look up the earlier nodes. Each is built when it is first needed."""
+
+    def __init__(self, nodes: Sequence[TrackedNode]) -> None:
+        self._nodes = nodes
+        self.graphs = {known.node.graph for known in nodes}
+
+    @cached_property
+    def signatures(self) -> dict[str, list[TrackedNode]]:
+        """The placeholders and the output, by the path of their graph."""
+        found = defaultdict(list)
+        for known in self._nodes:
+            if known.text.op in _SIGNATURE:
+                found[known.path].append(known)
+        return found
+
+    @cached_property
+    def by_mark(self) -> dict[int | None, list[TrackedNode]]:
+        found = defaultdict(list)
+        for known in self._nodes:
+            found[_mark(known.node)].append(known)
+        return found
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, int | None], list[TrackedNode]]:
+        found = defaultdict(list)
+        for mark, sharers in self.by_mark.items():
+            for known in sharers if len(sharers) > 1 else ():
+                found[known.text.name, mark].append(known)
+        return found
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[int, str], TrackedNode]:
+        return {(id(k.node.graph), k.text.name): k for k in self._nodes}
+
+    def namesakes(self, name: str, mark: int | None) -> list[TrackedNode]:
+        """Those with this name and this mark."""
+        sharers = self.by_mark.get(mark, [])
+        if len(sharers) > 1:
+            return self._by_name.get((name, mark), [])
+        return sharers if sharers and sharers[0].text.name == name else []
+
+    def traced_to(self, node: Node) -> TrackedNode | None:
+        return next(filter(None, map(self._by_place.get, traced_from(node))), None)
 
 
 class Linker:
@@ -78,26 +127,25 @@ class Linker:
     def __init__(
         self, old: Sequence[TrackedNode], graphs: Mapping[str, Sequence[Node]]
     ) -> None:
-        self.kept: dict[Node, tuple[TrackedNode, str]] = {}
+        self.kept: dict[Node, TrackedNode] = {}
+        self.evidence: dict[Node, str] = {}  # for those, where it is not identity
         self.links: dict[Node, tuple[str, list[TrackedNode]]] = {}
-        self.replaced: list[
-            tuple[TrackedNode, Node]
-        ] = []  # by a node that was there already
+        # By a node that was there already.
+        self.replaced: list[tuple[TrackedNode, Node]] = []
         # The old nodes whose place a new one has taken among the inputs of kept nodes.
         self.stands_for: defaultdict[Node, list[TrackedNode]] = defaultdict(list)
         self._old = old
         self._graphs = graphs
-        self._claimed: set[TrackedNode] = set()
+        self.claimed: set[TrackedNode] = set()
 
     def link(self) -> None:
         by_node = {known.node: known for known in self._old}
         strangers: dict[str, list[Node]] = {}
         for path, nodes in self._graphs.items():
-            for node in nodes:
-                if node in by_node:
-                    self._keep(node, by_node[node], "identity")
-                else:
-                    strangers.setdefault(path, []).append(node)
+            self.kept.update({node: by_node[node] for node in nodes if node in by_node})
+            if new := list(filterfalse(by_node.__contains__, nodes)):
+                strangers[path] = new
+        self.claimed.update(self.kept.values())
         if strangers:
             self._by_metadata(strangers)
             self._keep_twins()
@@ -105,56 +153,37 @@ class Linker:
         self._keep_twins()
 
     def _keep(self, node: Node, known: TrackedNode, how: str) -> None:
-        self.kept[node] = (known, how)
-        self._claimed.add(known)
+        self.kept[node], self.evidence[node] = known, how
+        self.claimed.add(known)
 
     def _by_metadata(self, strangers: Mapping[str, list[Node]]) -> None:
-        by_name: defaultdict[tuple[str, int | None], list[TrackedNode]] = defaultdict(
-            list
-        )
-        by_mark: defaultdict[int | None, list[TrackedNode]] = defaultdict(list)
-        by_place: dict[tuple[int, str], TrackedNode] = {}
-        for known in self._old:
-            mark = _mark(known.node)
-            by_name[known.text.name, mark].append(known)
-            by_mark[mark].append(known)
-            by_place[id(known.node.graph), known.text.name] = known
-        old_graphs = {graph for graph, _ in by_place}
-        old_paths = {known.path for known in self._old}
-
+        old = _OldNodes(self._old)
         # Submodules come first, so that an op which moved into one is kept there. The node
         # outside that unpacks its result has the same metadata, and gets a boundary link.
         for path in sorted(strangers, reverse=True):
-            retraced = id(strangers[path][0].graph) not in old_graphs
-            if retraced and path in old_paths:
-                self._keep_signature(path, strangers[path])
+            retraced = strangers[path][0].graph not in old.graphs
+            if retraced and path in old.signatures:
+                self._keep_signature(old.signatures[path], strangers[path])
             for node in strangers[path]:
-                if node in self.kept or node.op == "output":
-                    continue
                 mark = _mark(node)
-                namesakes = by_name.get((node.name, mark), [])
-                sharers = namesakes or (by_mark.get(mark, []) if mark else [])
+                if node in self.kept or node.op == "output" or not (mark or retraced):
+                    continue
+                namesakes = old.namesakes(node.name, mark)
+                sharers = namesakes or (old.by_mark.get(mark, []) if mark else [])
                 if node.op == "placeholder":
-                    if path not in old_paths and len(sharers) == 1:
+                    if path not in old.signatures and len(sharers) == 1:
                         self.links[node] = ("boundary", sharers)
-                elif retraced and self._keep_copy(node, namesakes):
+                elif retraced and namesakes and self._keep_copy(node, namesakes):
                     pass
                 elif node.op == "call_module":
                     pass  # its metadata is borrowed from a neighbour or from its results
                 elif mark and len(sharers) == 1:
                     self.links[node] = (self._sharing(node, sharers[0]), sharers)
-                elif (
-                    retraced and not sharers and (found := _traced_from(node, by_place))
-                ):
+                elif retraced and not sharers and (found := old.traced_to(node)):
                     self.links[node] = ("from_node", [found])
 
-    def _keep_signature(self, path: str, nodes: Sequence[Node]) -> None:
-        old = [
-            k
-            for k in self._old
-            if k.path == path and k.text.op in ("placeholder", "output")
-        ]
-        new = [node for node in nodes if node.op in ("placeholder", "output")]
+    def _keep_signature(self, old: Sequence[TrackedNode], nodes: list[Node]) -> None:
+        new = [node for node in nodes if node.op in _SIGNATURE]
         by_name = {known.text.name: known for known in old}
         same_names = all(node.name in by_name for node in new[:-1])
         for position, node in enumerate(new):
@@ -170,7 +199,7 @@ class Linker:
             return False
         for known in namesakes:
             same = (known.text.op, known.target) == (node.op, node.target)
-            if same and known not in self._claimed:
+            if same and known not in self.claimed:
                 self._keep(node, known, "copy")
                 return True
         return False
@@ -191,87 +220,68 @@ class Linker:
     def _by_edges(self) -> None:
         """See which new nodes stand where old ones stood among the inputs of kept nodes."""
         by_id = {known.id: known for known in self._old}
-        ids = {node: known.id for node, (known, _) in self.kept.items()}
-        for node, (known, _) in self.kept.items():
+        id_of = {node: known.id for node, known in self.kept.items()}.get
+        for node, known in self.kept.items():
             if node._args is known.args and node._kwargs is known.kwargs:
                 continue
-            if [
-                ids.get(argument) for argument in node._input_nodes
-            ] == known.text.inputs:
+            if tuple(map(id_of, node._input_nodes)) == known.text.inputs:
                 continue
-            for old_id, new in self._swaps(known.text.inputs, arguments(node)[1]):
+            inputs = arguments(node)[1]
+            for old_id, new in _swaps(known.text.inputs, inputs, id_of):
                 old = by_id.get(old_id)
                 if old is None:
                     continue
                 if new not in self.kept:
                     self.stands_for[new].append(old)
-                elif old not in self._claimed:
+                elif old not in self.claimed:
                     self.replaced.append((old, new))
         stands_for = dict(self.stands_for)
         for node, (how, parents) in self.links.items():
             if how == "metadata" and node not in stands_for:
                 stands_for[node] = parents
 
-        unlinked = [
-            node
-            for nodes in self._graphs.values()
-            for node in nodes
-            if node not in self.kept and node not in self.links
-        ]
-        if not unlinked:
+        if sum(map(len, self._graphs.values())) == len(self.kept) + len(self.links):
             return
+        linked = [parents for _, parents in self.links.values()]
         # Old nodes that are still used, or that a new node is linked to already, can't be
         # part of what an unlinked node replaced.
-        accounted = self._alive().union(
-            *(parents for _, parents in self.links.values())
-        )
+        accounted = cache(lambda: self._alive().union(*linked))
         for nodes in self._graphs.values():
-            for node in nodes:
-                if node in stands_for:
+            for node in filter(stands_for.__contains__, nodes):
+                if self.links.get(node, ("",))[0] != "boundary":
                     olds = list(dict.fromkeys(stands_for[node]))
                     self._link_cone(node, olds, by_id, accounted)
-
-    def _swaps(self, old: Sequence[int], new: Sequence[Node]) -> list[tuple[int, Node]]:
-        ids = [self.kept[node][0].id if node in self.kept else None for node in new]
-        if len(old) == len(new):
-            pairs = zip(old, ids, new, strict=True)
-            return [(before, node) for before, now, node in pairs if before != now]
-        gone = set(old).difference(ids)
-        came = {node for node, now in zip(new, ids, strict=True) if now not in old}
-        return [(gone.pop(), came.pop())] if len(gone) == len(came) == 1 else []
 
     def _alive(self) -> set[TrackedNode]:
         """Old nodes that still matter. A pass may leave dead code for a later clean-up."""
         live: set[Node] = set()
         for nodes in self._graphs.values():
             for node in reversed(nodes):
-                if node.op in ("output", "placeholder") or not live.isdisjoint(
-                    node.users
-                ):
+                if not live.isdisjoint(node.users) or node.op in _SIGNATURE:
                     live.add(node)
-        return {known for node, (known, _) in self.kept.items() if node in live}
+        return {known for node, known in self.kept.items() if node in live}
 
     def _link_cone(
         self,
         top: Node,
         olds: list[TrackedNode],
         by_id: Mapping[int, TrackedNode],
-        accounted: set[TrackedNode],
+        accounted: Callable[[], set[TrackedNode]],
     ) -> None:
         """Link `top`, and the new nodes that only it explains, to what it replaced."""
         cone, seen, uses = [top], {top}, set()
         for node in cone:
+            if node.op == "call_module":
+                if top.op == "call_function" and len(olds) == 1:
+                    self.links.setdefault(top, ("boundary", olds))
+                return
             for argument in node.all_input_nodes:
                 if argument in self.kept:
-                    uses.add(self.kept[argument][0])
+                    uses.add(self.kept[argument])
                 elif argument not in seen and argument not in self.links:
                     seen.add(argument)
                     cone.append(argument)
 
-        if any(node.op == "call_module" for node in cone):
-            if top.op == "call_function" and len(olds) == 1:
-                self.links.setdefault(top, ("boundary", olds))
-            return
         if uses.issuperset(olds):
             link = ("inserted", olds)
         elif top.op == "get_attr" and all(
@@ -284,10 +294,10 @@ class Linker:
             region, inside = list(olds), set(olds)
             for known in region:
                 for parent in filter(None, map(by_id.get, known.text.inputs)):
-                    if parent not in accounted and parent not in inside:
+                    if parent not in accounted() and parent not in inside:
                         inside.add(parent)
                         region.append(parent)
-            accounted.update(region)
+            accounted().update(region)
             link = ("replaced", region)
         for node in cone:
             self.links.setdefault(node, link)
@@ -299,7 +309,7 @@ class Linker:
             for node, (how, parents) in self.links.items()
             if how not in ("boundary", "inserted")
             and len(parents) == 1
-            and parents[0] not in self._claimed
+            and parents[0] not in self.claimed
             and (
                 (parents[0].text.op, parents[0].target) == (node.op, node.target)
                 or (parents[0].text.op, node.op)
@@ -312,7 +322,14 @@ class Linker:
                 self._keep(node, known, self.links.pop(node)[0])
 
 
-def _traced_from(
-    node: Node, by_place: Mapping[tuple[int, str], TrackedNode]
-) -> TrackedNode | None:
-    return next(filter(None, map(by_place.get, traced_from(node))), None)
+def _swaps(
+    old: Sequence[int], new: Sequence[Node], id_of: Callable[[Node], int | None]
+) -> list[tuple[int, Node]]:
+    """(id of an old input, the node that is now in its place)"""
+    ids = list(map(id_of, new))
+    if len(old) == len(new):
+        pairs = zip(old, ids, new, strict=True)
+        return [(before, node) for before, now, node in pairs if before != now]
+    gone, had = set(old).difference(ids), set(old)
+    came = {node for node, now in zip(new, ids, strict=True) if now not in had}
+    return [(gone.pop(), came.pop())] if len(gone) == len(came) == 1 else []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,8 +13,9 @@ from torch.fx import GraphModule, Node
 from .converted import nested_graphs
 from .graph_state import GraphState, only_inserts_into
 from .lineage import Linker, TrackedNode
-from .node_text import Describer, arguments
+from .node_text import arguments, value_text
 from .node_versions import NodeText, differences
+from .origin import op_name
 
 
 @dataclass
@@ -45,6 +46,9 @@ class Changes:
         ]
 
 
+_NO_CHANGES = Changes()  # most stages give this, and callers only read it
+
+
 class NodeMatcher:
     """Gives each node an id that it keeps through copies, renames, edits and moves.
 
@@ -65,16 +69,15 @@ class NodeMatcher:
         self._by_child: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._ids = itertools.count()
         self._boundaries: dict[int, int] = {}
-        self._describer = Describer()
 
     def update(self, gm: GraphModule, root: str = "") -> Changes:
         """Look at `gm`, whose path is `root`, and at the graphs inside it."""
         stale, fresh = self._compare(gm, root)
+        if not stale and not fresh:
+            return _NO_CHANGES
         changes = Changes(
             dict.fromkeys(stale), across_boundaries=self._across_boundaries
         )
-        if not stale and not fresh:
-            return changes
 
         old = [node for path in stale for node in self.graphs.pop(path)]
         for path in stale:
@@ -89,43 +92,46 @@ class NodeMatcher:
         kept: defaultdict[str, list[int]] = defaultdict(list)
         for state in fresh.values():
             for node in state.nodes:
-                if found := linker.kept.get(node):
-                    ids[node] = number = found[0].id
-                    kept[found[1]].append(number)
+                if known := linker.kept.get(node):
+                    ids[node] = known.id
+                    kept[linker.evidence.get(node, "identity")].append(known.id)
                 else:
                     ids[node] = next(self._ids)
         changes.kept = dict(kept)
         self._note_links(linker, ids, changes)
         for path, state in fresh.items():
-            tracked = list(self._track(state, path, ids, linker, changes))
+            tracked = self._track(state, path, ids, linker, changes)
             changes.graphs[path] = self.graphs[path] = tracked
-
-        surviving = set(ids.values())
-        changes.removed = [node for node in old if node.id not in surviving]
+        changes.removed = list(itertools.filterfalse(linker.claimed.__contains__, old))
         return changes
 
     def _compare(
         self, gm: GraphModule, root: str
     ) -> tuple[list[str], dict[str, GraphState]]:
         """The paths whose tracked nodes are out of date, and the graphs to track anew."""
+        known = self._states
         # This spares the walk of every engine.
         if root in self.graphs and only_inserts_into(gm):
-            state = GraphState.of(gm)
-            same_as_before = self._states[root].is_identical(state)
-            return ([], {}) if same_as_before else ([root], {root: state})
-        graphs = dict(nested_graphs(gm, root))
-        states = {path: GraphState.of(graph) for path, graph in graphs.items()}
+            state = GraphState.of(gm, known[root])
+            return ([], {}) if state is known[root] else ([root], {root: state})
+        graphs = dict(nested_graphs(gm, root)) if gm._modules else {root: gm}
+        fresh = {}
+        for path, graph in graphs.items():
+            state = GraphState.of(graph, known.get(path))
+            if state is not known.get(path):
+                fresh[path] = state
         # A submodule that has become an engine stays tracked as it last was.
-        paths = [
+        stale = [
             path
             for path in (self._by_child[_child(root)] if root else self.graphs)
-            if is_within(path, root) and not _in_engine(path, graphs)
+            if path in fresh
+            or (
+                path not in graphs
+                and is_within(path, root)
+                and not _in_engine(path, graphs)
+            )
         ]
-        same = {
-            p for p in paths if p in states and self._states[p].is_identical(states[p])
-        }
-        stale = [path for path in paths if path not in same]
-        return stale, {p: state for p, state in states.items() if p not in same}
+        return stale, fresh
 
     def _note_links(
         self, linker: Linker, ids: Mapping[Node, int], changes: Changes
@@ -133,7 +139,7 @@ class NodeMatcher:
         changes.links = {ids[node]: link for node, link in linker.links.items()}
         changes.replaced = sorted({(old.id, ids[new]) for old, new in linker.replaced})
         for node, olds in linker.stands_for.items():
-            if len(set(olds)) == 1:
+            if olds.count(olds[0]) == len(olds):
                 changes.stands_for[ids[node]] = olds[0].id
         for number, (how, parents) in changes.links.items():
             if how == "boundary":
@@ -149,39 +155,44 @@ class NodeMatcher:
         ids: Mapping[Node, int],
         linker: Linker,
         changes: Changes,
-    ) -> Iterator[TrackedNode]:
-        describer, kept = self._describer, linker.kept
-        for node, value, (op, target, args, kwargs, name) in state.entries():
-            before = kept[node][0] if node in kept else None
+    ) -> list[TrackedNode]:
+        kept, id_of = linker.kept, ids.__getitem__
+        tracked = []
+        for node, op, target, args, kwargs, name, value in state.rows():
+            before = kept.get(node)
             if before is not None and value is not None and value is before.value:
                 shown = before.text.value
             else:
-                shown = describer.value(node)
+                shown = value_text(node)
             if (
                 before is not None
                 and before.node is node
                 and args is before.args
                 and kwargs is before.kwargs
                 and target is before.target
-                and (name, op, shown)
-                == (before.text.name, before.text.op, before.text.value)
+                and name == before.text.name
+                and op == before.text.op
+                and shown == before.text.value
             ):
                 before.path, before.value = path, value
-                yield before
+                tracked.append(before)
                 continue
 
-            template, nodes = arguments(node) if args or kwargs else ("", [])
+            template, nodes = arguments(node) if args or kwargs else ("", ())
             try:
-                inputs = [ids[argument] for argument in nodes]
+                inputs = tuple(map(id_of, nodes))
             except KeyError:  # a pass that failed left an edge to an erased node
-                template, inputs = "<dangling arguments>", []
-            text = NodeText(name, op, describer.target(target), template, inputs, shown)
+                template, inputs = "<dangling arguments>", ()
+            fields = name, op, op_name(target), template, inputs, shown
+            same = before is not None and fields == before.text
+            text = before.text if before and same else NodeText._make(fields)
             now = TrackedNode(ids[node], node, path, text, target, args, kwargs, value)
             if before is None:
                 changes.added.append(now)
-            elif text != before.text:
+            elif not same:
                 changes.rewritten.append((before, now))
-            yield now
+            tracked.append(now)
+        return tracked
 
 
 def is_within(path: str, root: str) -> bool:

@@ -1,4 +1,4 @@
-"""A node's target, arguments and value as text, cheaply enough to do at every stage."""
+"""A node's arguments and value as text, cheaply enough to do at every stage."""
 
 from __future__ import annotations
 
@@ -6,22 +6,23 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 from torch.fx.immutable_collections import immutable_list
 
 from .node_versions import SLOT
-from .origin import op_name
 from .values import brief, describe, value_of
 
 _LITERALS = frozenset({int, float, bool, type(None)})
+_NODES_ONLY = frozenset({Node})
 
 
 def arguments(node: Node) -> tuple[str, list[Node]]:
     """The arguments as text with a SLOT for each node, and those nodes in order."""
+    args = node._args
+    if not node._kwargs and _NODES_ONLY.issuperset(map(type, args)):
+        return ", ".join(SLOT * len(args)), list(args)  # type: ignore[arg-type]
     inputs: list[Node] = []
-    parts = _texts(node._args, inputs)
+    parts = _texts(args, inputs)
     for key, value in node._kwargs.items():
         parts.append(f"{key}={_texts((value,), inputs)[0]}")
     return ", ".join(parts), inputs
@@ -49,27 +50,7 @@ def _slot(inputs: list[Node], node: Node) -> str:
     return SLOT
 
 
-class Describer:
-    """Remembers the text of targets and of static shapes, which repeat a great deal."""
-
-    def __init__(self) -> None:
-        self._targets: dict[int, tuple[Any, str]] = {}
-        self._shapes: dict[tuple[torch.Size, torch.dtype], str] = {}
-
-    def target(self, target: Any) -> str:
-        if isinstance(target, str):
-            return target
-        known = self._targets.get(id(target))
-        if known is None:
-            known = self._targets[id(target)] = (target, op_name(target))
-        return known[1]
-
-    def value(self, node: Node) -> str | None:
-        # The compiler fills in a submodule call's value between stages, from its outputs.
-        value = None if node.op == "call_module" else value_of(node)
-        if type(value) is FakeTensor and not value._has_symbolic_sizes_strides:
-            key = (value.shape, value.dtype)
-            if key not in self._shapes:
-                self._shapes[key] = brief(value)
-            return self._shapes[key]
-        return None if value is None else brief(value)
+def value_text(node: Node) -> str | None:
+    # The compiler fills in a submodule call's value between stages, from its outputs.
+    value = None if node.op == "call_module" else value_of(node)
+    return None if value is None else brief(value)

@@ -13,7 +13,7 @@ class NodeText(NamedTuple):
     op: str
     target: str
     args: str  # with a SLOT for each of `inputs`
-    inputs: list[int]  # ids, which stay the same when a node is renamed or copied
+    inputs: tuple[int, ...]  # ids, which a node keeps when it is renamed or copied
     value: str | None  # shape and dtype; None if tracing left none
 
 

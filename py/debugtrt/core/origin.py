@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -100,11 +101,20 @@ def _replayed_view(node: torch.fx.Node) -> View | None:
     return next(filter(None, found), None)
 
 
+_OP_NAMES: dict[int, tuple[object, str]] = {}  # by id, since ops are slow to hash
+
+
 def op_name(target: Any) -> str:
     """A node's target as `torch_executed_ops` spells it."""
     if isinstance(target, str):
         return target
+    if known := _OP_NAMES.get(id(target)):
+        return known[1]
     try:
-        return str(torch.fx.node._get_qualified_name(target))
+        name = str(torch.fx.node._get_qualified_name(target))
     except Exception:  # a callable with no name
         return type(target).__name__
+    # Any other callable may hold a model, so it can't be kept.
+    if isinstance(target, torch._ops.OpOverload) or target is operator.getitem:
+        _OP_NAMES[id(target)] = target, name
+    return name

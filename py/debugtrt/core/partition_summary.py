@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from .protocols import CompilationSettings
 
 Values = list[tuple[str, Any]]
+_OPS = ("call_function", "call_method")
 
 
 class _Part(NamedTuple):
@@ -56,7 +57,7 @@ def _values(nodes: Iterable[Node]) -> Values:
 
 
 def _is_op(node: Node) -> bool:
-    return node.op in ("call_function", "call_method")
+    return node.op in _OPS
 
 
 def _computed(inputs: Values, given: Sequence[Any]) -> list[Any]:
@@ -103,15 +104,15 @@ class SplitGraph:
         pending: list[Node] = []
         calls: set[Node] = set()  # of submodules, and what only unpacks their results
         for node in gm.graph.nodes:
-            part = (
-                gm.get_submodule(str(node.target)) if node.op == "call_module" else None
-            )
+            name, part = str(node.target) if node.op == "call_module" else "", None
+            if name:  # `get_submodule` is slow, and is needed for a dotted name only
+                part = gm._modules.get(name) or gm.get_submodule(name)
             if isinstance(part, GraphModule):
                 self._add_torch_run(pending)
                 pending = []
                 calls.add(node)
-                runs_in = "tensorrt" if is_engine(str(node.target)) else "torch"
-                self.add_submodule(str(node.target), part, runs_in, node.args)
+                runs_in = "tensorrt" if is_engine(name) else "torch"
+                self.add_submodule(name, part, runs_in, node.args)
             elif _is_op(node) and _unpacked_by(node) not in calls:
                 pending.append(node)
         self._add_torch_run(pending)
@@ -119,9 +120,10 @@ class SplitGraph:
     def add_submodule(
         self, name: str, gm: GraphModule, runs_in: str, args: Sequence[Any] = ()
     ) -> None:
-        ops = [node for node in gm.graph.nodes if _is_op(node)]
-        inputs = _values(gm.graph.find_nodes(op="placeholder"))
-        outputs = _values(gm.graph.output_node().all_input_nodes)
+        nodes = list(gm.graph.nodes)
+        ops = [node for node in nodes if node.op in _OPS]
+        inputs = _values([node for node in nodes if node.op == "placeholder"])
+        outputs = _values(nodes[-1].all_input_nodes)
         if ops or runs_in == "tensorrt":
             handed = _computed(inputs, args)
             self.parts.append(_Part(name, runs_in, len(ops), inputs, outputs, handed))
@@ -228,7 +230,8 @@ def _bytes_of(
 ) -> tuple[int | None, bool]:
     """The most bytes that the tensors among `values` take, and whether they can take less."""
     least = most = 0
-    for value in pytree.tree_leaves(values):
+    nested = any(isinstance(value, tuple) for value in values)
+    for value in pytree.tree_leaves(values) if nested else values:
         sizes = [bounds(size) for size in getattr(value, "shape", ())]
         if value is None or None in sizes:
             return None, False

@@ -8,7 +8,7 @@ import itertools
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from torch.fx import GraphModule
@@ -17,9 +17,9 @@ from . import extensions
 from .debug import StageLog
 from .deferred import Deferred, lifted_weights
 from .graph_state import GraphWatcher
-from .hook_calls import Graph, RunningStage, call_hook, checked_hooks, name_of
+from .hook_calls import Graph, RunningStage, call_hook, call_title, checked_hooks
 from .hook_info import GraphHook, GraphHookError, GraphHookInfo, Phase, SignatureChange
-from .scope import current_scope, new_scope
+from .scope import current_scope, enter_scope, leave_scope
 
 if TYPE_CHECKING:
     from .builds import HeldNetwork
@@ -27,6 +27,14 @@ if TYPE_CHECKING:
 
 _LOGGER = logging.getLogger("torch_tensorrt.dynamo.instrumentation")
 _COMPILE_IDS = itertools.count()
+_WITH_REPORT = (Phase.PARTITION, Phase.COMPILED)
+# The phase that the compile is in once a stage of this phase has ended.
+_PHASE_AFTER = {
+    Phase.DECOMPOSITION: Phase.POST_LOWERING,
+    Phase.POST_LOWERING: Phase.POST_LOWERING,
+    Phase.PARTITION: Phase.PARTITION,
+    Phase.SUBMODULE: Phase.CONVERSION,
+}
 
 
 class Run:
@@ -105,7 +113,7 @@ class Run:
         outcome["changed"] = self._watcher.end(stage)
         if isinstance(stage.result, Graph) and not stage.facts.get("is_pass"):
             self.weights = lifted_weights(stage.result)
-        if stage.phase in (Phase.PARTITION, Phase.COMPILED):
+        if stage.phase in _WITH_REPORT:
             stage.facts["report"] = self.report
         self._move_past(stage)
         info = self._info(stage, **outcome)
@@ -152,30 +160,30 @@ class Run:
         return next((str(path) for path, part in parts if part is gm), "")
 
     def _move_past(self, stage: RunningStage) -> None:
-        if not stage.path:
+        path = stage.path
+        if not path:
             self.top = stage.gm
-        if stage.path == self.place.path:
+        if path == self.place.path:
             self.place.graph = stage.gm
-        if stage.phase in (Phase.DECOMPOSITION, Phase.POST_LOWERING):
-            self.place.phase = Phase.POST_LOWERING
-        elif stage.phase is Phase.PARTITION:
-            self.place.phase = Phase.PARTITION
-        elif stage.phase is Phase.SUBMODULE:
-            self.place.phase = Phase.CONVERSION
+        self.place.phase = _PHASE_AFTER.get(stage.phase, self.place.phase)
 
     def _info(self, stage: RunningStage, **outcome: Any) -> GraphHookInfo:
-        inputs = self.place.facts.get("inputs", ()) if stage.path else self.inputs
-        facts = {"inputs": inputs, **stage.facts, **outcome}
-        facts["weights"] = {} if stage.path else self.weights
-        return GraphHookInfo(
+        nested = bool(stage.path)
+        inputs = self.place.facts.get("inputs", ()) if nested else self.inputs
+        # Fields that are left out have their defaults. Setting each one, as the frozen
+        # class's constructor does, would be a large part of what a stage costs.
+        info = object.__new__(GraphHookInfo)
+        vars(info).update(
+            {"inputs": inputs, **stage.facts, **outcome},
             compile_id=self._id,
             index=self._index,
             phase=stage.phase,
             name=stage.name,
             settings=self.settings,
             findings=self._findings,
-            **facts,
+            weights={} if nested else self.weights,
         )
+        return info
 
     def _call(
         self,
@@ -186,21 +194,38 @@ class Run:
     ) -> None:
         """Call every hook even if one fails, so that none of them misses the stage."""
         gm, failures = stage.gm, []
-        stage_title = f"stage {info.index} ({info.phase} {info.name})"
         if self._watcher.edited and any(getattr(h, "uses_code", True) for h in hooks):
             with suppress(Exception):  # a broken graph is for the compiler to report
                 gm.recompile()  # a pass may leave that for later
-        with self._outside_compile(), extensions.attributes(gm, info):
+        # A hook may start a compile of its own, which must not disturb this one.
+        registry = _registry()
+        settings = registry.compilation_settings
+        token = enter_scope(
+            run=None,
+            calling=(*current_scope().calling, *self.hooks),
+            block_hooks=(),
+            watcher=self._watcher,
+            input_bounds=None,
+            dynamo_graph=None,
+            stack_copies=None,
+            names_in_use=None,
+        )
+        extensions.offer_attributes(gm, info)
+        try:
             for hook in hooks:
-                title = f"Graph hook {name_of(hook)}, called {when} {stage_title},"
-                function = hook.before_stage if when == "before" else hook
                 try:
-                    call_hook(function, gm, info, title)
+                    call_hook(hook, gm, info, when)
                 except GraphHookError as error:
                     failures.append(error)
                 if not getattr(hook, "read_only", False) and self._watcher.look(stage):
+                    title = call_title(hook, info, when)
                     what = "edited the graph. Edit a copy, or register a lowering pass."
                     failures.append(GraphHookError(f"{title} {what}"))
+        finally:
+            extensions.withdraw_attributes(info)
+            leave_scope(token)
+            if settings is not None and registry.compilation_settings is not settings:
+                registry.set_compilation_settings(settings)
         if self.held_network is not None and when == "after":
             self.held_network.release()
         if failures and info.error is None:
@@ -208,27 +233,6 @@ class Run:
             raise failures[0]
         if failures and self.hook_error is None:  # the compiler's own error comes first
             _LOGGER.warning("%s", failures[0], exc_info=failures[0])
-
-    @contextmanager
-    def _outside_compile(self) -> Iterator[None]:
-        """Let a hook start a compile of its own without disturbing this one."""
-        registry = _registry()
-        settings = registry.compilation_settings
-        try:
-            with new_scope(
-                run=None,
-                calling=(*current_scope().calling, *self.hooks),
-                block_hooks=(),
-                watcher=self._watcher,
-                input_bounds=None,
-                dynamo_graph=None,
-                stack_copies=None,
-                names_in_use=None,
-            ):
-                yield
-        finally:
-            if settings is not None and registry.compilation_settings is not settings:
-                registry.set_compilation_settings(settings)
 
 
 def start_run(at: RunningStage, settings: CompilationSettings) -> Run | None:

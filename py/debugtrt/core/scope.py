@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -62,13 +62,22 @@ def current_scope() -> Scope:
     return _SCOPE.get() or Scope()
 
 
+def enter_scope(**changes: Any) -> Token[Scope | None]:
+    """Start a scope that has no `exits` of its own. Give the result to `leave_scope`."""
+    scope = object.__new__(Scope)  # `dataclasses.replace` is too slow for every stage
+    scope.__dict__ = {**vars(current_scope()), **changes}
+    return _SCOPE.set(scope)
+
+
+def leave_scope(token: Token[Scope | None]) -> None:
+    _SCOPE.reset(token)
+
+
 @contextmanager
 def new_scope(**changes: Any) -> Iterator[Scope]:
-    scope = object.__new__(Scope)  # `dataclasses.replace` is too slow for every stage
-    vars(scope).update(vars(current_scope()), exits=ExitStack(), result=None, **changes)
-    token = _SCOPE.set(scope)
+    token = enter_scope(exits=ExitStack(), result=None, **changes)
     try:
-        with scope.exits:
-            yield scope
+        with current_scope().exits:
+            yield current_scope()
     finally:
-        _SCOPE.reset(token)
+        leave_scope(token)

@@ -17,14 +17,15 @@ def settings_table(settings: Any) -> list[tuple[str, str, bool]]:
     rows = []
     for field in dataclasses.fields(settings):
         if field.name != "graph_hooks":
-            value = _text(getattr(settings, field.name))
-            rows.append(
-                (field.name, value, value == _text(getattr(defaults, field.name)))
-            )
+            value, usual = getattr(settings, field.name), getattr(defaults, field.name)
+            text = _text(value)
+            rows.append((field.name, text, value is usual or text == _text(usual)))
     return sorted(rows, key=lambda row: (row[2], row[0]))
 
 
 def _text(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return repr(value)
     if isinstance(value, (set, frozenset)):
         items = (op_name(item) if callable(item) else str(item) for item in value)
         return f"{{{', '.join(sorted(items))}}}"

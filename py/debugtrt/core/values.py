@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.passes.shape_prop import TensorMetadata
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -19,11 +20,10 @@ _MAX_TEXT = 200
 
 def value_of(node: torch.fx.Node) -> Any:
     """What tracing found `node` to give, or None."""
-    meta = node.meta
-    for key in ("val", "example_value", "tensor_meta"):
-        if meta.get(key) is not None:
-            return meta[key]
-    return None
+    value = node.meta.get("val")
+    if value is None:
+        value = node.meta.get("example_value")
+    return node.meta.get("tensor_meta") if value is None else value
 
 
 def format_shape(sizes: Iterable[str]) -> str:
@@ -95,8 +95,15 @@ def _is_array(value: Any) -> bool:
 
 
 def brief(value: Any, size: Callable[[Any], str] = str) -> str:
-    """`describe` for tables: `(2, 8)@float32`."""
+    """`describe` for tables: `(2, 8)@float32`. `size` is for symbolic sizes."""
+    if type(value) is FakeTensor and not value._has_symbolic_sizes_strides:
+        return _static_brief(value.shape, value.dtype)
     return describe(value, size).replace("@torch.", "@")
+
+
+@functools.lru_cache(maxsize=1024)
+def _static_brief(shape: torch.Size, dtype: torch.dtype) -> str:
+    return f"{format_shape(map(str, shape))}@{str(dtype).removeprefix('torch.')}"
 
 
 def is_itensor(value: object) -> TypeGuard[Any]:

@@ -31,9 +31,9 @@ ADDED = {
     ("layer_names", "run"): "names_in_use",
     ("layer_names", "compiles"): "names_in_use",
     ("layer_names", "converted"): "namer",
-    ("fallback_reasons", "origin"): "op_name",
-    ("partition_report", "run"): "report",
-    ("partition_report", "values"): "brief",
+    ("fallback_reasons", "origin"): "op_name _OP_NAMES",
+    ("partition_report", "run"): "report _WITH_REPORT",
+    ("partition_report", "values"): "brief _static_brief",
     ("dryrun", "partitions"): "notes",
     ("dryrun", "partition_summary"): "notes _notes targets",
     ("dryrun", "scope"): "dynamo_graph",
@@ -44,9 +44,9 @@ ADDED = {
     ("extensions", "decisions"): "explained _explain",
     ("extensions", "run"): "findings _findings",
     ("node_links", "origin"): "traced_from",
-    ("node_matching", "node_text"): "Describer",
+    ("node_matching", "node_text"): "value_text",
     ("node_matching", "node_versions"): "NodeVersion differences",
-    ("node_matching", "graph_state"): "of entries only_inserts_into shallow",
+    ("node_matching", "graph_state"): "of only_inserts_into shallow",
     ("node_matching", "scope"): "watcher",
     ("node_matching", "run"): "watcher",
     ("debug", "layer_metadata"): "decode SEPARATORS",
@@ -72,12 +72,14 @@ REWORDED = {
         running.gm.recompile()  # a pass may leave that for later
         info = GraphHookInfo(phase=phase, name=name, settings=settings, **running.facts)
         for hook in hooks:
-            title = f"Graph hook {name_of(hook)}, called after {name},"
-            call_hook(hook, running.gm, info, title)
+            call_hook(hook, running.gm, info, "after")
 """,
         "RunningStage, name_of": "RunningStage, call_hook, checked_hooks, name_of",
     },
     ("whole_compile", "hook_calls"): {
+        'f"stage {info.index} ({info.phase} {info.name})"': "info.name",
+        '    function = hook.before_stage if when == "before" else hook\n': "",
+        "function(gm, info)": "hook(gm, info)",
         """
     @property
     def path(self) -> str:
@@ -91,7 +93,6 @@ REWORDED = {
     ("layer_metadata", "compiles"): {"stack_copies={}, names_in_use={}": ""},
     ("dryrun", "partition_notes"): {" or dryrun.is_wanted(settings)": ""},
     ("extensions", "hooks"): {"gm if skipped else ": ""},
-    ("extensions", "run"): {", extensions.attributes(gm, info)": ""},
     ("debug", "node_io"): {
         "log.is_on(logger, ": "logger.isEnabledFor(",
         "log.emit(logger, logging.INFO, ": "logger.info(",

@@ -63,8 +63,8 @@ class CompileWriter:
             ]
         if info.is_build and not info.is_refit and info.error is None:
             record["kernels"] = vars(kernels_of(info.engine, lambda: info.plan))
-        if info.report is not None and info.report is not self._report_written:
-            self._report_written = info.report
+        if (report := info.report) is not None and report is not self._report_written:
+            self._report_written = report
             record["report"] = _report(info)
         if info.error is not None:
             passes = self._graphs.pass_of if self._graphs else {}
@@ -78,26 +78,28 @@ class CompileWriter:
         return {
             # Not info.index: a hook that wraps the Recorder may pass on only some stages.
             "index": self._stages_written,
-            "phase": info.phase.value,
+            "phase": info.phase,  # a str, and written as its value
             "name": info.name,
             "graph_path": info.graph_path,
         }
 
     def _outcome(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, Any]:
         """The fields of a `StageOutcome`, less those that are at their defaults."""
-        findings: list[object] = [*info.findings[self._findings_written :]]
-        if info.messages and info.error is None:
-            findings += broken_engine_findings(gm, info)
-        self._findings_written = len(info.findings)
-        outcome = {
+        outcome: dict[str, Any] = {
             "changed": info.changed,
             "elapsed": round(info.elapsed, 6),
             "runs_in": info.runs_in,
             "skipped": info.skipped,
             "cached": info.is_build and info.engine is not None and info.layers is None,
-            "messages": [[level, outside_text(text)] for level, text in info.messages],
-            "findings": list(map(plain_finding, findings)),
         }
+        findings: list[object] = [*info.findings[self._findings_written :]]
+        self._findings_written = len(info.findings)
+        if info.messages:
+            outcome["messages"] = [[kind, outside_text(m)] for kind, m in info.messages]
+            if info.error is None:
+                findings += broken_engine_findings(gm, info)
+        if findings:
+            outcome["findings"] = list(map(plain_finding, findings))
         return {key: value for key, value in outcome.items() if value}
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any
 
 from torch.fx import GraphModule, Node
 
 from .._hook_api import Changes, NodeMatcher, TrackedNode, nested_graphs, origin
 from ..format.from_core import branch_key
-from ..format.records import LinkRow, NodeRow, as_ranges
+from ..format.records import as_ranges
 
 
 class _InternTable(dict[Any, Any]):
@@ -44,7 +43,7 @@ class GraphWriter:
         update(gm, root)
         ├── NodeMatcher.update()    ids and lineage
         ├── _origin_of()            the module and line of each new node
-        └── _row()
+        └── _rows()
 
     It holds the latest nodes, and through them the weights: drop it when the compile ends.
     """
@@ -79,7 +78,7 @@ class GraphWriter:
             {n.id: self._origin_of(n, changes) for n in (*changes.added, *recast)}
         )
         written = [*(now for _, now in changes.rewritten), *changes.added]
-        rows = list(map(self._row, written))
+        rows = self._rows(written)
         stacks = [
             [self._sources[x] for x in stack] for stack in self._stacks.take_new()
         ]
@@ -89,8 +88,8 @@ class GraphWriter:
             "sources": self._sources.take_new(),
             "nodes": rows,
             "kept": {how: as_ranges(sorted(ids)) for how, ids in changes.kept.items()},
-            "links": [
-                LinkRow(number, how, _ids(parents))
+            "links": [  # the fields of a `LinkRow`
+                (number, how, _ids(parents))
                 for number, (how, parents) in changes.links.items()
             ],
             "replaced": changes.replaced,
@@ -100,11 +99,14 @@ class GraphWriter:
             },
         }
 
-    def _row(self, node: TrackedNode) -> NodeRow:
-        place = self._strings
-        name, op, target, args, inputs, value = node.text
-        call = place[op], place[target], place[args], inputs
-        return NodeRow(node.id, name, *call, place[value], *self._origins[node.id])
+    def _rows(self, nodes: Iterable[TrackedNode]) -> list[tuple[Any, ...]]:
+        """The fields of a `NodeRow` for each. Plain tuples are far quicker to make."""
+        place, origins, rows = self._strings, self._origins, []
+        for node in nodes:
+            name, op, target, args, inputs, value = node.text
+            call = node.id, name, place[op], place[target], place[args], inputs
+            rows.append((*call, place[value], *origins[node.id]))
+        return rows
 
     def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
         """The node's own or, where that is missing, what its parents agree on."""
@@ -117,6 +119,8 @@ class GraphWriter:
         if link is None or link[0] == "inserted":
             return own
         theirs = [self._origins[p.id] for p in link[1] if p.text.op != "get_attr"]
+        if own is _UNKNOWN and len(theirs) == 1:
+            return theirs[0]
         agreed = map(_agreed, zip(*theirs or [_UNKNOWN], strict=True))
         return tuple(b if a is None else a for a, b in zip(own, agreed, strict=True))
 
@@ -132,7 +136,7 @@ class GraphWriter:
 
 
 def _ids(nodes: Iterable[TrackedNode]) -> list[int]:
-    return list(map(attrgetter("id"), nodes))
+    return [node.id for node in nodes]
 
 
 def _own_origin(node: Node) -> tuple[str | None, tuple[object, ...]]:

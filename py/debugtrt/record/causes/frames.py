@@ -61,6 +61,7 @@ def in_a_validator(error: BaseException) -> bool:
     return "_ConverterRegistry.py" in files and files[-1] != "_ConverterRegistry.py"
 
 
+@functools.lru_cache(maxsize=1024)
 def is_users(file: str) -> bool:
     installed = package_of(SourceLine(file, 0, ""))
     return not (installed or is_library_file(file) or is_ours(file) or file[:1] == "<")

@@ -7,7 +7,7 @@ from torch_tensorrt.dynamo.instrumentation.node_versions import NodeText
 
 
 def tracked(number, node):
-    text = NodeText(node.name, node.op, str(node.target), "", [], None)
+    text = NodeText(node.name, node.op, str(node.target), "", (), None)
     fields = node.target, node.args, node.kwargs, node.meta.get("val")
     return TrackedNode(number, node, "", text, *fields)
 
@@ -20,4 +20,4 @@ class TestNodeLinks(unittest.TestCase):
 
         linker = Linker(old, {"": new})
         linker.link()
-        self.assertEqual([linker.kept[node][0] for node in new], old)
+        self.assertEqual([linker.kept[node] for node in new], old)
