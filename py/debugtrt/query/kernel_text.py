@@ -21,7 +21,7 @@ _SOURCES = {
 def render_kernels(report: Data) -> str:
     engines = report["engines"]
     if not engines:
-        return "There is no engine. `debugtrt partitions` says why."
+        return "There is no engine. `debugtrt summary` says why."
     if report["time"] is None:
         return "\n\n".join("\n".join(_listing(engine)) for engine in engines)
     return "\n".join(_rankings(engines, report["time"]))

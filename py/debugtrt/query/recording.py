@@ -15,7 +15,7 @@ from .overview.compare import compare
 from .overview.summary import summarise
 from .overview.wording import numbers
 from .profiles import Paths
-from .runs import RecordedRun, all_runs, as_one, newest_run
+from .runs import RecordedRun, all_runs, as_one
 from .trace import Answer
 from .traces import TraceLog
 from .why import why
@@ -56,12 +56,14 @@ class Recording:
         if number is None:
             troubled = [c for c in self.compiles if c.status != "compiled"]
             return (troubled or self.compiles)[-1]
-        if not 0 <= number < len(self.compiles):
+        # Not by place: a part of a recording keeps the numbers of the whole.
+        found = next((c for c in self.compiles if c.number == number), None)
+        if found is None:
             raise RecordingError(
                 f"There is no compile {number}: this recording has {len(self.compiles)}, "
                 "counted from 0. `debugtrt stages` lists them."
             )
-        return self.compiles[number]
+        return found
 
     def select(self, number: int | None) -> list[Compile]:
         everything = number is None and self.compiles
@@ -111,8 +113,8 @@ class Recording:
 
         By default, of all the compiles of the newest run.
         """
-        chosen = newest_run(self.compiles) if compile is None else self.select(compile)
-        return kernels(chosen, profile)
+        newest = all_runs(self.compiles, self.trace_logs)[-1].compiles
+        return kernels(newest if compile is None else self.select(compile), profile)
 
     def partitions(self, compile: int | None = None) -> list[dict[str, Any]]:
         """The partition report of each compile that got as far as having one."""
