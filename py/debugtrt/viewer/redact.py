@@ -1,92 +1,237 @@
-"""A compile without the user's code, for `--no-source`."""
+"""A recording without the user's code, folders and assertion messages, for `--no-source`.
+
+Text is left out unless its field is listed here, so a new field gives nothing away before
+someone has looked at it. See docsrc/sharing.rst.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from ..format.call_stacks import package_of
-from ..format.findings import FACT_KEYS
-from ..format.from_core import SourceLine
-from ..query.model import Compile, RecordedStage
+from ..format.findings import Finding
+from ..format.from_core import PartitionReport, SourceLine
+from ..format.nodes import RecordedNode
+from ..format.records import StageError
+from ..format.traces import DynamoReason, Trace
+from ..query.model import Compile
+from ..query.recording import Recording
+from .scrub import LEFT_OUT, Scrubber, without_strings
 
-_SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
+T = TypeVar("T")
+
+# By class: fields that hold only names, ids, shapes and words of debugtrt's own.
+_KEPT = {
+    "Compile": "started rank versions gpu run links replaced",
+    "RecordedStage": "phase name graph_path runs_in layers graphs kept",
+    "RecordedNode": "name op target args inputs value module",
+    "StageError": "type layer module",
+    "KernelList": "read_from rows",
+    "PartitionReport": "inputs outputs segments causes",
+    "Fallback": "node op reason module source segment unpacks",
+    "Setting": "name",
+    "TraceLog": "started run rank",
+    "Trace": "started function outcome compiles",
+}
+# Fields that hold sentences, which may quote an exception or a path.
+_SCRUBBED = {
+    "Recording": "lost_files",
+    "Compile": "title caller graph_break settings",
+    "RecordedStage": "messages",
+    "StageError": "message reason tensorrt details",
+    "Remedy": "options skip_passes",
+    "ProcessDeath": "how stack",
+    "KernelList": "not_available",
+    "PartitionReport": "notes",
+    "Fallback": "detail",
+    "Setting": "value",
+    "DynamoReason": "text",
+}
+_FINDINGS = {"RecordedStage": "findings", "StageError": "finding"}
+
+_RAISES = re.compile(r"(?:raise|assert)\b|torch\._(?:assert|check)")
+_CODE_ROW = re.compile(r"(.*?:\d+)   (?:.*?)((?:   in module .*)?)$", re.DOTALL)
+# The titles of Dynamo's graph breaks are fixed sentences. Values come after a bracket,
+# a quote or a colon.
+_TITLE = re.compile(r"(?:[\w /-]|\.(?=\w)|\(\)|`[\w.()]+`|=True|=False)*")
+_SHAPE_GUARD = re.compile(
+    r"tensor '[\w.\[\]']+' (?:size|stride|rank|dtype) mismatch"
+    r"(?: at index \d+)?\. expected \w+, actual \w+"
+)
+
+
+def shareable(recording: Recording) -> Recording:
+    """All else that a page shows must be worked out from this, and not from `recording`."""
+    return replace(_Redaction(recording.compiles).of(recording), path=Path("recording"))
 
 
 def without_source(compile_: Compile) -> Compile:
-    """Only `file.py:LINE` is left of each source line.
+    return _Redaction([compile_]).of(compile_)
 
-    Messages keep their first line alone, since the rest is where tracebacks quote code.
-    """
-    known = {
-        x for found in compile_.history for n in found for x in (n.source, *n.stack)
+
+@functools.cache
+def _fields(kind: type) -> list[tuple[str, str]]:
+    """Each field that is not kept as it is, with what is done to it."""
+    tables = {"keep": _KEPT, "scrub": _SCRUBBED, "findings": _FINDINGS}
+    listed = {
+        name: rule
+        for rule, table in tables.items()
+        for base in kind.__mro__
+        for name in table.get(base.__name__, "").split()
     }
-    known.update(
-        x for stage in compile_.stages if stage.error for x in stage.error.stack
-    )
-    lines = {line.text for line in known if line}
-    quotable = sorted((t for t in lines if len(t) >= _SHORTEST), key=len, reverse=True)
+    names = getattr(kind, "_fields", None) or [f.name for f in dataclasses.fields(kind)]
+    return [(n, listed.get(n, "")) for n in names if listed.get(n) != "keep"]
 
-    @cache
-    def scrub(text: str) -> str:
-        text = text.strip().partition("\n")[0]
-        for line in quotable:
-            text = text.replace(line, "[source left out]")
-        return text
 
-    @cache
-    def bare(source: SourceLine | None) -> SourceLine | None:
-        return source and SourceLine(source.file_name, source.line, "")
-
-    def bare_stack(stack: Sequence[SourceLine]) -> list[SourceLine]:
-        """A library's line keeps its package, by which it is told from the user's."""
-        folders = (
-            f"/site-packages/{p}/" if (p := package_of(x)) else "" for x in stack
+class _Redaction:
+    def __init__(self, compiles: Sequence[Compile]) -> None:
+        self._scrub = Scrubber(
+            (name for compile_ in compiles for name in _names(compile_)),
+            (text for compile_ in compiles for text in _private_texts(compile_)),
         )
-        pairs = zip(folders, stack, strict=True)
-        return [SourceLine(folder + x.file_name, x.line, "") for folder, x in pairs]
 
-    def without_conditions(text: str) -> str:
-        """A validator, which may be the user's, is quoted between backticks."""
-        return re.sub(r"`[^`]*` is (true|false).*", "[source left out]", scrub(text))
+    def of(self, value: T, rule: str = "") -> T:
+        """A copy of `value`. `rule` is that of the field that it is in."""
+        copy: T = self._copy(value, rule)
+        return copy
 
-    def finding(found: dict[str, Any]) -> dict[str, Any]:
-        keys = ("message", "source", "code", *FACT_KEYS)
-        texts = {key: scrub(str(found[key])) for key in keys if found.get(key)}
-        if isinstance(found.get("layers"), list):
-            texts.pop("layers", None)  # names, which hold no source
-        return {**found, **texts}
+    def _copy(self, value: Any, rule: str) -> Any:
+        if value is None or isinstance(value, (int, float)):
+            return value
+        if isinstance(value, str):
+            return self._scrub(value) if rule == "scrub" else value and LEFT_OUT
+        if isinstance(value, SourceLine):
+            return _bare(value)
+        if isinstance(value, Path):
+            return Path(value.name)
+        if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
+            return self._record(_prepared(value))
+        if isinstance(value, (list, tuple)):
+            return type(value)(self._copy(item, rule) for item in value)
+        if isinstance(value, dict) and rule == "findings":
+            return dict(map(self._fact, value.items()))
+        if isinstance(value, dict):
+            return {self._copy(k, rule): self._copy(v, rule) for k, v in value.items()}
+        return None
 
-    def stage(old: RecordedStage) -> RecordedStage:
-        error = old.error and replace(
-            old.error,
-            message=scrub(old.error.message),
-            reason=scrub(old.error.reason),
-            tensorrt=list(map(scrub, old.error.tensorrt)),
-            details=[[label, without_conditions(x)] for label, x in old.error.details],
-            finding=old.error.finding and finding(old.error.finding),
-            stack=bare_stack(old.error.stack),
-        )
-        messages = [[level, scrub(text)] for level, text in old.messages]
-        findings = list(map(finding, old.findings))
-        return replace(old, error=error, messages=messages, findings=findings)
+    def _record(self, record: Any) -> Any:
+        kind: type = type(record)
+        new = {n: self._copy(getattr(record, n), rule) for n, rule in _fields(kind)}
+        if dataclasses.is_dataclass(kind):
+            return replace(record, **new)
+        return record._replace(**new)
 
-    history = [
-        [
-            node._replace(source=bare(node.source), stack=tuple(bare_stack(node.stack)))
-            for node in versions
-        ]
-        for versions in compile_.history
-    ]
-    report = compile_.report and replace(
-        compile_.report,
-        fallbacks=[
-            replace(f, detail=f.detail and without_conditions(f.detail))
-            for f in compile_.report.fallbacks
-        ],
-    )
-    stages = list(map(stage, compile_.stages))
-    return replace(compile_, history=history, stages=stages, report=report)
+    def _fact(self, item: tuple[str, Any]) -> tuple[str, Any]:
+        """One key of a finding. Any hook can write one, so none is kept unread."""
+        key, value = item
+        if key not in Finding.__annotations__:
+            return self._scrub(key), self._copy(value, "")
+        if isinstance(value, str) and key in ("code", "library"):
+            value = _CODE_ROW.sub(r"\1\2", value)
+        elif isinstance(value, str) and key in ("was", "now"):
+            target = value.partition("(")[0].rpartition(" ")[2]
+            value = without_strings(f"torch.ops.{target}", value)[0]
+        return key, self._copy(value, "scrub")
+
+
+@functools.lru_cache(maxsize=4096)
+def _bare(source: SourceLine) -> SourceLine:
+    """A library's line keeps its package, by which it is told from the user's."""
+    package = package_of(source)
+    folder = f"/site-packages/{package}/" if package else ""
+    return SourceLine(folder + source.file_name, source.line, "")
+
+
+def _prepared(record: Any) -> Any:
+    """Take out what can only be recognized by the record that it is in."""
+    if isinstance(record, RecordedNode) and ("'" in record.args or '"' in record.args):
+        return record._replace(args=without_strings(record.target, record.args)[0])
+    if isinstance(record, StageError) and _is_users_message(record):
+        return replace(record, message=LEFT_OUT, reason=_without_message(record))
+    if isinstance(record, Compile):
+        settings = [[n, _setting(n, value), d] for n, value, d in record.settings]
+        said = record.graph_break and _placed_title(record.graph_break)
+        return replace(record, settings=settings, graph_break=said)
+    if isinstance(record, PartitionReport):
+        shown = [replace(s, value=_setting(s.name, s.value)) for s in record.settings]
+        return replace(record, settings=shown)
+    if isinstance(record, Trace):
+        return _without_values(record)
+    return record
+
+
+def _without_values(trace: Trace) -> Trace:
+    """Dynamo's explanations and guards quote code, and the values that it saw."""
+
+    def only(text: str, reason: DynamoReason) -> DynamoReason:
+        return replace(reason, text=text, explanation=None, hint=None)
+
+    guard, stopped = trace.recompile, trace.stopped
+    if guard is not None:
+        about_shape = _SHAPE_GUARD.match(guard.text)
+        guard = only(about_shape[0] if about_shape else f"a guard {LEFT_OUT}", guard)
+    if stopped is not None:
+        # With neither part it is not one of Dynamo's messages, but any exception's.
+        is_dynamos = stopped.explanation or stopped.hint
+        stopped = only(_title(stopped.text) if is_dynamos else LEFT_OUT, stopped)
+    breaks = [only(_title(reason.text), reason) for reason in trace.breaks]
+    return replace(trace, breaks=breaks, recompile=guard, stopped=stopped)
+
+
+def _placed_title(said: str) -> str:
+    place, rest = re.findall(r"^(\S+:\d+: )?(.*)", said)[0]
+    return f"{place}{_title(rest)}"
+
+
+def _setting(name: str, value: str) -> str:
+    """A relative path need have no slash, so of strings only a mode such as 'lazy' stays."""
+    is_mode = re.fullmatch(r"'\w+'", value) and not re.search("path|dir|file", name)
+    return value if is_mode else without_strings("", value)[0]
+
+
+def _title(text: str) -> str:
+    found = _TITLE.match(text)
+    return (found[0].strip() if found else "") or LEFT_OUT
+
+
+def _is_users_message(error: StageError) -> bool:
+    """Whether an assertion failed, or the model itself raised the error."""
+    line = error.stack[-1] if error.stack else None
+    raised = line and not package_of(line) and _RAISES.match(line.text)
+    return error.type == "AssertionError" or bool(raised)
+
+
+def _without_message(error: StageError) -> str:
+    said = error.message.strip().partition("\n")[0]
+    return error.reason.replace(said, LEFT_OUT) if said else error.reason
+
+
+def _nodes(compile_: Compile) -> Iterator[RecordedNode]:
+    return (node for versions in compile_.history for node in versions)
+
+
+def _names(compile_: Compile) -> Iterator[str]:
+    yield ""  # the model's own path
+    for node in _nodes(compile_):
+        yield from (node.name, node.module or "")
+    for stage in compile_.stages:
+        yield from (layer.name for layer in stage.layers)
+        yield from (path.rpartition(".")[2] for path in stage.graphs.touched)
+
+
+def _private_texts(compile_: Compile) -> Iterator[str]:
+    """What messages may quote: lines of code, and the messages of assertions."""
+    lines = {line for node in _nodes(compile_) for line in (node.source, *node.stack)}
+    for error in (stage.error for stage in compile_.stages if stage.error):
+        lines.update(error.stack)
+        if _is_users_message(error):
+            yield error.message.strip().partition("\n")[0]
+    yield from (line.text for line in lines if line)
+    for target, args in {(node.target, node.args) for node in _nodes(compile_)}:
+        yield from without_strings(target, args)[1]

@@ -1,0 +1,96 @@
+"""Take code, folders and assertion messages out of a line of text, for `--no-source`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ..format.from_core import SLOT
+
+LEFT_OUT = "[left out]"
+
+_SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
+_ENOUGH = 60  # to know a text by, even where a message cuts it short
+_ASSERTION = re.compile(r"(AssertionError(?: at \S+:\d+)?)\W+\w.*")
+# A lone name, or a command of ours, is no code of the user's.
+_IN_BACKTICKS = re.compile(r"`(?![\w.]+(?:\(\))?`|debugtrt )[^`]*(?:`|$)|(`[^`]*`)")
+_CONDITION = re.compile(r"`[^`]*` is (?:true|false).*")
+_WORD = r"""[^\s'"`<>|]"""
+_SLASHED = re.compile(
+    rf"""(?P<layer>\]-\[[^\[\]]*)
+    | (?<!\w)(?P<quote>['"])(?P<quoted>(?:(?!(?P=quote)).)*?[/\\].*?)(?:(?P=quote)|$)
+    # A folder's name can have spaces: take a few words more, if a slash follows them.
+    | (?P<bare>(?<![^\s'"`<>|=(\[{{,])[^\s'"`<>|=(\[{{,/\\]*[/\\]{_WORD}*
+        (?:(?:\ [^\s'"`<>|/\\]+){{0,4}}?\ [^\s'"`<>|/\\\[]+[/\\]{_WORD}*)*)""",
+    re.VERBOSE,
+)
+_CODE_FILE = re.compile(r"[/\\]([\w.-]+\.(?:py|cpp|cc|cu|h)(?::\d+)*)$")
+_NO_PATH = re.compile(r"[\d./*]+|\w/\w|and/or|\w+/s")
+# From the first string of a stretch of arguments to the end of its last. A long string
+# was recorded without its end. The quotes in `device(type='cpu')` do not count.
+_STRINGS = re.compile(r"""(device\(type='\w+')|['"].*(?:['"]|\.\.\.)""", re.DOTALL)
+_SPEAKS = re.compile("assert|check|print|warn", re.IGNORECASE)
+_TORCHS_OWN = re.compile(r"torch\.(?!ops\.)|torch\.ops\.(?:aten|prims)\.")
+
+
+def without_strings(target: str, args: str) -> tuple[str, list[str]]:
+    """A node's arguments without the user's own texts, and those texts.
+
+    A string that torch's own op takes is a mode, such as 'tanh', unless it is a message.
+    """
+    takes_modes = _TORCHS_OWN.match(target) and not _SPEAKS.search(target)
+    texts: list[str] = []
+
+    def cut(found: re.Match[str]) -> str:
+        if found[1] or (takes_modes and not re.search(r"[/\\]", found[0])):
+            return found[0]
+        texts.extend(re.split(r"""['"]|\\.|\.\.\.""", found[0]))
+        return f"'{LEFT_OUT}'"
+
+    return SLOT.join(_STRINGS.sub(cut, piece) for piece in args.split(SLOT)), texts
+
+
+class Scrubber:
+    """`names` are those of nodes, modules and layers. `private` is text known to be so."""
+
+    def __init__(self, names: Iterable[str], private: Iterable[str]) -> None:
+        self._names = set(names)
+        known = {text.strip() for text in private} - self._names
+        self._private = {text[:_ENOUGH] for text in known if len(text) >= _SHORTEST}
+        self._done: dict[str, str] = {}
+
+    def __call__(self, text: str) -> str:
+        if text in self._names:
+            return text
+        if text not in self._done:
+            self._done[text] = self._scrub(text)
+        return self._done[text]
+
+    def _scrub(self, text: str) -> str:
+        # The other lines are where tracebacks quote code.
+        text = text.strip().partition("\n")[0]
+        # To the end of the line, since only the start of a private text may be known.
+        if starts := [text.index(x) for x in self._private if x in text]:
+            text = text[: min(starts)] + LEFT_OUT
+        text = _ASSERTION.sub(rf"\1: {LEFT_OUT}", text)
+        text = _CONDITION.sub(LEFT_OUT, text)
+        text = _IN_BACKTICKS.sub(lambda found: found[1] or LEFT_OUT, text)
+        return _SLASHED.sub(self._without_folder, text)
+
+    def _without_folder(self, found: re.Match[str]) -> str:
+        whole = found["quoted"] or found["bare"]
+        if found["layer"] or self._is_harmless(whole):
+            return found[0]
+        path = whole.rstrip(".,:;)]}")
+        file = _CODE_FILE.search(path)
+        quote = found["quote"] or ""
+        return f"{quote}{file[1] if file else '[path]'}{whole[len(path) :]}{quote}"
+
+    def _is_harmless(self, text: str) -> bool:
+        """A fraction, or `module/node` and the like, from which layers' names are made."""
+        text = text.rstrip(".,:;)]}")
+        module, _, rest = text.partition("/")
+        starts = (rest[:end] for end in range(1, min(len(rest), 200) + 1))
+        is_label = module in self._names and any(x in self._names for x in starts)
+        simple = re.fullmatch(r"[\w.#]+", rest) is not None
+        return _NO_PATH.fullmatch(text) is not None or (is_label and simple)
