@@ -1,5 +1,8 @@
 """The compiles that the report's tests record."""
 
+import os
+from unittest import mock
+
 import pytest
 import torch
 from torch import nn
@@ -7,7 +10,8 @@ from torch import nn
 import debugtrt
 import models
 import troubles
-from support import InBlock, by_export, extra_pass
+from support import DEVICE, InBlock, by_export, extra_pass
+from verifying import COSINE, as_cosine, converter_for, ramp, wave
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
 
@@ -49,6 +53,58 @@ def miscompiled():
 
     with extra_pass(sine_to_cosine), debugtrt.hooks(debugtrt.Verify(collect=True)):
         by_export(InBlock(lambda x: x.exp().sin() * 3), [torch.ones(4)], dryrun=True)
+
+
+def stopped_by_verify():
+    with extra_pass(COSINE), pytest.raises(debugtrt.VerificationError):
+        by_export(
+            InBlock(wave), [ramp(4)], dryrun=True, graph_hooks=[debugtrt.Verify()]
+        )
+
+
+def wrong_converter():
+    sine = torch.ops.aten.sin.default
+    with converter_for(sine, as_cosine), pytest.raises(debugtrt.VerificationError):
+        by_export(InBlock(wave), [ramp(4)], graph_hooks=[debugtrt.Verify()])
+
+
+def early_finding():
+    miscompiled()
+    by_export(*models.shared(), dryrun=True)
+
+
+def overflowing():
+    def scale(x):
+        wide = x.float().pow(2).sqrt().half()
+        return wide * torch.rsqrt((x * x).mean())
+
+    x = torch.tensor([-3.0, 300.0], dtype=torch.float16)
+    check = debugtrt.CheckPrecision(collect=True)
+    by_export(InBlock(scale), [x], dryrun=True, graph_hooks=[check])
+
+
+def broken_up():
+    """Four graphs: two with a `relu`, and two that fail with the same first line."""
+
+    def steps(x):
+        low = x.relu() + 1
+        torch._dynamo.graph_break()
+        return low.relu() + 2
+
+    def top(votes):
+        return votes.tanh().topk(3).values * 5
+
+    def best(votes):
+        return votes.sigmoid().topk(2).values * 7
+
+    torch._dynamo.reset()
+    go_on = torch._dynamo.config.patch(suppress_errors=True)
+    with mock.patch.dict(os.environ, DEBUGTRT_STAND_IN="1"), go_on:
+        for function in (steps, top, best):
+            options = {"min_block_size": 1}
+            compiled = torch.compile(function, backend="tensorrt", options=options)
+            compiled(torch.randn(20, device=DEVICE))
+    torch._dynamo.reset()
 
 
 class _Commented(nn.Module):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 import shutil
 
 import pytest
@@ -17,6 +18,11 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+BROWSERS = {
+    "chromium": (["chromium", "chromium-browser"], {"args": FLAGS}),
+    # This channel speaks WebDriver BiDi, and so needs no build of Playwright's own.
+    "firefox": (["firefox-esr", "firefox"], {"channel": "moz-firefox"}),
+}
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -54,13 +60,17 @@ def report_of(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def browser():
+    """Chromium or, with DEBUGTRT_TEST_BROWSER=firefox, a stock Firefox."""
     api = pytest.importorskip("playwright.sync_api", reason="see toolchains/viewer.txt")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("needs chromium on PATH")
+    kind = os.environ.get("DEBUGTRT_TEST_BROWSER", "chromium")
+    names, options = BROWSERS[kind]
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        asked = "DEBUGTRT_TEST_BROWSER" in os.environ
+        (pytest.fail if asked else pytest.skip)(f"needs {kind} on PATH")
     api.expect.set_options(timeout=30_000)
     with api.sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        launched = getattr(playwright, kind).launch(executable_path=program, **options)
         with contextlib.closing(launched):
             yield launched
 
@@ -74,7 +84,7 @@ def page(browser):
         if not (request.is_navigation_request() and request.url.startswith("file:")):
             problems.append(f"requested {request.url}")
 
-    with browser.new_page(viewport={"width": 1440, "height": 860}) as opened:
+    with browser.new_page(viewport={"width": 1280, "height": 800}) as opened:
         opened.on("console", lambda message: problems.append(message.text))
         opened.on("pageerror", lambda error: problems.append(error.stack))
         opened.on("request", on_request)
@@ -88,6 +98,7 @@ def visit(page, recorded, report_of):
 
     def open_report(recording, link="", *options):
         recording = recorded(recording) if isinstance(recording, str) else recording
+        page.goto("about:blank")
         page.goto(f"{report_of(recording, *options).as_uri()}#{link}")
         page.locator("body[data-ready]").wait_for()
         return recording

@@ -36,13 +36,25 @@ def lit(page):
     return page.locator(".box.lit").evaluate_all("all => all.map(e => e.dataset.node)")
 
 
-def find(page, text):
+def type_in(page, text):
+    """The page takes a line break for a space when text is pasted, and so does this."""
+    text = text.replace("\n", " ")
     page.fill("#search", text)
+    page.wait_for_function("text => hits.dataset.query === text", arg=text)
+
+
+def find(page, text):
+    type_in(page, text)
     page.keyboard.press("Enter")
 
 
+def focused(page):
+    """The node whose box has the keyboard."""
+    return page.evaluate("document.activeElement.closest('.box')?.dataset.node")
+
+
 def in_sight(locator):
-    canvas = locator.page.locator(".canvas").bounding_box()
+    canvas = locator.locator("xpath=ancestor::*[@class='canvas']").bounding_box()
     found = locator.bounding_box()
     return all(
         canvas[at] <= found[at] and found[at] + found[size] <= canvas[at] + canvas[size]

@@ -74,7 +74,7 @@ def test_lineage_is_that_of_why(recorded, name):
     compile_ = recorded(name).compile()
     data = pack(compile_)
     for node, row in enumerate(data["lineage"]):
-        _, parents, generations, folded, erased, heirs, layers = row
+        _, parents, generations, folded, erased, heirs, layers, _ = row
         why = explain_node(compile_, node).data
         assert parents == [parent["id"] for parent in why["parents"]]
         assert generations == len(ancestry(compile_, node)) - 1
@@ -91,7 +91,7 @@ def test_any_two_stages_differ_as_diff_says(recorded):
     history = pack(compile_)["history"]
 
     def look(node, stage):
-        return [row[-1] for row in history[node] if row[0] <= stage.index][-1]
+        return [row[9] for row in history[node] if row[0] <= stage.index][-1]
 
     for pair in itertools.permutations(distinct_stages(compile_), 2):
         old, new = ({node.id for node in compile_.nodes(stage)} for stage in pair)

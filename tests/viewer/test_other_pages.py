@@ -32,7 +32,7 @@ def test_a_failure_opens_with_the_explanation_of_why(page, visit):
 def test_the_switcher_and_a_pasted_error_move_between_compiles(page, visit):
     recording = visit("several")
     switcher = page.get_by_label("Compile", exact=True)
-    expect(switcher).to_have_value("1")
+    expect(switcher).to_have_value("run")
     switcher.select_option("0")
     expect(page.get_by_role("alert")).to_have_count(0)
     page.get_by_role("button", name="Partitions").click()

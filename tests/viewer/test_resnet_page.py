@@ -44,14 +44,11 @@ def test_every_listed_stage_shows_in_every_view(page, compile_):
             assert page.locator("#view").locator(shown).count()
 
 
-def test_groups_open_in_place_and_no_boxes_overlap(page, compile_):
+def test_groups_open_and_no_boxes_overlap(page, compile_):
     expect(box(page, "x")).to_contain_text("(1, 3, 64, 64)@float32")
     expect(box(page, "conv2d_1")).to_have_count(0)
-    before = group(page, "layer1").bounding_box()
     group(page, "layer1").click()
-    assert group(page, "layer1").bounding_box()["y"] == pytest.approx(
-        before["y"], abs=1
-    )
+    assert in_sight(group(page, "layer1.0"))
     group(page, "layer1.0").click()
     expect(box(page, "conv2d_1")).to_contain_text("(1, 8, 16, 16)@float32")
 
@@ -60,7 +57,7 @@ def test_groups_open_in_place_and_no_boxes_overlap(page, compile_):
     assert page.locator(".box[data-node]").count() == len(
         compile_.graph(compile_.stages[0])
     )
-    rects = page.locator(".face > rect").evaluate_all(
+    rects = page.locator(".plate").evaluate_all(
         "all => all.map(e => e.getBoundingClientRect().toJSON())"
     )
     for a, b in itertools.combinations(rects, 2):
@@ -223,9 +220,11 @@ def test_links_and_back(page, compile_):
     expect(page.locator(".box.lit")).to_have_attribute("data-node", "add_3")
     assert current_stage(page) == compile_.stages[-1].index
     page.goto(link.partition("#")[0] + "#compile=7&stage=999&view=x&base=-1&node=99999")
-    expect(stage_row(page, compile_.stages[0])).to_have_attribute(
-        "aria-current", "true"
+    expect(page.get_by_role("status")).to_contain_text(
+        "no compile=7, stage=999, view=x, base=-1, node=99999,"
     )
+    page.keyboard.press("j")
+    expect(page.get_by_role("status")).to_have_count(0)
 
 
 def test_themes(page, compile_):

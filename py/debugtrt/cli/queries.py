@@ -33,7 +33,7 @@ def add_commands(commands: Any) -> None:
         "name",
         nargs="?",
         metavar="NAME",
-        help="a node, layer, module, file.py:LINE or error message; - reads it from "
+        help="a node, layer, module, op, file.py:LINE or message; - reads it from "
         "standard input; leave it out to explain the failure",
     )
     query("partitions", partitions, "say what runs in TensorRT, what does not, and why")

@@ -56,6 +56,7 @@ class Finding(TypedDict, total=False):
     preview: bool  # the model is float32, and would go wrong in `dtype`
     cause: str | None  # "overflow", "underflow", "digits" or "close"
     range: list[float] | None  # of the node's values in float32
+    ranges: dict[str, list[Any]]  # by node: least, most, how that fits, and the dtype
     remedies: list[dict[str, Any]]  # each with the error that it leaves
     tried: list[str]  # the same, in words
     # What to do

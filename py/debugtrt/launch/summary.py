@@ -59,7 +59,7 @@ def summary(result: RunResult, folder: str) -> Iterator[str]:
         yield replace(answer, rows=[r for r in answer.rows if r[0] != "stack"]).text
     for compile_ in result.recorded:
         for finding in compile_.findings:
-            if finding.get("kind") not in ALARM_KINDS:
+            if finding.get("kind") not in (*ALARM_KINDS, "ranges"):
                 yield f"  {finding.get('message', finding)}"
     if result.recorded:
         query = "why" if troubles or wrong else "partitions" if left else "stages"

@@ -104,7 +104,7 @@ def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
     if time["unmatched_ms"]:
         yield f"{share(time['unmatched_ms'])}  of it in kernels that are not in the recording"
 
-    modules = [(row, row["module"]) for row in _without_wrappers(time["modules"])]
+    modules = [(row, row["module"]) for row in without_wrappers(time["modules"])]
     lines = [(row, f"{row['line']}  {row['code'] or ''}") for row in time["lines"]]
     for title, rows in (("module", modules), ("line", lines)):
         if rows:
@@ -125,7 +125,7 @@ def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
     )
 
 
-def _without_wrappers(modules: Sequence[Data]) -> list[Data]:
+def without_wrappers(modules: Sequence[Data]) -> list[Data]:
     """Leave out the model, and any module whose time is all that of one child."""
 
     def cost(row: Data) -> tuple[float, float]:

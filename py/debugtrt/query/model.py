@@ -211,7 +211,9 @@ class Compile:
         found: dict[int, list[LayerRow]] = {}
         for stage in self.stages:
             for layer in stage.layers:
-                found.setdefault(layer.node, []).append(layer)
+                # If a hook raises after a conversion, that stage is recorded a second time.
+                if not (stage.error and layer in found.get(layer.node, ())):
+                    found.setdefault(layer.node, []).append(layer)
         return found
 
     def across_boundaries(self, node: int) -> int:

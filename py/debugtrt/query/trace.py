@@ -30,7 +30,8 @@ EVIDENCE = {
 class Answer:
     """`text` is for people, and `to_dict()` for programs."""
 
-    kind: str  # "node", "failure", "finding", "unfinished", "success", "nodes" or "ambiguous"
+    # "node", "nodes", "ambiguous", "failure", "finding", "logged", "unfinished" or "success"
+    kind: str
     headline: str
     rows: Rows = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)

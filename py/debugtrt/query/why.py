@@ -1,20 +1,21 @@
-"""Work out what a question names: a node, a layer, a module, a line, or a pasted error."""
+"""Work out what a question names: a node, layer, line, module or op, or pasted text."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from ..format.from_core import layer_metadata
 from ..format.nodes import RecordedNode
-from ..format.tensor_text import without_values
 from .diff import node_dict
-from .failure import explain_failure
+from .failure import explain_failure, explain_finding
 from .model import Compile, RecordingError, suggestion
+from .node_names import NodeNames
+from .pasted import Clue, clues, frames_in, layers_in, likeness, nodes_in, squeeze
 from .runs import explain_run, newest_run
-from .trace import Answer, Rows, ancestry, explain_node, made_in, short_op
+from .trace import Answer, Rows, explain_node, made_in, short_op
 
 _LISTED = 40
 
@@ -24,33 +25,111 @@ class Match(NamedTuple):
     node: RecordedNode
 
 
+_Finder = Callable[[Compile, str], Iterator[Match]]
+
+
 def why(compiles: Sequence[Compile], question: str | None) -> Answer:
-    """Answer from the newest run of `compiles`, or else from the others."""
-    text = (question or "").strip()
+    """Take the most exact reading of the question that has an answer.
+
+    For each reading, the newest run of `compiles` goes before the others. The report's
+    search tries the same readings in the same order, in `viewer/page/readings.js`.
+    """
+    text = squeeze(question or "")
     if not text:
         return explain_run(compiles)
-    with suppress(RecordingError):
-        return _answer(newest_run(compiles), text)
-    return _answer(compiles, text)
-
-
-def _answer(compiles: Sequence[Compile], text: str) -> Answer:
-    newest_first = list(reversed(compiles))
-    for find in (_by_name, _by_layer):
-        if matches := _distinct(m for c in newest_first for m in find(c, text)):
-            return _one_or_candidates(text, matches)
-    for find, what in ((_by_line, "from"), (_by_module, "in module")):
-        if matches := _distinct(m for c in newest_first for m in find(c, text)):
-            return _nodes(f"{len(matches)} node(s) {what} {text}:", "nodes", matches)
-    for compile_ in newest_first:
-        if _is_its_error(compile_, text):
-            return explain_failure(compile_)
-    if matches := _distinct(m for c in newest_first for m in _in_message(c, text)):
-        return _one_or_candidates("This message", matches)
+    everything = list(reversed(compiles))
+    newest = list(reversed(newest_run(compiles)))
+    scopes = [newest, everything] if len(newest) < len(everything) else [newest]
+    readings: list[Callable[[list[Compile], str], Answer | None]] = [
+        partial(_as_one, _by_name),
+        partial(_as_one, _by_layer),
+        partial(_as_many, _by_line, "from"),
+        partial(_as_many, _by_module, "in module"),
+        partial(_as_many, _by_op, "of op"),
+        # Two runs can fail with the same first line, so the likest of all runs is taken.
+        lambda _, text: _as_said(("failure", "finding"), everything, text),
+        _as_naming_layers,
+        _as_naming_nodes,
+        partial(_as_said, ("logged",)),
+        _as_traceback,
+    ]
+    for reading in readings:
+        for scope in scopes:
+            if answer := reading(scope, text):
+                return answer
     raise RecordingError(_nothing_found(compiles, text))
 
 
-def _distinct(matches: Iterator[Match]) -> list[Match]:
+def _as_one(find: _Finder, compiles: list[Compile], text: str) -> Answer | None:
+    return _one_or_candidates(text, (m for c in compiles for m in find(c, text)))
+
+
+def _as_many(
+    find: _Finder, what: str, compiles: list[Compile], text: str
+) -> Answer | None:
+    matches = _distinct(m for c in compiles for m in find(c, text))
+    headline = f"{len(matches)} node(s) {what} {text}:"
+    return _nodes(headline, "nodes", matches) if matches else None
+
+
+def _as_said(kinds: Sequence[str], compiles: list[Compile], text: str) -> Answer | None:
+    known = [(c, clue) for c in compiles for clue in clues(c) if clue.kind in kinds]
+    scores = [likeness(clue, text) for _, clue in known]
+    best = max(scores, default=0)
+    answers: dict[str, Answer] = {}
+    for (compile_, clue), score in zip(known, scores, strict=True):
+        if score and score == best:
+            answer = _explain_clue(compile_, clue)
+            answers.setdefault(answer.headline, answer)
+    if not answers:
+        return None
+    first, *others = answers.values()
+    return replace(first, others=others)
+
+
+def _explain_clue(compile_: Compile, clue: Clue) -> Answer:
+    if clue.kind == "failure":
+        return explain_failure(compile_)
+    stage = compile_.stages[clue.stage]
+    if clue.kind == "finding":
+        return explain_finding(compile_, stage.findings[clue.place])
+    level, said = stage.messages[clue.place]
+    failure = explain_failure(compile_).headline if stage.error else None
+    data = {"compile": compile_.number, "stage": stage.heading(), "message": said}
+    headline = f"This was logged in {stage}, and names no recorded layer."
+    return Answer("logged", headline, [(level, said), ("then", failure)], data)
+
+
+def _as_naming_layers(compiles: list[Compile], text: str) -> Answer | None:
+    layers = [
+        (squeeze(layer.name), compile_, number)
+        for compile_ in compiles
+        for number, found in compile_.layers.items()
+        for layer in found
+    ]
+    named = layers_in(text, (name for name, _, _ in layers))
+    owners = {(c.number, n): Match(c, c.node(n)) for x, c, n in layers if x in named}
+    return _one_or_candidates("This message", owners.values())
+
+
+def _as_naming_nodes(compiles: list[Compile], text: str) -> Answer | None:
+    named = nodes_in(text)
+    tables = [(c, NodeNames(c)) for c in compiles] if named else []
+    matches: list[Match] = []
+    for name, line in named:
+        found = [Match(c, n) for c, names in tables for n in names.in_message(name)]
+        there = [m for m in found if str(m.compile.node(m.node.id).source) == line]
+        matches += there or found
+    return _one_or_candidates("This message", matches)
+
+
+def _as_traceback(compiles: list[Compile], text: str) -> Answer | None:
+    answers = (_as_many(_by_line, "from", compiles, line) for line in frames_in(text))
+    return next(filter(None, answers), None)
+
+
+def _distinct(matches: Iterable[Match]) -> list[Match]:
+    """Ranks and recompiles repeat a node. Keep those of the first compile that has it."""
     first_in: dict[object, Compile] = {}
     found = []
     for match in matches:
@@ -61,7 +140,10 @@ def _distinct(matches: Iterator[Match]) -> list[Match]:
     return found
 
 
-def _one_or_candidates(subject: str, matches: list[Match]) -> Answer:
+def _one_or_candidates(subject: str, found: Iterable[Match]) -> Answer | None:
+    matches = _distinct(found)
+    if not matches:
+        return None
     if len(matches) == 1:
         return explain_node(matches[0].compile, matches[0].node.id)
     headline = f"{subject} could mean {len(matches)} nodes. Ask for one of them:"
@@ -97,31 +179,16 @@ def _nodes(headline: str, kind: str, matches: list[Match]) -> Answer:
 
 
 def _by_name(compile_: Compile, text: str) -> Iterator[Match]:
-    """Tracing numbers nodes afresh, so a name can mean several. `name@STAGE` picks one."""
-    asked = re.fullmatch(r"%?(\w+)(?:@([0-9]{1,9}))?", text)
-    if asked is None:
-        return
-    name, stage = asked[1], asked[2] and int(asked[2])
-    found = {
-        version.id: version
-        for versions in compile_.history
-        for version in versions
-        if version.name == name
-    }
-    if isinstance(stage, int):
-        at = compile_.stages[stage : stage + 1]
-        held = [n for n in found if at and at[0].holds(n) is not None]
-        found = {n: found[n] for n in held if compile_.node(n, stage).name == name}
-    # A submodule's input has the name of the node outside that it stands for. Prefer that.
-    real = {n: v for n, v in found.items() if compile_.across_boundaries(n) == n}
-    ancestors = {older for number in real for older in ancestry(compile_, number)[1:]}
-    latest = [v for n, v in (real or found).items() if n not in ancestors]
-    yield from (Match(compile_, version) for version in reversed(latest))
+    """`name@STAGE` picks one of several nodes that have had the name."""
+    if asked := re.fullmatch(r"%?(\w+)(?:@([0-9]{1,9}))?", text, re.ASCII):
+        stage = int(asked[2]) if asked[2] else None
+        for node in NodeNames(compile_).asked(asked[1], stage):
+            yield Match(compile_, node)
 
 
 def _by_layer(compile_: Compile, text: str) -> Iterator[Match]:
     for number, layers in compile_.layers.items():
-        if any(layer.name == text for layer in layers):
+        if any(squeeze(layer.name) == text for layer in layers):
             yield Match(compile_, compile_.node(number))
 
 
@@ -164,44 +231,14 @@ def _by_module(compile_: Compile, text: str) -> Iterator[Match]:
     yield from _ops(compile_, found)
 
 
-def _is_its_error(compile_: Compile, text: str) -> bool:
-    error = compile_.failed.error if compile_.failed else None
-    if error is None:
-        return False
-    # The recording has no tensor values, and terminals and bug trackers rewrap.
-    text = " ".join(without_values(text).split())
-    first = error.message.strip().partition("\n")[0]
-    known = [" ".join(part.split()) for part in (first, *error.tensorrt)]
-    whole = " ".join(
-        f"{error.type}: {error.message} {' '.join(error.tensorrt)}".split()
-    )
-    return any(part and part in text for part in known) or (
-        " " in text and text in whole
-    )
-
-
-def _in_message(compile_: Compile, text: str) -> Iterator[Match]:
-    """Messages come from late in a compile, so they use the names that nodes had last."""
-    named = {
-        layer.name: number
-        for number, layers in compile_.layers.items()
-        for layer in layers
-        if layer.name in text
-    }
-    longest = [
-        n for name, n in named.items() if sum(name in other for other in named) == 1
+def _by_op(compile_: Compile, text: str) -> Iterator[Match]:
+    op = text.removeprefix("torch.ops.")
+    found = [
+        n.id
+        for *_, n in compile_.history
+        if n.op == "call_function" and short_op(n) == op
     ]
-    if longest:
-        yield from (Match(compile_, compile_.node(n)) for n in dict.fromkeys(longest))
-        return
-    names = [origin.node for origin in layer_metadata.decode(text)]
-    names = names or re.findall(r"While executing %(\w+)", text)
-    names = names or re.findall(r"(?<!\S)%(\w+)|[(\[]%(\w+)", text)
-    for name in dict.fromkeys("".join(found) for found in names):
-        matches = list(_by_name(compile_, name))
-        current = [m for m in matches if compile_.node(m.node.id).name == name]
-        final = [m for m in current if compile_.stages[-1].holds(m.node.id) is not None]
-        yield from final or matches
+    yield from _ops(compile_, found)
 
 
 def _nothing_found(compiles: Sequence[Compile], text: str) -> str:
@@ -213,7 +250,7 @@ def _nothing_found(compiles: Sequence[Compile], text: str) -> str:
         return f"No node comes from {text} in this recording.{hint}"
     if len(text.split()) > 1 and not text.startswith(("[", "Cast")):
         return (
-            "This message is not the recorded failure, and names no recorded node or layer. "
+            "This message is no recorded failure or finding, and names no recorded node or layer. "
             "Run `debugtrt why DIR` with no name to see how the compile ended."
         )
     name = text.removeprefix("%")

@@ -3,39 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import replace
 from itertools import accumulate, chain
 from typing import Any
 
-from ..format.findings import facts_of
-from ..format.from_core import SourceLine
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
-from ..query.model import Compile, RecordedStage
+from ..query.model import Compile
+from ..query.pasted import clues
 from .drawings import Drawings
-from .nodes import Numbering, lineage_rows, version_rows
+from .findings import IdsByName, finding_row, is_ending, level_of, range_rows
+from .nodes import Numbering, SourceTable, lineage_rows, version_rows
 
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
 
 
 def summary(compile_: Compile) -> dict[str, Any]:
     """What the page needs of a compile before it is opened."""
-    error = compile_.failed.error if compile_.failed else None
-    first = error.message.strip().partition("\n")[0] if error else ""
+    levels = [level_of(f) for f in compile_.findings if not is_ending(compile_, f)]
     return {
+        "number": compile_.number,
         "status": compile_.status,
         "title": compile_.title,
         "rank": compile_.rank,
         "started": compile_.started,
-        "errors": list(filter(None, [first, *error.tensorrt])) if error else [],
+        "findings": len(levels) - levels.count("note"),
     }
 
 
-def pack(compile_: Compile) -> dict[str, Any]:
+def _without_echo(compile_: Compile) -> Compile:
+    """A check that raises after a stage makes the recording hold that stage a second time."""
+    if len(compile_.stages) < 2:
+        return compile_
+    *earlier, stage, echo = compile_.stages
+    if (
+        not (echo.error and echo.error.finding)
+        or echo.findings
+        or {**echo.heading(), "index": stage.index} != stage.heading()
+        or any(versions[-1].stage == echo.index for versions in compile_.history)
+    ):
+        return compile_
+    return replace(compile_, stages=[*earlier, replace(stage, error=echo.error)])
+
+
+def pack(recorded: Compile) -> dict[str, Any]:
+    compile_ = _without_echo(recorded)
     text: Numbering[str] = Numbering()
-    sources: Numbering[SourceLine] = Numbering()
+    sources = SourceTable()
     drawings = Drawings(compile_)
-    names = _Names(compile_)
+    names = IdsByName(compile_)
     stages, erased = [], {}
     for stage in compile_.stages:
         delta = diff_from_previous(compile_, stage)
@@ -49,7 +65,9 @@ def pack(compile_: Compile) -> dict[str, Any]:
                 "state": drawings.add(stage),
                 "counts": [len(delta.created), len(delta.erased), len(delta.edited)],
                 "layers": len(stage.layers),
-                "findings": [_finding(f, stage, names) for f in stage.findings],
+                "findings": [
+                    finding_row(compile_, f, stage, names) for f in stage.findings
+                ],
             }
         )
     return {
@@ -59,7 +77,10 @@ def pack(compile_: Compile) -> dict[str, Any]:
         "modules": _modules(compile_, text),
         "lineage": lineage_rows(compile_, erased, text),
         "strings": list(text.numbers),
-        "sources": list(sources.numbers),
+        "sources": sources.rows,
+        "stacks": list(sources.stacks.numbers),
+        "ranges": list(range_rows(compile_, names)),
+        "clues": [clue._asdict() for clue in clues(compile_)],
         "layers": [
             [
                 layer.node,
@@ -88,36 +109,6 @@ def _modules(compile_: Compile, text: Numbering[str]) -> list[int]:
     return list(map(text, dict.fromkeys(chain.from_iterable(nested))))
 
 
-class _Names:
-    """Findings and the partition report give nodes by name; the page goes by id."""
-
-    def __init__(self, compile_: Compile) -> None:
-        @cache
-        def ids(index: int, path: str) -> dict[str, int]:
-            return {n.name: n.id for n in compile_.graph(compile_.stages[index], path)}
-
-        self._ids = ids
-
-    def find(self, name: str, stage: RecordedStage, *paths: str) -> int | None:
-        """In the first of `paths` that has it; else in the only graph that has."""
-        for path in paths:
-            if name in self._ids(stage.index, path):
-                return self._ids(stage.index, path)[name]
-        graphs = (self._ids(stage.index, path) for path in stage.graphs)
-        found = [ids[name] for ids in graphs if name in ids]
-        return found[0] if len(found) == 1 else None
-
-
-def _finding(
-    finding: dict[str, Any], stage: RecordedStage, names: _Names
-) -> dict[str, Any]:
-    keys = ("kind", "message", "node", "source", "module", "graph_path")
-    said = {k: str(finding[k]) if finding.get(k) is not None else None for k in keys}
-    name, path = said["node"], said.pop("graph_path") or stage.graph_path
-    number = names.find(name, stage, path) if name else None
-    return {**said, "id": number, "facts": list(facts_of(finding))}
-
-
 def _outputs(shapes: Sequence[Sequence[int] | None], dtypes: Sequence[str]) -> str:
     return ", ".join(
         f"{'unknown shape' if shape is None else tuple(shape)}@"
@@ -126,7 +117,7 @@ def _outputs(shapes: Sequence[Sequence[int] | None], dtypes: Sequence[str]) -> s
     )
 
 
-def _partitions(compile_: Compile, names: _Names) -> dict[str, Any] | None:
+def _partitions(compile_: Compile, names: IdsByName) -> dict[str, Any] | None:
     if compile_.report is None:
         return None
     report = compile_.report.to_dict()
@@ -144,9 +135,10 @@ def _ending(compile_: Compile) -> dict[str, Any] | None:
         return None
     answer = explain_failure(compile_)
     error = compile_.failed.error if compile_.failed else None
+    node = (answer.data.get("node") or {}).get("id")
     return {
         "headline": answer.headline,
         "rows": [row for row in answer.rows if row[1]],
-        "node": (answer.data.get("node") or {}).get("id"),
+        "node": node,
         "message": f"{error.type}: {error.message}" if error else None,
     }

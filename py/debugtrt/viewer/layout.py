@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,11 +18,12 @@ MISSING = (
 _DPI = 72
 _COLUMNS = 4  # for boxes with no edge, which would otherwise make one endless row
 _Point = tuple[float, float]
+_Edge = tuple[int, int]
 
 
 class Shape(NamedTuple):
     kinds: tuple[str, ...]  # keys of SIZES
-    edges: tuple[tuple[int, int], ...]
+    edges: tuple[_Edge, ...]
 
 
 class Placement(NamedTuple):
@@ -39,19 +42,43 @@ def lay_out(shape: Shape) -> Placement:
 
     if not shape.kinds:
         return Placement([], [])
-    graph = pygraphviz.AGraph(string=_dot(shape))
+    trunks = _trunks(shape.edges)
+    own = tuple(edge for edge in shape.edges if edge not in trunks)
+    graph = pygraphviz.AGraph(string=_dot(Shape(shape.kinds, own)))
     graph.layout("dot")
     centres = [_point(graph.get_node(n).attr["pos"]) for n in range(len(shape.kinds))]
     levels = sorted({round(y) for _, y in centres}, reverse=True)
     rows = [levels.index(round(y)) for _, y in centres]
     edges = []
     for tail, head in shape.edges:
-        route = graph.get_edge(tail, head).attr["pos"] or ""
-        line = [centres[tail], *map(_point, route.split()), centres[head]]
+        end = trunks.get((tail, head), head)
+        route = graph.get_edge(tail, end).attr["pos"] or ""
+        line = [centres[tail], *map(_point, route.split()), centres[end]]
         crossed = levels[rows[tail] + 1 : rows[head]]
         edges.append((tail, head, [_x_at(line, y) for y in crossed]))
     places = zip(shape.kinds, rows, centres, strict=True)
     return Placement([(kind, row, round(x)) for kind, row, (x, _) in places], edges)
+
+
+def _trunks(edges: Sequence[_Edge]) -> dict[_Edge, int]:
+    """The edges that branch off a longer one from the same box, each with that one's head.
+
+    A mask that every layer takes is then one line down the side, and not one for each.
+    """
+    heads: defaultdict[int, list[int]] = defaultdict(list)
+    for tail, head in edges:
+        heads[tail].append(head)
+    below: dict[int, set[int]] = {}
+    for box in TopologicalSorter(dict(heads)).static_order():
+        below[box] = {x for head in heads[box] for x in (head, *below[head])}
+    trunks = {}
+    for tail, head in edges:
+        # Other edges must keep the head below the tail, and the trunk must pass its row.
+        if any(head in below[other] for other in heads[tail]):
+            later = [other for other in heads[tail] if other in below[head]]
+            if later:
+                trunks[tail, head] = min(later, key=lambda box: len(below[box]))
+    return trunks
 
 
 def _dot(shape: Shape) -> str:

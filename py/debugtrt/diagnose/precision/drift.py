@@ -27,6 +27,7 @@ class Drift:
     infinite: int = 0  # elements that are NaN or infinite, and are not in float32
     only_negative: bool = False  # whether those are all -inf, as in a mask
     flushed: int = 0  # elements that are 0 since float16 holds nothing so small
+    is_partial: bool = False  # whether `least` and `most` leave out a mask's values
 
     @property
     def peak(self) -> float:
@@ -45,12 +46,13 @@ def drift(tested: torch.Tensor, reference: torch.Tensor) -> Drift:
     least, most, error = math.inf, -math.inf, 0.0
     error_norm = norm = 0.0
     infinite = negative = flushed = 0
+    is_partial = False
     chunks = (tensor.reshape(-1).split(_CHUNK) for tensor in (tested, reference))
     for got, want in zip(*chunks, strict=True):
         got, want = got.float(), want.float()
         size = want.abs()
         if not size.max() < _ENDLESS:  # NaN too
-            counted = size < _ENDLESS
+            is_partial, counted = True, size < _ENDLESS
             got, want, size = got[counted], want[counted], size[counted]
             if not want.numel():
                 continue
@@ -66,10 +68,12 @@ def drift(tested: torch.Tensor, reference: torch.Tensor) -> Drift:
         if size.min() < smallest:
             flushed += int(((got == 0) & (size > 0) & (size < smallest)).sum())
     if least > most:
-        return Drift()
+        return Drift(is_partial=True)
     if infinite or (error and not norm):
         share = math.inf
     else:
         share = error and max(error / max(-least, most), error_norm / norm)
     only_negative = 0 < infinite == negative
-    return Drift(error, share, least, most, infinite, only_negative, flushed)
+    return Drift(
+        error, share, least, most, infinite, only_negative, flushed, is_partial
+    )

@@ -24,6 +24,7 @@ from .wording import (
     about_gaps,
     about_layers,
     about_onset,
+    about_ranges,
     name_of,
     off_by,
 )
@@ -79,7 +80,7 @@ class CheckPrecision:
             self._checks[info.compile_id].is_over = True
         if self._checks[info.compile_id].is_over:
             del self._checks[info.compile_id]
-        self.findings += found
+        self.findings += [each for each in found if each["kind"] != "ranges"]
         info.findings.extend(cast(list[dict[str, Any]], found))
         for each in found:
             if each["kind"] == "precision" and not (each["preview"] or self._collect):
@@ -172,6 +173,7 @@ class _PrecisionCheck:
             yield about_onset(info, spread, dtype, tried, preview=False)
         yield from about_close(info, spread.close, "{}")
         yield from about_gaps(info, "node", spread.skipped)
+        yield about_ranges(info, spread, subject.graph.graph)
 
     def _preview(self, subject: Subject, info: GraphHookInfo) -> Iterator[Finding]:
         for dtype in (torch.float16, torch.bfloat16):
@@ -185,6 +187,8 @@ class _PrecisionCheck:
                 yield about_onset(info, spread, dtype, tried, preview=True)
             yield from about_close(info, spread.close, "Preview: {}")
             yield from about_gaps(info, f"{name_of(dtype)}, in node", spread.skipped)
+            if dtype is torch.float16:  # bfloat16 has the range of float32
+                yield about_ranges(info, spread, subject.graph.graph)
         self._said.append("A preview has no network to check.")
 
 

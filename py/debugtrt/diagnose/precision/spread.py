@@ -51,6 +51,8 @@ class Spread:
     onset: Onset | None = None  # of the error in the ruined outputs
     close: list[tuple[Node, float]] = field(default_factory=list)  # with the peak
     nodes: int = 0  # how many were compared
+    # Of floating-point results, with the dtype that they were tested in.
+    ranges: dict[Node, tuple[Drift, torch.dtype]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     outputs: list[Any] = field(default_factory=list)  # if the graph was tested as it is
 
@@ -118,10 +120,23 @@ class _Follower:
             value = self._tested.value(tensor)
             found = drift(value, self._reference.value(tensor))
             self._marks[tensor] = self._mark(ran.node, found, marks)
+            if tensor.is_floating_point() and tensor.numel():
+                self._note_range(ran.node, found, value.dtype)
             # Only where the values grow: later nodes that hand them on add nothing.
             grown = all(found.peak > mark.drift.peak for mark in marks)
             if grown and is_close(found.peak, value.dtype) and not found.infinite:
                 self._spread.close.append((ran.node, found.peak))
+
+    def _note_range(self, node: Node, found: Drift, dtype: torch.dtype) -> None:
+        """A node may have several results. It gets the dtype of the first."""
+        known, dtype = self._spread.ranges.get(node, (found, dtype))
+        joined = Drift(
+            least=min(known.least, found.least),
+            most=max(known.most, found.most),
+            infinite=max(known.infinite, found.infinite),
+            is_partial=known.is_partial or found.is_partial,
+        )
+        self._spread.ranges[node] = joined, dtype
 
     def finish(self, outputs: list[Any]) -> Spread:
         spread = self._spread

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from ..._hook_api import GraphHookInfo
 from ...format.findings import Finding, about_remedy
@@ -18,9 +18,10 @@ from ..verify.findings import about_excluding, finding
 from .cures import Cure
 from .drift import Drift
 from .layers import LayerFault
-from .spread import Onset, Spread
+from .spread import Onset, Spread, is_close
 
 _LISTED = 5
+_RANGES = 19_000  # a recording cuts off a finding that holds many more
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -111,6 +112,27 @@ def about_close(
     if more := ranked[_LISTED:]:
         names = ", ".join(node.name for node, _ in more)
         yield finding("warning", info, f"Also close to float16's limit: {names}.")
+
+
+def about_ranges(info: GraphHookInfo, spread: Spread, graph: Graph) -> Finding:
+    """What the HTML report draws on the nodes of `graph`."""
+
+    def row(found: Drift, dtype: torch.dtype) -> list[float | str]:
+        if not found.infinite:
+            state = "close" if is_close(found.peak, dtype) else "fits"
+        else:
+            state = "overflow" if found.peak > torch.finfo(dtype).max else "not finite"
+        ends = (float(f"{end:.3g}") for end in (found.least, found.most))
+        return [*ends, state, name_of(dtype)]
+
+    largest = sorted(spread.ranges.items(), key=lambda pair: -pair[1][0].peak)
+    ranges = {
+        node.name: row(found, dtype)
+        for node, (found, dtype) in largest[:_RANGES]
+        if node.graph is graph and not found.is_partial
+    }
+    message = f"CheckPrecision kept the range of {len(ranges)} node(s) for the report."
+    return finding("ranges", info, message, {"ranges": ranges})
 
 
 def about_gaps(

@@ -1,19 +1,24 @@
+import { squeeze } from "./pasted.js";
 import { buildTree } from "./tree.js";
 
 const KEPT_TREES = 12;
-
-/** Verify also reports what it checked, and what it could not. @param {Finding} finding */
-export function isFault({ kind }) {
-  return kind !== "summary" && kind !== "not_checked";
-}
 
 /** One compile: look-ups in the tables that were computed when the report was written. */
 export class Compile {
   /** @type {Map<number, Tree>} */
   #trees = new Map();
 
-  /** @param {Packed} data */
-  constructor(data) {
+  /** @param {Packed} data @param {number} number */
+  constructor(data, number) {
+    this.number = number;
+    this.layerNames = data.layers.map(([, , name]) => squeeze(name));
+    /** @type {Map<Id, ValueRange>} */
+    this.ranges = new Map(
+      data.ranges.map(([id, stage, least, most, state, dtype]) => [
+        id,
+        { stage, least, most, state, dtype },
+      ]),
+    );
     this.data = data;
     this.stages = data.stages;
     this.last = data.stages.length - 1;
@@ -55,10 +60,11 @@ export class Compile {
 
   /** @param {Id} id */
   lineage(id) {
-    const [evidence, parents, generations, folded, erasedBy, heirs, layers] = this.data.lineage[id];
+    const [evidence, parents, generations, folded, erasedBy, heirs, layers, standsFor] =
+      this.data.lineage[id];
     const madeBy = this.data.history[id][0][0];
     const how = this.text(evidence);
-    return { madeBy, how, parents, generations, folded, erasedBy, heirs, layers };
+    return { madeBy, how, parents, generations, folded, erasedBy, heirs, layers, standsFor };
   }
 
   /** `aten.add.Tensor(%x, 1)` @param {Id} id @param {number} stage */
@@ -83,9 +89,15 @@ export class Compile {
     return path === "" || path === name ? name : `${name} in ${path}`;
   }
 
-  /** The findings that say something is wrong. @param {Stage} stage */
+  /** Its measured values, unless it was edited between then and `stage`. @param {Id} id @param {number} stage */
+  range(id, stage) {
+    const found = this.ranges.get(id);
+    return found && this.look(id, found.stage) === this.look(id, stage) ? found : undefined;
+  }
+
+  /** The findings that say something is wrong, less one that is told as the failure. @param {Stage} stage */
   faults(stage) {
-    return stage.findings.filter(isFault);
+    return stage.findings.filter(({ level, isEnding }) => level !== "note" && !isEnding);
   }
 
   /** @param {number} stage */

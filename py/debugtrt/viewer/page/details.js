@@ -2,11 +2,13 @@
 
 import { COLUMNS, chosenNode } from "./choice.js";
 import { count, facts, h, paged } from "./dom.js";
+import { span, verdict } from "./gauges.js";
 import { historyList } from "./history.js";
-import { choiceLink, nodeLink, nodeLinks } from "./links.js";
-import { findingNotice } from "./notices.js";
+import { choiceLink, nodeLink, nodeLinks, stageLink } from "./links.js";
+import { findingNotice, told } from "./notices.js";
 import { reasonOf } from "./partitions.js";
 import { go } from "./state.js";
+import { kernelName, kernelsOf, millis } from "./time.js";
 import { pathOf } from "./tree.js";
 
 /** @param {Scene} scene @returns {Content} */
@@ -39,8 +41,15 @@ function aboutMany(scene, { kind, key }) {
   const rows = paged(lit, 30, (id) =>
     h("div", {}, nodeLink(scene, id), h("span.dim", {}, ` ${model.node(id, stage).target}`)),
   );
+  const kernel = kind === "kernel" && model.data.kernels[key];
   return [
-    title(kind, kind === "line" ? model.place(key) : model.text(key)),
+    title(kind, kernel ? kernelName(kernel) : kind === "line" ? model.place(key) : model.text(key)),
+    kernel &&
+      facts([
+        ["name", kernel.name !== kernelName(kernel) && h("span.code", {}, kernel.name)],
+        ["engine", kernel.engine],
+        ["time", kernel.ms !== null && millis(kernel.ms)],
+      ]),
     kind === "line" && h("pre", {}, model.data.sources[key][2]),
     h("h3", {}, `${count(lit.length, "node")} in this stage`),
     rows,
@@ -66,34 +75,82 @@ function absence(scene, id) {
   return h("div.notice", {}, lead, tie, nodeLinks(scene, lit));
 }
 
+/** The user's own line, the library's that it led to, and all the calls. @param {Scene} scene @param {VersionRow} row @returns {[string, Content][]} */
+function codeRows(scene, row) {
+  const { sources, stacks } = scene.model.data;
+  /** @param {number} key */
+  const line = (key) => [
+    choiceLink(scene, { kind: "line", key }, scene.model.place(key)),
+    sources[key][3] && h("span.dim", {}, ` ${sources[key][3]}`),
+    sources[key][2] && h("pre", {}, sources[key][2]),
+  ];
+  const stack = stacks[row[COLUMNS.stack]];
+  if (!stack) return [["your code", row[COLUMNS.line] < 0 ? "unknown" : line(row[COLUMNS.line])]];
+  const own = stack.findLast((key) => !sources[key][3]);
+  const innermost = stack[stack.length - 1];
+  const title = h("summary", {}, `${count(stack.length, "call")}, outermost first`);
+  const calls = stack.map((key) => h("li", {}, line(key)));
+  return [
+    ["your code", own === undefined ? "none in the model" : line(own)],
+    ["library", own !== innermost && line(innermost)],
+    ["call stack", stack.length > 1 && h("details", {}, title, h("ol.calls", {}, calls))],
+  ];
+}
+
+/** @param {Model} model @param {Id} id @param {number} stage */
+function rangeRow(model, id, stage) {
+  const range = model.range(id, stage);
+  if (!range) return null;
+  const said = h(range.state === "fits" ? "span" : "b.erased", {}, verdict(range));
+  const how = ["in float32 on the CPU, after ", stageLink(model, range.stage)];
+  return [h("span.code", {}, span(range)), ", ", said, h("div.dim", {}, how)];
+}
+
+/** The node's layers. A network's fault is set beside them. @param {Scene} scene @param {Id} id */
+function layerSection(scene, id) {
+  const { model } = scene;
+  const { layers } = model.lineage(id);
+  const owners = new Set(layers.map((key) => model.data.layers[key][0]));
+  const faults = model.stages
+    .flatMap(({ findings }) => findings)
+    .filter((found) => found.layers.length && owners.has(found.id ?? -1));
+  const values = faults
+    .flatMap((found) => found.facts)
+    .filter(([label]) => label === "right" || label === "wrong")
+    .map(
+      ([label, text]) =>
+        /** @type {[string, Content]} */ ([
+          label,
+          h(label === "right" ? "span.code.created" : "span.code.erased", {}, text),
+        ]),
+    );
+  const rows = paged(layers, 8, (key) => {
+    const [, , label, , outputs] = model.data.layers[key];
+    const named = faults.some((found) => found.layers.includes(label));
+    const link = choiceLink(scene, { kind: "layer", key }, label);
+    return h(named ? "div.suspect" : "div", {}, link, h("div.dim.code", {}, outputs));
+  });
+  const heading = h("h3", {}, count(layers.length, "TensorRT layer"));
+  const element =
+    layers.length > 0 && h("div.layers", {}, heading, values.length > 0 && facts(values), rows);
+  return { element, isFaulty: faults.length > 0 };
+}
+
 /** @param {Scene} scene @param {Choice} choice @param {Id} id */
 function aboutNode(scene, choice, id) {
   const { model } = scene;
   const stage = model.nearest(id, scene.stage);
-  const { name, value, module, source, inputs } = model.node(id, stage);
-  const { layers } = model.lineage(id);
+  const { name, value, module, inputs } = model.node(id, stage);
+  const layers = layerSection(scene, id);
   const layer = choice.kind === "layer" && model.data.layers[choice.key];
-  const code = source >= 0 && [
-    choiceLink(scene, { kind: "line", key: source }, model.place(source)),
-    h("pre", {}, model.data.sources[source][2]),
-  ];
   // Those of the current stage are above the drawing.
   const findings = model.stages
     .filter(({ index }) => index !== scene.stage)
     .flatMap((at) =>
-      at.findings
+      told(at)
         .filter((found) => found.id === id)
         .map((found) => findingNotice(scene, at, found)),
     );
-  const layerRows = paged(layers, 8, (key) => {
-    const [, , label, , outputs] = model.data.layers[key];
-    return h(
-      "div",
-      {},
-      choiceLink(scene, { kind: "layer", key }, label),
-      h("div.dim.code", {}, outputs),
-    );
-  });
   return [
     layer && [
       title("layer", layer[2]),
@@ -106,21 +163,24 @@ function aboutNode(scene, choice, id) {
     layer ? h("h3", {}, "Made for ", nodeLink(scene, id)) : title("node", name),
     stage !== scene.stage && absence(scene, id),
     findings,
+    layers.isFaulty && layers.element,
     facts([
       ["call", h("div.code.call", {}, model.call(id, stage))],
       ["value", h("span.code", {}, value ?? "unknown")],
-      ["your code", code || "unknown"],
+      ["range", rangeRow(model, id, stage)],
+      ...codeRows(scene, model.row(id, stage)),
       [
         "module",
         module &&
           choiceLink(scene, { kind: "module", key: model.row(id, stage)[COLUMNS.module] }, module),
       ],
       ["runs in", placement(model, id)],
+      ["kernel", kernelsOf(scene, id)],
       ["inputs", nodeLinks(scene, inputs, stage)],
       ["users", nodeLinks(scene, model.users(id, stage), stage)],
     ]),
     h("h3", {}, "History"),
     historyList(scene, id),
-    layers.length > 0 && [h("h3", {}, count(layers.length, "TensorRT layer")), layerRows],
+    !layers.isFaulty && layers.element,
   ];
 }

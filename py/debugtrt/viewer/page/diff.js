@@ -36,15 +36,23 @@ export function diffBar(scene, marks) {
     return h(`span.legend.${mark}`, {}, `${SIGNS[mark]} ${count(number)} ${mark}`);
   });
   const click = () => stepChange(scene, 1);
+  const swap = () => go({ stage: baseOf(scene), base: scene.stage });
   return [
     h("label", {}, "Against ", select),
     legend,
     marks.size > 0 && h("button", { click, "data-key": "next" }, "Next change"),
+    baseOf(scene) > scene.stage &&
+      h(
+        "div.notice.finding",
+        {},
+        `This runs backwards, from stage ${base} to ${scene.stage}. `,
+        h("button.link", { click: swap }, "Turn it round"),
+      ),
   ];
 }
 
-/** @param {Scene} scene @param {Map<Id, Mark>} marks */
-export function diffText(scene, marks) {
+/** @param {Scene} scene @param {Map<Id, Mark>} marks @param {Id | undefined} wanted a row to show */
+export function diffText(scene, marks, wanted) {
   const { model, stage } = scene;
   const base = baseOf(scene);
   /** @param {Id} id @param {number} at */
@@ -54,15 +62,16 @@ export function diffText(scene, marks) {
     const text = `%${name}${value ? `: ${value}` : ""} = ${model.call(id, at)}`;
     return [text, origin && h("span.dim", {}, `  # ${origin}`)];
   }
-  const rows = paged([...marks], 300, ([id, mark]) =>
+  /** @param {[Id, Mark]} change */
+  const row = ([id, mark]) =>
     h(
       `button.change.code.${mark}`,
       { click: () => go({ choice: { kind: "node", key: id } }), "data-id": id },
       h("b", {}, `${SIGNS[mark]} `),
       line(id, mark === "erased" ? base : stage),
       mark === "edited" && h("div.was", {}, "was ", line(id, base)),
-    ),
-  );
+    );
+  const rows = paged([...marks], 300, row, [...marks.keys()].indexOf(wanted ?? -1));
   const same = h("p.empty", {}, "No node differs. A rename, or a move, is no change.");
   return h("div.sheet.changes", {}, marks.size ? rows : same);
 }

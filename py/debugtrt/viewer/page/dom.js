@@ -65,16 +65,31 @@ export function fill(parent, ...content) {
 }
 
 /**
- * The first items, and a button for more.
+ * One page of the items, the one with item `around`, and buttons for the others.
  * @template T
  * @param {T[]} items @param {number} size @param {(item: T) => Content} render
  * @returns {Content}
  */
-export function paged(items, size, render) {
-  const rest = items.slice(size);
-  const next = () => more.replaceWith(...flatten(paged(rest, Math.max(size, 100), render)));
-  const more = h("button.link.more", { click: next }, `${count(rest.length)} more…`);
-  return [items.slice(0, size).map(render), rest.length > 0 && more];
+export function paged(items, size, render, around = 0) {
+  const start = Math.max(0, around - (around % size));
+  const [earlier, later] = [items.slice(0, start), items.slice(start + size)];
+  /** @param {T[]} rest @param {string} label @param {number} from */
+  function button(rest, label, from) {
+    const click = () => {
+      const shown = flatten(paged(rest, Math.max(size, 100), render, from));
+      const first = shown.find((one) => one instanceof HTMLElement);
+      const focused = document.activeElement === more;
+      more.replaceWith(...shown);
+      if (focused) (first?.querySelector("button") ?? first)?.focus({ preventScroll: true });
+    };
+    const more = h("button.link.more", { click }, `${count(rest.length)} ${label}…`);
+    return rest.length > 0 && more;
+  }
+  return [
+    button(earlier, "earlier", start - 1),
+    items.slice(start, start + size).map(render),
+    button(later, "more", 0),
+  ];
 }
 
 /** Labelled rows. Empty ones are left out. @param {[string, Content][]} rows */
@@ -97,4 +112,28 @@ export function count(number, noun) {
 export function duration(seconds) {
   if (seconds >= 1) return `${seconds.toFixed(1)} s`;
   return seconds < 0.001 ? "<1 ms" : `${Math.round(seconds * 1000)} ms`;
+}
+
+/**
+ * A table whose rows are `paged`. With no items there is none.
+ * @template T
+ * @param {string[]} headings @param {T[]} items @param {number} size
+ * @param {(item: T) => Content[]} cells
+ */
+export function table(headings, items, size, cells) {
+  /** @param {string} tag @param {Content[]} texts */
+  const row = (tag, texts) =>
+    h(
+      "tr",
+      {},
+      texts.map((text) => h(tag, {}, text)),
+    );
+  const rows = paged(items, size, (item) => row("td", cells(item)));
+  return items.length > 0 && h("table", {}, row("th", headings), rows);
+}
+
+/** @param {number} size */
+export function bytes(size) {
+  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, size)) / 3));
+  return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
 }

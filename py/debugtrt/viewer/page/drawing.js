@@ -1,15 +1,17 @@
 import { fill, h } from "./dom.js";
+import { gauges } from "./gauges.js";
 import { Opening } from "./opening.js";
 import { planOf } from "./plan.js";
 import { boxShape, wireShape } from "./shapes.js";
 import { go } from "./state.js";
+import { Trail } from "./trail.js";
 import { Viewport } from "./viewport.js";
 
 const CLEARANCE = 50;
 
 /**
  * What to draw. With nothing lit, the drawing goes to `sights`, or else to the stage's graph.
- * A drawing with `sights` is one side of a diff, and centres its target to match the other.
+ * A drawing with `sights` is one side of a diff.
  * @typedef {object} Subject
  * @property {Scene} scene
  * @property {number} stage
@@ -20,18 +22,24 @@ const CLEARANCE = 50;
 
 /** The graphs of one stage, drawn as far as they are open. */
 export class Drawing {
-  #viewport = new Viewport();
+  #trail = new Trail((item) => this.#bring(item));
+  #viewport = new Viewport(() => this.#trail.update(this.#viewport));
   #opening = new Opening();
   /** @type {Subject | null} */
   #subject = null;
+  /** The other side of a diff. @type {Drawing | null} */
+  #partner = null;
   /** A node that was just clicked stays under the pointer. @type {Id | null} */
   #pressed = null;
+  /** The box that `show` last went to. @type {Box | undefined} */
+  #target;
   /** @type {Plan} */
   #plan = { width: 0, height: 0, boxes: [], wires: [] };
 
   element = h(
     "div.drawing",
     {},
+    this.#trail.element,
     this.#viewport.element,
     h(
       "div.tools",
@@ -43,25 +51,59 @@ export class Drawing {
     ),
   );
 
+  constructor() {
+    new ResizeObserver(() => this.#resized()).observe(this.element);
+  }
+
+  /** Make two drawings pan, zoom and open their groups together. @param {Drawing} other */
+  pair(other) {
+    [this.#partner, other.#partner] = [other, this];
+    [this.#viewport.partner, other.#viewport.partner] = [other.#viewport, this.#viewport];
+  }
+
+  /** Show both sides of a diff, with their targets in the same place. @param {Subject} own @param {Subject} theirs */
+  showPair(own, theirs) {
+    const other = /** @type {Drawing} */ (this.#partner);
+    const [leader, follower] = other.#pressed === null ? [this, other] : [other, this];
+    const aimed = [this.show(own), other.show(theirs)].includes(true);
+    if (aimed) follower.#align(leader, leader.#target, follower.#target);
+  }
+
   /** @param {number} factor */
   zoom(factor) {
-    this.#viewport.zoom(factor);
+    this.#viewport.steer(factor);
   }
 
   fit(readable = false) {
-    this.#viewport.fit({ ...this.#plan, x: 0, y: 0 }, readable);
+    const other = this.#partner ?? this;
+    const [larger, smaller] =
+      other.#plan.height > this.#plan.height ? [other, this] : [this, other];
+    larger.#viewport.fit(larger.#whole, readable);
+    smaller.#align(larger);
   }
 
-  /** Call it once the element is in the page. @param {Subject} subject */
+  /** Give the keyboard to the selected box, and say whether there is one. */
+  focus() {
+    const face = this.element.querySelector(".lit > .face");
+    if (face instanceof SVGElement) face.focus({ preventScroll: true });
+    return face !== null;
+  }
+
+  /**
+   * Call it once the element is in the page. Returns whether it went anywhere.
+   * @param {Subject} subject
+   */
   show(subject) {
     const { scene, stage, lit, sights } = subject;
     const { model } = scene;
     const [before, viewport, tree] = [this.#subject, this.#viewport, model.tree(stage)];
+    viewport.measure();
     /** @param {Subject} of */
     const topic = (of) =>
       [model.stages[of.stage].state, model.stages[of.stage].path, of.sights[0]].join();
     const fresh = !before || topic(before) !== topic(subject);
-    const aimed = fresh || (lit.length > 0 && lit.join() !== before.lit.join());
+    // Choosing the same thing again makes a new object, and so brings it back.
+    const aimed = fresh || (lit.length > 0 && scene.choice !== before.scene.choice);
     const graph = tree.graphs.get(model.stages[stage].path);
     const wanted = (lit.length ? lit : sights).flatMap((id) => tree.nodes.get(id) ?? []);
     const targets = wanted.length || !graph?.parent ? wanted : graph.items.slice(0, 1);
@@ -77,20 +119,47 @@ export class Drawing {
     this.#draw();
 
     const target = this.#plan.boxes.find((box) => targets.length && box.item === targets[0]);
-    const same = landmark && this.#plan.boxes.find((box) => box.item?.key === landmark.item?.key);
+    const same = this.#find(landmark?.item);
+    this.#target = this.#trail.anchor = target;
     if (fresh && followed && target) viewport.hold(followed, target);
-    else if (same) viewport.hold(landmark, same);
-    else if (fresh) this.fit(true);
-    if (!aimed || !target) return;
+    else if (landmark && same) viewport.hold(landmark, same);
+    else if (fresh) viewport.fit(this.#whole, true);
     const frame = !wanted.length && this.#plan.boxes.find((box) => box.item === graph);
-    if (frame) viewport.fit(frame, true);
-    else if (!pressed)
+    if (aimed && target && frame) viewport.fit(frame, true);
+    else if (aimed && target && !pressed) {
       viewport.reveal(target, sights.length || (hidden && !fresh) ? Infinity : CLEARANCE);
+    } else if (pressed && target && !viewport.shows(target)) viewport.reveal(target, CLEARANCE);
+    this.#trail.update(viewport);
+    return aimed;
+  }
+
+  get #whole() {
+    return { ...this.#plan, x: 0, y: 0 };
+  }
+
+  /** Put `own` where `leader` has `theirs`. @param {Drawing} leader @param {Box} [theirs] @param {Box} [own] */
+  #align(leader, theirs, own) {
+    if (theirs && own) this.#viewport.hold(theirs, own, leader.#viewport);
+    else this.#viewport.hold(leader.#whole, this.#whole, leader.#viewport);
+  }
+
+  #resized() {
+    const selected = this.#boxOf(this.#subject?.lit[0]);
+    const { height, width } = this.#viewport;
+    const seen = selected && this.#viewport.shows(selected);
+    this.#viewport.measure();
+    const shrunk = this.#viewport.height < height || this.#viewport.width < width;
+    if (seen && shrunk && !selected.open) this.#viewport.reveal(selected, 0);
   }
 
   /** @param {Id | undefined} id */
   #boxOf(id) {
     return this.#plan.boxes.find((box) => box.item && box.item.node === id);
+  }
+
+  /** The box of an item, which may be of another stage. @param {Item | null | undefined} item */
+  #find(item) {
+    return item ? this.#plan.boxes.find((box) => box.item?.key === item.key) : undefined;
   }
 
   #central() {
@@ -99,22 +168,49 @@ export class Drawing {
     return boxes[distances.indexOf(Math.min(...distances))];
   }
 
+  /** @returns {Drawing[]} */
+  get #both() {
+    return this.#partner ? [this, this.#partner] : [this];
+  }
+
   #collapse() {
-    if (!this.#subject) return;
-    this.#opening.closeAll(this.#subject.scene.model.tree(this.#subject.stage));
-    this.#draw();
+    for (const side of this.#both) {
+      if (!side.#subject) return;
+      side.#opening.closeAll(side.#subject.scene.model.tree(side.#subject.stage));
+      side.#draw();
+    }
     this.fit(true);
+  }
+
+  /** Bring a group into view, and the same one on the other side. @param {Item} item */
+  #bring(item) {
+    const frame = this.#find(item);
+    if (!frame) return;
+    const ops = this.#plan.boxes.filter((x) => x.item?.parent === frame.item && x.kind === "op");
+    const left = Math.min(...ops.map(({ x }) => x));
+    const width = Math.max(...ops.map((box) => box.x + box.width)) - left;
+    const fits = width * this.#viewport.scale < this.#viewport.width;
+    const core = ops.length ? (fits ? { ...frame, x: left, width } : ops[0]) : frame;
+    this.#trail.anchor = frame;
+    this.#viewport.bring(frame, core);
+    this.#viewport.moved = true;
+    const other = this.#partner;
+    if (!other) return;
+    const twin = other.#find(item);
+    other.#trail.anchor = twin;
+    if (twin) other.#align(this, frame, twin);
   }
 
   /** @param {Box} box */
   #press(box) {
     const { item } = box;
     if (item?.group) {
-      this.#opening.toggle(item);
-      this.#draw();
-      const now = this.#plan.boxes.find((other) => other.item === item);
-      if (now) this.#viewport.hold(box, now);
-      this.#viewport.moved = true;
+      for (const side of this.#both) {
+        side.#opening.choose(item, !box.open);
+        side.#draw();
+      }
+      this.#viewport.hold(box, this.#find(item) ?? box);
+      this.#bring(item);
     }
     const key = item ? item.node : box.outside[0];
     if (key === null || box.open) return;
@@ -128,14 +224,19 @@ export class Drawing {
     const tree = scene.model.tree(stage);
     const lit = new Set(this.#subject.lit);
     const tallies = tally(tree, marks, lit);
+    const measured = gauges(scene.model, stage);
     /** @param {Box} box */
     const isLit = (box) => lit.has(box.item?.node ?? -1);
     this.#plan = planOf(scene, tree, (item) => this.#opening.has(item));
+    this.#trail.frames = [];
+    this.#trail.anchor = undefined;
 
     const shapes = this.#plan.boxes.map((box) => {
       const within = (box.item && tallies.get(box.item)) ?? {};
-      const status = { mark: marks.get(box.item?.node ?? -1), lit: isLit(box), within };
-      const { shape, face } = boxShape(scene.model, stage, box, status);
+      const gauge = box.item ? measured.get(box.item) : undefined;
+      const status = { mark: marks.get(box.item?.node ?? -1), lit: isLit(box), within, gauge };
+      const { shape, face, label, spare } = boxShape(scene.model, stage, box, status);
+      if (box.open) this.#trail.frames.push({ box, title: label, room: spare });
       face.addEventListener("click", () => this.#press(box));
       face.addEventListener("keydown", ({ key }) => {
         if (key === "Enter" || key === " ") this.#press(box);
@@ -148,6 +249,8 @@ export class Drawing {
     const wires = this.#plan.wires.map((wire) =>
       wireShape(wire, isLit(wire.tail) || isLit(wire.head)),
     );
+    // Edges can share a line, so the lit ones go on top.
+    wires.sort((a, b) => a.classList.length - b.classList.length);
     fill(this.#viewport.content, wires, shapes);
   }
 }

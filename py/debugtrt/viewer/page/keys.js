@@ -1,10 +1,12 @@
 import { stepChange } from "./diff.js";
 import { byId, facts, fill, h } from "./dom.js";
-import { go, VIEWS } from "./state.js";
+import { neighbour } from "./flow.js";
+import { go, VIEWS, viewsOf } from "./state.js";
 
 /**
  * @typedef {object} Page
  * @property {Scene} scene
+ * @property {import("./panels.js").Panels} panels
  * @property {import("./stages.js").StageList} stages
  * @property {import("./centre.js").Centre} centre
  */
@@ -13,8 +15,10 @@ import { go, VIEWS } from "./state.js";
 const HELP = [
   ["/", "search"],
   ["j  k", "next and previous stage"],
-  ["1 … 5", "graph, diff, text diff, partitions, summary"],
-  ["↑  ↓", "an input, or a user, of the selected node"],
+  ["1 … 6", "graph, diff, text diff, partitions, summary, time"],
+  ["0", "the whole run"],
+  ["[  ]", "fold the stage list, or the selection panel"],
+  ["↑  ↓", "an input, or a user, of the selected node, also in another engine"],
   ["←  →", "the node before or after it"],
   ["n  p", "next and previous change"],
   ["Tab  Enter", "move between boxes; select or open one"],
@@ -24,20 +28,10 @@ const HELP = [
   ["mouse", "drag or scroll to pan; Ctrl+scroll or pinch to zoom"],
 ];
 
-/** The node that an arrow key leads to. @param {Scene} scene @param {string} key */
-function neighbour({ model, stage, lit: [id] }, key) {
-  const order = [...model.tree(stage).nodes.keys()];
-  /** Ops come before weights and inputs. @param {Id[]} ids */
-  const best = (ids) => ids.find((one) => model.node(one, stage).inputs.length) ?? ids[0];
-  if (id === undefined) return best(order);
-  if (key === "ArrowUp") return best(model.node(id, stage).inputs);
-  if (key === "ArrowDown") return model.users(id, stage)[0];
-  return order[order.indexOf(id) + (key === "ArrowRight" ? 1 : -1)];
-}
-
 /** Act on a key, and say whether it was one of ours. @param {Page} page @param {string} key */
-function press({ scene, stages, centre }, key) {
-  const drawn = centre.drawings;
+function press({ scene, stages, centre, panels }, key) {
+  const { drawing } = centre;
+  const view = /^\d$/.test(key) && VIEWS[Number(key)];
   if (key === "/") {
     byId("search").focus();
     /** @type {HTMLInputElement} */ (byId("search")).select();
@@ -46,12 +40,15 @@ function press({ scene, stages, centre }, key) {
   else if (key === "Escape") go({ choice: null });
   else if (key === "j" || key === "k") go({ stage: stages.neighbour(scene, key === "j" ? 1 : -1) });
   else if (key === "n" || key === "p") stepChange(scene, key === "n" ? 1 : -1);
-  else if (/^[1-5]$/.test(key)) go({ view: VIEWS[Number(key) - 1] });
-  else if (key === "f") for (const drawing of drawn) drawing.fit();
-  else if (/^[-+=]$/.test(key)) for (const drawing of drawn) drawing.zoom(key === "-" ? 0.8 : 1.25);
-  else if (key.startsWith("Arrow") && drawn.length) {
+  else if (view && viewsOf(scene.index, scene.model).includes(view)) go({ view });
+  else if (key === "[" || key === "]") panels.toggle(key === "[" ? "stages" : "side");
+  else if (key === "f") drawing?.fit();
+  else if (/^[-+=]$/.test(key)) drawing?.zoom(key === "-" ? 0.8 : 1.25);
+  else if (key.startsWith("Arrow") && drawing) {
     const id = neighbour(scene, key);
-    if (id !== undefined) go({ choice: { kind: "node", key: id } });
+    if (id === undefined) return true;
+    drawing.focus(); // which then moves along with the selection
+    go({ choice: { kind: "node", key: id } });
   } else return false;
   return true;
 }

@@ -29,14 +29,18 @@ export class Lists {
       this.#tab("line", "Source", sources.length),
       this.#tab("layer", "Layers", layers.length),
     );
-    this.#built[kind] ??= h("div", {}, kind === "line" ? this.#lines() : this.#layers());
-    fill(byId("list"), this.#built[kind]);
 
     const id = chosenNode(model, choice);
     const keys = (id === null ? lit : [id]).flatMap((node) =>
       kind === "line" ? model.row(node, stage)[COLUMNS.line] : model.lineage(node).layers,
     );
     const wanted = new Set(choice?.kind === kind ? [choice.key] : keys);
+    const [first] = [...wanted].filter((key) => key >= 0);
+    if (first !== undefined && !this.#built[kind]?.querySelector(`[data-key="${first}"]`)) {
+      this.#built[kind] = undefined; // the row is on another page
+    }
+    this.#built[kind] ??= h("div", {}, kind === "line" ? this.#lines(first) : this.#layers(first));
+    fill(byId("list"), this.#built[kind]);
     for (const row of byId("list").querySelectorAll("[data-key]")) {
       row.classList.toggle("lit", wanted.has(Number(row.getAttribute("data-key"))));
     }
@@ -59,31 +63,54 @@ export class Lists {
     return h(`button.${choice.kind}.code`, { click, "data-key": choice.key }, content);
   }
 
-  #lines() {
+  /** @param {number} [wanted] */
+  #lines(wanted) {
     const { model, index } = this.#scene;
-    const lines = model.data.sources.map(([file, line, text], key) => ({ file, line, text, key }));
-    lines.sort((a, b) => (a.file === b.file ? a.line - b.line : a.file < b.file ? -1 : 1));
-    const rows = paged([...lines.entries()], 2000, ([place, { file, line, text, key }]) => [
-      file !== lines[place - 1]?.file && h("h3", { title: file }, file.split(/[\\/]/).at(-1)),
-      this.#row(
-        { kind: "line", key },
-        h("span.number", {}, `${line}`),
-        h("span", { title: text }, text || model.place(key)),
-      ),
-    ]);
+    const lines = model.data.sources.map(([file, line, text, library], key) => ({
+      file,
+      line,
+      text,
+      key,
+      own: !library,
+    }));
+    // The user's own files go before those of libraries.
+    lines.sort(
+      (a, b) =>
+        Number(b.own) - Number(a.own) ||
+        (a.file === b.file ? a.line - b.line : a.file < b.file ? -1 : 1),
+    );
+    const rows = paged(
+      [...lines.entries()],
+      2000,
+      ([place, { file, line, text, key }]) => [
+        file !== lines[place - 1]?.file && h("h3", { title: file }, file.split(/[\\/]/).at(-1)),
+        this.#row(
+          { kind: "line", key },
+          h("span.number", {}, `${line}`),
+          h("span", { title: text }, text || model.place(key)),
+        ),
+      ],
+      lines.findIndex(({ key }) => key === wanted),
+    );
     return [
       !index.hasSource && h("p.dim", {}, "Written with --no-source: the code is left out."),
       lines.length ? rows : h("p.empty", {}, "No node has a known source line."),
     ];
   }
 
-  #layers() {
+  /** @param {number} [wanted] */
+  #layers(wanted) {
     const { model } = this.#scene;
     const { layers } = model.data;
     if (!layers.length) return h("p.empty", {}, "No layer was recorded: no engine was converted.");
-    return paged([...layers.entries()], 500, ([key, [, stage, name]]) => [
-      stage !== layers[key - 1]?.[1] && h("h3", {}, model.title(stage)),
-      this.#row({ kind: "layer", key }, name),
-    ]);
+    return paged(
+      [...layers.entries()],
+      500,
+      ([key, [, stage, name]]) => [
+        stage !== layers[key - 1]?.[1] && h("h3", {}, model.title(stage)),
+        this.#row({ kind: "layer", key }, name),
+      ],
+      wanted,
+    );
   }
 }

@@ -2,61 +2,84 @@
 
 import { Centre } from "./centre.js";
 import { litBy } from "./choice.js";
-import { Compile } from "./compile.js";
 import { details } from "./details.js";
 import { byId, fill, h } from "./dom.js";
 import { installFinder } from "./finder.js";
 import { installKeys } from "./keys.js";
 import { Lists } from "./lists.js";
+import { Panels } from "./panels.js";
 import { unpack } from "./payload.js";
+import { compileName, headingOf, Recording } from "./recording.js";
+import { outcome } from "./run.js";
 import { StageList } from "./stages.js";
-import { go, onGo, readLink, settle, writeLink } from "./state.js";
+import { carried, go, onGo, readLink, settle, unmet, writeLink } from "./state.js";
 import { installTheme } from "./theme.js";
 
 /** @type {import("./keys.js").Page & {lists: Lists}} */
 let page;
 const switcher = /** @type {HTMLSelectElement} */ (byId("compiles"));
+const panels = new Panels();
 
-/** @param {Index} index @param {Partial<State>} wanted @param {boolean} byLink */
-async function show(index, wanted, byLink) {
-  const compile = index.compiles[wanted.compile ?? -1] ? Number(wanted.compile) : index.first;
-  const same = page?.scene.compile === compile;
-  const model = same ? page.scene.model : new Compile(await unpack(`compile-${compile}`));
-  const state = settle(model, { ...wanted, compile });
-  const scene = { ...state, index, model, lit: litBy(model, state.choice, state.stage) };
+/**
+ * @param {Recording} recording
+ * @param {Partial<State> | null} change null to show what the address asks for
+ */
+async function show(recording, change) {
+  const { index } = recording;
+  const asked = change ?? readLink();
+  const current = change ? page.scene.compile : index.first;
+  const model = await recording.compile(headingOf(index, asked.compile)?.number ?? current);
+  const state = settle(index, model, change ? carried(page.scene, model, change) : asked);
+  const lit = litBy(model, state.choice, state.stage);
+  const scene = { ...state, index, model, lit, unmet: change ? [] : unmet(state) };
   const reselected = page?.scene.choice !== scene.choice;
-  page = same
-    ? { ...page, scene }
-    : { scene, stages: new StageList(), centre: new Centre(), lists: new Lists(scene) };
+  const focused = document.activeElement;
+  page =
+    page?.scene.model === model
+      ? { ...page, scene }
+      : { scene, panels, stages: new StageList(), centre: new Centre(), lists: new Lists(scene) };
 
-  switcher.value = `${compile}`;
+  switcher.value = scene.view === "run" ? "run" : `${model.number}`;
+  panels.show(scene);
   page.stages.show(scene);
-  page.centre.show(scene);
   fill(byId("details"), details(scene));
   if (reselected) byId("details").scrollTop = 0;
+  page.centre.show(scene);
   page.lists.show(scene);
-  writeLink(state, byLink);
+  // The link or the box that had the focus may be gone, and the keyboard must go on from here.
+  const lost = document.activeElement === document.body;
+  if (change && (lost || (reselected && focused?.matches(".face")))) page.centre.focus();
+  writeLink(state, !change);
 }
 
 /** @param {Index} index */
-function installHeader({ name, compiles, newestRun }) {
+function installHeader(index) {
+  const { name, compiles, newestRun } = index;
   document.title = `${name} · debugtrt`;
   byId("name").textContent = name;
-  const options = compiles.map(({ status, title, rank, started }, number) => {
-    const label = [
-      `Compile ${number}`,
-      title,
-      rank !== null && `rank ${rank}`,
-      status,
-      started.slice(11, 19),
-      newestRun.length < compiles.length &&
-        (newestRun.includes(number) ? "newest run" : "older run"),
-    ];
-    return h("option", { value: number }, label.filter(Boolean).join(" · "));
+  const options = compiles.map((compile) => {
+    const { number } = compile;
+    const label = [compileName(index, number), outcome(compile)].filter(Boolean).join(" · ");
+    return h("option", { value: number }, label);
   });
-  fill(switcher, options);
+  const newest = options.filter((_, place) => newestRun.includes(compiles[place].number));
+  const older = options.filter((option) => !newest.includes(option));
+  fill(
+    switcher,
+    h("option", { value: "run" }, `All ${compiles.length} compiles`),
+    older.length
+      ? [
+          h("optgroup", { label: "Newest run" }, newest),
+          h("optgroup", { label: "Older runs" }, older),
+        ]
+      : newest,
+  );
   switcher.hidden = compiles.length < 2;
-  switcher.addEventListener("change", () => go({ compile: Number(switcher.value) }));
+  switcher.addEventListener("change", () => {
+    const { view } = page.scene;
+    if (switcher.value === "run") go({ view: "run" });
+    else go({ compile: Number(switcher.value), view: view === "run" ? "graph" : view });
+  });
 }
 
 /** @param {unknown} error */
@@ -68,23 +91,19 @@ function apologise(error) {
 
 async function start() {
   installTheme();
-  /** @type {Index} */
-  const index = await unpack("index");
-  installHeader(index);
-  await show(index, readLink(), true);
+  const recording = new Recording(await unpack("index"));
+  installHeader(recording.index);
+  await show(recording, null);
 
   // One at a time, since opening a compile takes a moment.
   let queue = Promise.resolve();
-  /** @param {() => Partial<State>} wanted @param {boolean} byLink */
-  function enqueue(wanted, byLink) {
-    queue = queue.then(() => show(index, wanted(), byLink)).catch(apologise);
+  /** @param {Partial<State> | null} change */
+  function enqueue(change) {
+    queue = queue.then(() => show(recording, change)).catch(apologise);
   }
-  onGo((change) => {
-    const stays = () => (change.compile ?? page.scene.compile) === page.scene.compile;
-    enqueue(() => (stays() ? { ...page.scene, ...change } : change), false);
-  });
-  window.addEventListener("hashchange", () => enqueue(readLink, true));
-  installFinder(() => page.scene);
+  onGo(enqueue);
+  window.addEventListener("hashchange", () => enqueue(null));
+  installFinder(recording, () => page.scene);
   installKeys(() => page);
   document.body.dataset.ready = "true";
 }

@@ -1,6 +1,5 @@
 // The failure, findings and log messages.
 
-import { isFault } from "./compile.js";
 import { count, facts, h, paged } from "./dom.js";
 import { choiceLink, stageLink } from "./links.js";
 import { go } from "./state.js";
@@ -23,15 +22,16 @@ export function failureNotice({ model, index }) {
 export function findingNotice(scene, stage, finding) {
   const { kind, message, node, id, source, module } = finding;
   const at = { ...scene, stage: stage.index };
+  const placed = finding.facts[0]?.[0] === "your code";
   const where = [
     stageLink(scene.model, stage.index),
     id === null ? node && h("span", {}, node) : choiceLink(at, { kind: "node", key: id }, node),
-    source && h("span", {}, source),
-    module && h("span", {}, `in module ${module}`),
+    !placed && source && h("span", {}, source),
+    !placed && module && h("span", {}, `in module ${module}`),
   ];
   const label = h("strong", {}, `${kind?.replaceAll("_", " ") ?? "finding"}: `);
   return h(
-    isFault(finding) ? "div.notice.finding" : "div.notice",
+    finding.level === "note" ? "div.notice" : "div.notice.finding",
     {},
     label,
     h("span.message", {}, message),
@@ -40,10 +40,23 @@ export function findingNotice(scene, stage, finding) {
   );
 }
 
+/** The findings that are not told as the failure, the gravest first. @param {Stage} stage */
+export function told({ findings }) {
+  const rest = findings.filter(({ isEnding, kind }) => !isEnding && kind !== "ranges");
+  return ["alarm", "warning", "note"].flatMap((level) => rest.filter((f) => f.level === level));
+}
+
+/** @param {Scene} scene */
+export function linkNotice({ unmet }) {
+  const advice = "It may be a link into another report.";
+  const text = `This report has no ${unmet.join(", ")}, which the link asks for. ${advice}`;
+  return unmet.length > 0 && h("div.notice.finding", { role: "status" }, text);
+}
+
 /** What goes above the drawing of a stage. @param {Scene} scene @returns {Content} */
 export function banner(scene) {
   const { model, view } = scene;
-  if (view === "summary") return null;
+  if (view === "summary" || view === "run") return null;
   const stage = model.stages[scene.stage];
   const { ending } = model.data;
 
@@ -53,12 +66,12 @@ export function banner(scene) {
       : null;
   const click = () => go({ stage: model.last, view: "graph", choice });
   const reminder = h("div.notice.failure.brief", {}, h("button.link", { click }, ending?.headline));
-  if (view === "partitions") return ending && reminder;
+  if (view === "partitions" || view === "time") return ending && reminder;
   const log = stage.messages.map(([level, text]) => `${level}: ${text}`).join("\n");
   const title = h("summary", {}, `This stage logged ${count(stage.messages.length, "message")}`);
   return [
     ending && (stage.index === model.last ? failureNotice(scene) : reminder),
-    paged(stage.findings, 3, (finding) => findingNotice(scene, stage, finding)),
+    paged(told(stage), 3, (finding) => findingNotice(scene, stage, finding)),
     log && h("details.notice", {}, title, h("pre", {}, log)),
   ];
 }

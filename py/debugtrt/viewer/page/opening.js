@@ -15,9 +15,9 @@ export class Opening {
     return this.#chosen.get(item.key) ?? this.#automatic.has(item.key);
   }
 
-  /** @param {Item} item */
-  toggle(item) {
-    this.#chosen.set(item.key, !this.has(item));
+  /** @param {Item} item @param {boolean} open */
+  choose(item, open) {
+    this.#chosen.set(item.key, open);
   }
 
   /** @param {Tree} tree */

@@ -1,4 +1,4 @@
-import { count, facts, h, paged } from "./dom.js";
+import { bytes, count, facts, h, paged, table } from "./dom.js";
 import { choiceLink } from "./links.js";
 import { go } from "./state.js";
 
@@ -17,7 +17,11 @@ function fallbackLink(scene, { id, node }) {
 }
 
 /** @param {Scene} scene @param {Segment} segment @param {Fallback[]} fallbacks */
-function segmentCard(scene, { name, runs_in, ops, inputs, outputs }, fallbacks) {
+function segmentCard(
+  scene,
+  { name, runs_in, ops, inputs, outputs, bytes_in, bytes_vary },
+  fallbacks,
+) {
   const stage = scene.model.stages.findLast(({ path }) => path === name);
   const click = () => go({ stage: stage?.index, view: "graph", choice: null });
   const engine = runs_in === "tensorrt";
@@ -25,6 +29,7 @@ function segmentCard(scene, { name, runs_in, ops, inputs, outputs }, fallbacks) 
     count(ops, "op"),
     stage?.layers && count(stage.layers, "layer"),
     stage?.cached && "cached",
+    bytes_in && `takes ${bytes_vary ? "up to " : ""}${bytes(bytes_in)} from earlier segments`,
   ];
   const why = paged(fallbacks, 5, (fallback) => {
     const { op, source, module } = fallback;
@@ -67,33 +72,23 @@ export function partitionSheet(scene) {
   const { report } = scene.model.data;
   if (!report) return h("p.empty", {}, "This compile ended before it had a partition report.");
   const { segments, fallbacks, causes, advice, notes, engines, total_ops } = report;
-  const inEngines = segments.reduce((sum, s) => sum + (s.runs_in === "tensorrt" ? s.ops : 0), 0);
   const causeRows = causes.map(({ op, reason, nodes, splits }) => {
-    const found = fallbacks.filter((one) => one.op === op && one.reason === reason);
+    const found = fallbacks.filter((one) => one.op === op && one.reason === reason && !one.unpacks);
     const links = h(
       "span.links",
       {},
       paged(found, 4, (one) => fallbackLink(scene, one)),
     );
     const cells = [h("span.code", {}, short(op)), reason, count(splits), count(nodes), links];
-    return h(
-      "tr",
-      {},
-      cells.map((cell) => h("td", {}, cell)),
-    );
+    return cells;
   });
-  const heading = h(
-    "tr",
-    {},
-    ["op", "reason", "splits", "nodes", ""].map((text) => h("th", {}, text)),
-  );
   return h(
     "div.sheet",
     {},
     h(
       "h2",
       {},
-      `${count(inEngines)} of ${count(total_ops, "op")} in ${count(engines, "TensorRT engine")}`,
+      `${count(report.tensorrt_ops)} of ${count(total_ops, "op")} in ${count(engines, "TensorRT engine")}`,
     ),
     strip(segments),
     h(
@@ -102,14 +97,18 @@ export function partitionSheet(scene) {
       `Supported, wherever they run: ${count(report.supported_ops, "op")} (${report.coverage}%).`,
     ),
     notes.map((note) => h("div.notice.finding", {}, note)),
-    causes.length > 0 && [h("h3", {}, "Left to PyTorch"), h("table", {}, heading, causeRows)],
+    causes.length > 0 && [
+      h("h3", {}, "Left to PyTorch"),
+      table(["op", "reason", "splits", "nodes", ""], causeRows, 30, (cells) => cells),
+    ],
     advice.length > 0 && h("h3", {}, "Advice"),
-    advice.map(({ min_block_size, engines, coverage }) =>
+    advice.map(({ min_block_size, engines, coverage, present }) =>
       h(
         "p",
         {},
         h("span.code", {}, `min_block_size=${min_block_size}`),
         ` gives ${count(engines, "engine")}, with ${coverage}% of the ops in TensorRT.`,
+        present && h("span.dim", {}, " (as it is now)"),
       ),
     ),
     h("h3", {}, "Segments in execution order"),

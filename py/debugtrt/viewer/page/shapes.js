@@ -6,15 +6,17 @@ import { HEADER } from "./plan.js";
 /** @type {Record<Mark, string>} */
 export const SIGNS = { created: "+", erased: "−", edited: "~", trouble: "!" };
 const LETTER = 6.7; // pixels, in the drawing's monospace font
+const SMALL_LETTER = 5.8;
+const NARROWEST = 1.42; // times as many letters
 
 /** @typedef {Partial<Record<Mark | "lit", number>>} Tally */
 
 /**
  * A name loses its middle, since it is the end that tells names apart. A shape loses its end.
- * @param {string} text @param {number} room
+ * @param {string} text @param {number} room in letters
  */
 function clip(text, room) {
-  const letters = Math.floor(room / LETTER);
+  const letters = Math.floor(room);
   if (text.length <= letters) return text;
   if (text.startsWith("(")) return `${text.slice(0, letters - 1)}…`;
   const inner = text.replace(/^([▸▾] )…?[^.]+\./, "$1…"); // a group's frames name the rest
@@ -66,9 +68,9 @@ function linesOf(model, stage, { item, kind, outside, open, width }) {
 
 /**
  * @param {Model} model @param {number} stage @param {Box} box
- * @param {{mark?: Mark, lit: boolean, within: Tally}} status
+ * @param {{mark?: Mark, lit: boolean, within: Tally, gauge?: Gauge}} status
  */
-export function boxShape(model, stage, box, { mark, lit, within }) {
+export function boxShape(model, stage, box, { mark, lit, within, gauge }) {
   const { item, kind, open, width, height } = box;
   const [title, second, third, module] = linesOf(model, stage, box);
   const place = item && runsIn(model, item)?.toLowerCase();
@@ -81,8 +83,12 @@ export function boxShape(model, stage, box, { mark, lit, within }) {
     const at = item
       ? { x: 8, y: (kind === "weight" ? 14 : 17) + 14 * line }
       : { x: width / 2, y: 13 };
-    const small = kind !== "op";
-    return text && svg(`text.line${line}`, at, clip(text, small ? (width - 10) * 1.16 : room));
+    if (!text) return null;
+    const [space, letter] = kind === "op" ? [room, LETTER] : [width - 14, SMALL_LETTER];
+    // Narrower letters are better than missing ones.
+    const shown = clip(text, (space * NARROWEST) / letter);
+    const textLength = shown.length * letter > space ? space : null;
+    return svg(`text.line${line}`, { ...at, textLength, lengthAdjust: "spacingAndGlyphs" }, shown);
   });
   const signs = /** @type {Mark[]} */ (Object.keys(SIGNS));
   const badges = [
@@ -90,7 +96,9 @@ export function boxShape(model, stage, box, { mark, lit, within }) {
     ...signs.map((name) => !open && within[name] && `${SIGNS[name]}${within[name]}`),
     !open && within.lit && `●${within.lit}`,
   ];
-  const said = [title, second, third, module && `in module ${module}`, mark].filter(Boolean);
+  const said = [title, second, third, module && `in module ${module}`, mark, gauge?.said].filter(
+    Boolean,
+  );
   const face = svg(
     "g.face",
     {
@@ -100,7 +108,14 @@ export function boxShape(model, stage, box, { mark, lit, within }) {
       "aria-expanded": item?.group ? open : null,
     },
     svg("title", {}, said.join("\n")),
-    svg("rect", { width, height: open ? HEADER : height, rx: item ? 6 : 9 }),
+    svg("rect.ring", {
+      x: -5,
+      y: -5,
+      width: width + 10,
+      height: (open ? HEADER : height) + 10,
+      rx: 10,
+    }),
+    svg("rect.plate", { width, height: open ? HEADER : height, rx: item ? 6 : 9 }),
     texts,
     tag && svg("text.tag", { x: width - 8, y: 17 }, tag),
   );
@@ -115,19 +130,21 @@ export function boxShape(model, stage, box, { mark, lit, within }) {
     open && svg("rect.frame", { width, height, rx: 6 }),
     item?.group && !open && svg("rect.stack", { x: 3, y: 3, width, height, rx: 6 }),
     face,
-    badge(badges.filter(Boolean).join(" "), width),
+    badge("g.badge", badges.filter(Boolean).join(" "), width + 6, -10),
+    gauge && !open && badge(`g.gauge.${gauge.tone}`, gauge.text, width + 6, height - 3),
   );
-  return { shape, face };
+  const label = /** @type {Element} */ (texts[0]);
+  return { shape, face, label, spare: room - (label?.textContent?.length ?? 0) * LETTER };
 }
 
-/** @param {string} text @param {number} right */
-function badge(text, right) {
+/** @param {string} selector @param {string} text @param {number} right @param {number} top */
+function badge(selector, text, right, top) {
   const width = text.length * LETTER + 10;
   return (
     text &&
     svg(
-      "g.badge",
-      { transform: `translate(${right - width + 6} -10)` },
+      selector,
+      { transform: `translate(${right - width} ${top})` },
       svg("rect", { width, height: 16, rx: 8 }),
       svg("text", { x: width / 2, y: 12 }, text),
     )

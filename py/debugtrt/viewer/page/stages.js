@@ -1,4 +1,5 @@
 import { byId, count, duration, fill, h } from "./dom.js";
+import { told } from "./notices.js";
 import { SIGNS } from "./shapes.js";
 import { go } from "./state.js";
 
@@ -71,7 +72,8 @@ export class StageList {
 
 /** @param {Scene} scene @param {Stage} stage */
 function row({ model, stage: current, view }, stage) {
-  const { index, counts, layers, findings, runsIn } = stage;
+  const { index, counts, layers, runsIn } = stage;
+  const findings = told(stage);
   const changes = /** @type {Mark[]} */ (["created", "erased", "edited"]).map((mark, place) => {
     const title = `${count(counts[place], "node")} ${mark}`;
     return (

@@ -1,9 +1,9 @@
 // The state of the page lives in the address, so every view has a link and Back works.
 
-/** @type {View[]} */
-export const VIEWS = ["graph", "diff", "text", "partitions", "summary"];
+/** The number keys follow this order, from 0. @type {View[]} */
+export const VIEWS = ["run", "graph", "diff", "text", "partitions", "summary", "time"];
 /** @type {Choice["kind"][]} */
-const KINDS = ["node", "layer", "line", "op", "module"];
+const KINDS = ["node", "layer", "line", "op", "module", "kernel"];
 
 /** Ask for another state. @param {Partial<State>} change */
 export function go(change) {
@@ -32,32 +32,88 @@ export function readLink() {
   };
 }
 
-/** @param {State} state @param {boolean} replace */
-export function writeLink({ compile, stage, view, base, choice }, replace) {
-  if (location.protocol === "about:") return; // a notebook's frame has no address
+/** @param {State} state */
+function fieldsOf({ compile, stage, view, base, choice }) {
   const fields = [`compile=${compile}`, `stage=${stage}`, `view=${view}`];
   if (base !== null) fields.push(`base=${base}`);
   if (choice) fields.push(`${choice.kind}=${choice.key}`);
-  const hash = `#${fields.join("&")}`;
+  return fields;
+}
+
+/** What the address asks for that `state` is not. @param {State} state */
+export function unmet(state) {
+  const asked = [...new URLSearchParams(location.hash.slice(1))].map((pair) => pair.join("="));
+  return asked.filter((field) => !fieldsOf(state).includes(field));
+}
+
+/** @param {State} state @param {boolean} replace */
+export function writeLink(state, replace) {
+  if (location.protocol === "about:") return; // a notebook's frame has no address
+  const hash = `#${fieldsOf(state).join("&")}`;
   if (hash !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", hash);
 }
 
+/** The views that have something to show. @param {Index} index @param {Model} model */
+export function viewsOf(index, model) {
+  const absent = { run: index.compiles.length < 2, time: !model.data.profile };
+  return VIEWS.filter((view) => !((view === "run" || view === "time") && absent[view]));
+}
+
 /**
- * A whole, valid state. A compile opens on its failure, or else on its first fault.
- * @param {Model} model @param {Partial<State> & {compile: number}} wanted @returns {State}
+ * A compile's failure, or else its first alarm, or else its first warning.
+ * @param {Model} model @returns {Pick<State, "stage" | "choice"> | null}
  */
-export function settle(model, { compile, stage, view, base, choice }) {
-  const { ending, history, layers, sources, strings } = model.data;
-  const flagged = model.stages.find((stage) => model.faults(stage).length);
-  const blamed = (ending ? ending.node : flagged && model.faults(flagged)[0].id) ?? null;
-  if (choice === undefined) choice = blamed === null ? null : { kind: "node", key: blamed };
-  const tables = { node: history, layer: layers, line: sources, op: strings, module: strings };
-  const opening = ending ? model.last : (flagged?.index ?? 0);
-  return {
-    compile,
-    stage: stage !== undefined && model.stages[stage] ? stage : opening,
-    view: model.last < 0 ? "summary" : (view ?? "graph"),
-    base: typeof base === "number" && model.stages[base] ? base : null,
-    choice: choice && choice.key < tables[choice.kind].length ? choice : null,
+export function opening(model) {
+  const { ending } = model.data;
+  const faults = model.stages.flatMap((at) => model.faults(at).map((found) => ({ at, found })));
+  const first = faults.find(({ found }) => found.level === "alarm") ?? faults[0];
+  if (!ending && !first) return null;
+  const [stage, key] = ending ? [model.last, ending.node] : [first.at.index, first.found.id];
+  return { stage, choice: key === null ? null : { kind: "node", key } };
+}
+
+/**
+ * A whole, valid state. What is left out is that of the compile's `opening`.
+ * @param {Index} index @param {Model} model @param {Partial<State>} wanted @returns {State}
+ */
+export function settle(index, model, { compile, stage, view, base, choice }) {
+  const { history, layers, kernels, sources, strings } = model.data;
+  const start = opening(model);
+  const tables = {
+    node: history,
+    layer: layers,
+    kernel: kernels,
+    line: sources,
+    op: strings,
+    module: strings,
   };
+  if (choice && choice.key >= tables[choice.kind].length) choice = null;
+  const bare = compile === undefined && stage === undefined && !choice;
+  if (!view || !viewsOf(index, model).includes(view)) {
+    view = bare && index.newestRun.length > 1 ? "run" : "graph";
+  }
+  const fallback = choice?.kind === "node" ? model.nearest(choice.key, 0) : (start?.stage ?? 0);
+  return {
+    compile: model.number,
+    stage: stage !== undefined && model.stages[stage] ? stage : fallback,
+    view: model.last < 0 && view !== "run" ? "summary" : view,
+    base: typeof base === "number" && model.stages[base] ? base : null,
+    choice: choice === undefined ? (start?.choice ?? null) : choice,
+  };
+}
+
+/**
+ * `change`, with what carries over from `now`. Another compile keeps the view and, unless
+ * something is wrong there, the stage. "Against" lasts only as long as the stage does.
+ * @param {Scene} now @param {Model} model the one that `change` is for
+ * @param {Partial<State>} change @returns {Partial<State>}
+ */
+export function carried(now, model, change) {
+  if (model === now.model) {
+    const moves = (change.stage ?? now.stage) !== now.stage;
+    return { ...now, base: moves ? null : now.base, ...change };
+  }
+  const was = now.model.stages[now.stage];
+  const twin = model.stages.find(({ phase, name }) => phase === was?.phase && name === was.name);
+  return { view: now.view, ...(opening(model) ?? { stage: twin?.index }), ...change };
 }

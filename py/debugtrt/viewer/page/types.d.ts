@@ -11,13 +11,17 @@ interface Index {
   first: number;
   newestRun: number[];
   sizes: Record<Kind, [width: number, height: number]>;
-  compiles: {
-    status: string;
-    title: string | null;
-    rank: string | null;
-    started: string;
-    errors: string[];
-  }[];
+  /** A report may hold only some of a recording's compiles, so a number is no place here. */
+  compiles: Heading[];
+}
+
+interface Heading {
+  number: number;
+  status: string;
+  title: string | null;
+  rank: string | null;
+  started: string;
+  findings: number;
 }
 
 interface Packed {
@@ -27,7 +31,14 @@ interface Packed {
   modules: Interned[];
   lineage: LineageRow[];
   strings: string[];
-  sources: [file: string, line: number, text: string][];
+  sources: [file: string, line: number, text: string, library: string | null][];
+  /** Places in `sources`, outermost first. */
+  stacks: number[][];
+  ranges: [node: Id, stage: number, least: number, most: number, state: string, dtype: string][];
+  clues: Clue[];
+  kernels: Kernel[];
+  withoutKernels: [engine: string, reason: string][];
+  profile: Profile | null;
   layers: [node: Id, stage: number, name: string, type: string, outputs: string][];
   states: GraphRow[][];
   groups: GroupRow[];
@@ -62,7 +73,47 @@ interface Finding {
   source: string | null;
   module: string | null;
   id: Id | null;
+  level: "alarm" | "warning" | "note";
+  /** It stopped the compile, so `Ending` tells of it. */
+  isEnding: boolean;
+  layers: string[];
   facts: [string, string][];
+}
+
+/** See query/pasted.py. */
+interface Clue {
+  kind: "failure" | "finding" | "logged";
+  stage: number;
+  place: number;
+  keys: string[][];
+  support: string[][];
+  whole: string;
+  blame: string | null;
+}
+
+/** This and `Profile` are described in docsrc/kernels.rst. */
+interface Kernel {
+  engine: string;
+  name: string;
+  kind: string | null;
+  ms: number | null;
+  modules: string[];
+  nodes: Id[];
+}
+
+interface Cost {
+  own_ms: number;
+  shared_ms: number;
+}
+
+interface Profile {
+  per_call: boolean;
+  total_ms: number;
+  no_origin_ms: number;
+  unmatched_ms: number;
+  engines: [compile: number, engine: string, runsIn: string, ms: number | null][];
+  modules: (Cost & { module: string })[];
+  lines: (Cost & { line: string; code: string | null })[];
 }
 
 interface Ending {
@@ -83,6 +134,8 @@ type VersionRow = [
   source: number,
   inputs: Id[],
   look: number,
+  stack: number,
+  meant: 0 | 1 | 2,
 ];
 
 type LineageRow = [
@@ -93,6 +146,7 @@ type LineageRow = [
   erasedBy: number,
   heirs: Id[],
   layers: number[],
+  standsFor: Id,
 ];
 
 type GraphRow = [path: string, group: number, callers: [node: Id, path: string][]];
@@ -121,6 +175,7 @@ interface Fallback {
   module: string | null;
   source: string | null;
   segment: string;
+  unpacks: string | null;
 }
 
 interface Segment {
@@ -130,17 +185,20 @@ interface Segment {
   ops: number;
   inputs: string[];
   outputs: string[];
+  bytes_in: number | null;
+  bytes_vary: boolean;
 }
 
 interface PartitionReport {
   total_ops: number;
+  tensorrt_ops: number;
   supported_ops: number;
   coverage: number;
   engines: number;
   segments: Segment[];
   fallbacks: Fallback[];
   causes: { op: string; reason: string; nodes: number; splits: number }[];
-  advice: { min_block_size: number; engines: number; coverage: number }[];
+  advice: { min_block_size: number; engines: number; coverage: number; present: boolean }[];
   notes: string[];
 }
 
@@ -148,12 +206,13 @@ interface PartitionReport {
 
 type Model = import("./compile.js").Compile;
 type Content = Node | string | null | undefined | false | Content[];
-type View = "graph" | "diff" | "text" | "partitions" | "summary";
+type View = "run" | "graph" | "diff" | "text" | "partitions" | "summary" | "time";
+type Side = "stages" | "side";
 type Mark = "created" | "erased" | "edited" | "trouble";
 
-/** `key` is a node's id, or an index into the layers, the sources or the strings. */
+/** `key` is a node's id, or an index into the layers, the kernels, the sources or the strings. */
 interface Choice {
-  kind: "node" | "layer" | "line" | "op" | "module";
+  kind: "node" | "layer" | "line" | "op" | "module" | "kernel";
   key: number;
 }
 
@@ -171,6 +230,8 @@ interface Scene extends State {
   model: Model;
   /** The nodes of this stage that the choice stands for. */
   lit: Id[];
+  /** The parts of the link that this report does not have. */
+  unmet: string[];
 }
 
 /** A node, a group, or both: an engine's node opens to show its graph. */
@@ -219,7 +280,33 @@ interface Plan {
   wires: Wire[];
 }
 
+interface ValueRange {
+  stage: number;
+  least: number;
+  most: number;
+  state: string;
+  dtype: string;
+}
+
+interface Gauge {
+  text: string;
+  tone: string;
+  said: string;
+}
+
+/** What a query stands for: a choice, something that was said, or else just a stage. */
+interface Meaning {
+  model: Model;
+  choice?: Choice;
+  clue?: Clue;
+  stage?: number;
+}
+
 interface Hit {
+  exact: boolean;
+  compile: number;
+  node: Id | null;
+  where: string;
   kind: string;
   title: string;
   detail: string;

@@ -1,39 +1,59 @@
 import { svg } from "./dom.js";
 
 const MARGIN = 24;
+const TOP = 34; // leaves room for the trail
+/** The least scale at which the text in a box is easy to read. */
+const READABLE = 0.78;
 
 /** An SVG that pans and zooms. A point `p` of the drawing is at `p * scale + (x, y)`. */
 export class Viewport {
   x = 0;
   y = 0;
   scale = 1;
+  width = 0;
+  height = 0;
   /** Whether the user has moved it since it was last placed. */
   moved = false;
+  /** Pans and zooms along with this one. @type {Viewport | null} */
+  partner = null;
   content = svg("g");
   element = svg("svg.canvas", {}, this.content);
+  #onMove;
+  /** Where each finger, or the mouse, last was. @type {Map<number, [number, number]>} */
+  #pointers = new Map();
 
-  constructor() {
+  /** @param {() => void} onMove */
+  constructor(onMove) {
     const { element } = this;
+    this.#onMove = onMove;
     element.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
-    element.addEventListener("pointerdown", (event) => this.#drag(event));
+    element.addEventListener("pointerdown", (event) => this.#track(event));
   }
 
-  get #size() {
-    return this.element.getBoundingClientRect();
+  /** Take the element's size, and keep in the middle what was there. */
+  measure() {
+    const { width, height } = this.element.getBoundingClientRect();
+    if (!width || (width === this.width && height === this.height)) return;
+    const shift = this.width && (width - this.width) / 2;
+    Object.assign(this, { width, height });
+    this.moveTo(this.x + shift, this.y);
   }
 
   /** @param {number} x @param {number} y */
   moveTo(x, y, scale = this.scale) {
     Object.assign(this, { x, y, scale });
     this.content.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    this.#onMove();
   }
 
-  /** @param {number} factor */
-  zoom(factor, x = this.#size.width / 2, y = this.#size.height / 2) {
-    const scale = Math.min(3, Math.max(0.01, this.scale * factor));
-    const by = scale / this.scale;
-    this.moveTo(x - (x - this.x) * by, y - (y - this.y) * by, scale);
-    this.moved = true;
+  /** The user's zoom about a point of the screen, and pan. @param {number} factor */
+  steer(factor, x = this.width / 2, y = this.height / 2, dx = 0, dy = 0) {
+    for (const view of this.partner ? [this, this.partner] : [this]) {
+      const scale = Math.min(3, Math.max(0.01, view.scale * factor));
+      const by = scale / view.scale;
+      view.moveTo(x - (x - view.x) * by + dx, y - (y - view.y) * by + dy, scale);
+      view.moved = true;
+    }
   }
 
   /**
@@ -41,75 +61,128 @@ export class Viewport {
    * @param {Rect} area @param {boolean} readable
    */
   fit(area, readable) {
-    const { width, height } = this.#size;
-    const across = (width - 2 * MARGIN) / area.width;
-    const whole = Math.min(across, (height - 2 * MARGIN) / area.height);
-    const least = readable ? Math.max(0.78, Math.min(0.9, across)) : 0.01;
+    const across = (this.width - 2 * MARGIN) / area.width;
+    const whole = Math.min(across, (this.height - TOP - MARGIN) / area.height);
+    const least = readable ? Math.max(READABLE, Math.min(0.9, across)) : 0.01;
     const scale = Math.min(1, Math.max(least, whole || 1));
-    const x = width / 2 - (area.x + area.width / 2) * scale;
-    this.moveTo(x, MARGIN - area.y * scale, scale);
+    const x = this.width / 2 - (area.x + area.width / 2) * scale;
+    this.moveTo(x, TOP - area.y * scale, scale);
     this.moved = false;
   }
 
   /**
-   * Bring `box` to the middle, unless it is at least `clearance` from the edges already.
+   * Bring `box` to the middle, large enough to read, unless it is `clearance` from the edges.
    * @param {Rect} box @param {number} clearance
    */
   reveal(box, clearance) {
-    const { width, height } = this.#size;
-    const { scale } = this;
-    const tall = Math.min(box.height * scale, height - 2 * MARGIN);
-    const [left, top, wide] = [box.x * scale + this.x, box.y * scale + this.y, box.width * scale];
+    const small = this.scale < 0.75 * READABLE;
+    if (small) this.scale = 0.9;
+    const { x, y, width, height } = this.onScreen(box);
     /** @param {number} start @param {number} size @param {number} room */
     const shift = (start, size, room) =>
-      start >= clearance && start + size <= room - clearance ? 0 : (room - size) / 2 - start;
-    this.moveTo(this.x + shift(left, wide, width), this.y + shift(top, tall, height));
+      !small && start >= clearance && start + size <= room - clearance
+        ? 0
+        : (room - size) / 2 - start;
+    const tall = Math.min(height, this.height - 2 * TOP);
+    this.moveTo(this.x + shift(x, width, this.width), this.y + shift(y, tall, this.height));
   }
 
-  /** Put the top of `now` where that of `was` is on the screen. @param {Rect} was @param {Rect} now */
-  hold(was, now) {
+  /**
+   * Move as little as it takes to show `area` or, if that is too wide to read, its `core`.
+   * @param {Rect} area @param {Rect} core
+   */
+  bring(area, core) {
+    const room = this.width - MARGIN;
+    const top = this.onScreen(area).y;
+    const wanted = Math.max(READABLE, Math.min(this.scale, room / area.width));
+    const middle = this.onScreen(core).x + (core.width * this.scale) / 2;
+    this.scale = wanted;
+    this.x = middle - (core.x + core.width / 2) * wanted;
+    this.y = top - area.y * wanted;
+    const whole = this.onScreen(area);
+    const fits = whole.width <= room + 1;
+    const { x, width } = fits ? whole : this.onScreen(core);
+    const dx = fits
+      ? Math.max(MARGIN / 2 - x, Math.min(0, this.width - MARGIN / 2 - x - width))
+      : (this.width - width) / 2 - x;
+    const dy = Math.max(TOP - whole.y, Math.min(0, this.height - MARGIN - whole.y - whole.height));
+    this.moveTo(this.x + dx, this.y + dy);
+  }
+
+  /**
+   * Put the top of `now` where that of `was` is on the screen of `other`.
+   * @param {Rect} was @param {Rect} now @param {Viewport} other
+   */
+  hold(was, now, other = this) {
+    const { x, y, scale } = other;
     const sideways = was.x + was.width / 2 - now.x - now.width / 2;
-    this.moveTo(this.x + sideways * this.scale, this.y + (was.y - now.y) * this.scale);
+    this.moveTo(x + sideways * scale, y + (was.y - now.y) * scale, scale);
+  }
+
+  /** @param {Rect} box @returns {Rect} */
+  onScreen({ x, y, width, height }) {
+    const { scale } = this;
+    const corner = { x: x * scale + this.x, y: y * scale + this.y };
+    return { ...corner, width: width * scale, height: height * scale };
+  }
+
+  /** Whether any of it is on the screen. @param {Rect} box */
+  shows(box) {
+    const { x, y, width, height } = this.onScreen(box);
+    return x < this.width && x + width > 0 && y < this.height && y + height > 0;
   }
 
   /** How far the top of `box` is from the middle of the screen. @param {Rect} box */
   distance(box) {
-    const { width, height } = this.#size;
-    const x = (box.x + box.width / 2) * this.scale + this.x;
-    return Math.hypot(x - width / 2, box.y * this.scale + this.y - height / 2);
+    const { x, y, width } = this.onScreen(box);
+    return Math.hypot(x + width / 2 - this.width / 2, y - this.height / 2);
   }
 
-  /** A pinch arrives as a wheel event with the control key. @param {WheelEvent} event */
+  /** A pinch on a touchpad arrives as a wheel event with the control key. @param {WheelEvent} event */
   #wheel(event) {
     event.preventDefault();
     const unit = event.deltaMode ? 16 : 1;
     if (event.ctrlKey || event.metaKey) {
       const amount = Math.max(-30, Math.min(30, event.deltaY * unit));
-      const { left, top } = this.#size;
-      this.zoom(Math.exp(-amount / 120), event.clientX - left, event.clientY - top);
+      const { left, top } = this.element.getBoundingClientRect();
+      this.steer(Math.exp(-amount / 120), event.clientX - left, event.clientY - top);
     } else {
-      this.moveTo(this.x - event.deltaX * unit, this.y - event.deltaY * unit);
-      this.moved = true;
+      this.steer(1, 0, 0, -event.deltaX * unit, -event.deltaY * unit);
     }
   }
 
-  /** @param {PointerEvent} start */
-  #drag(start) {
-    if (start.button !== 0) return;
-    const { x, y, element } = this;
+  /** One pointer drags. Two drag and zoom, keeping the drawing under both. @param {PointerEvent} start */
+  #track({ button, pointerId, clientX, clientY }) {
+    if (button !== 0) return;
+    const { element } = this;
+    const { left, top } = element.getBoundingClientRect();
     const listening = new AbortController();
     const { signal } = listening;
+    let dragging = false;
+    this.#pointers.set(pointerId, [clientX - left, clientY - top]);
+    const grasp = () => {
+      const [[x0, y0], [x1, y1] = [x0, y0]] = this.#pointers.values();
+      return { x: (x0 + x1) / 2, y: (y0 + y1) / 2, span: Math.hypot(x1 - x0, y1 - y0) || 1 };
+    };
     /** @param {PointerEvent} event */
     const move = (event) => {
-      const [dx, dy] = [event.clientX - start.clientX, event.clientY - start.clientY];
-      if (Math.hypot(dx, dy) < 4 && !element.hasPointerCapture(event.pointerId)) return;
-      element.setPointerCapture(event.pointerId); // which also keeps the click from a box
-      this.moveTo(x + dx, y + dy);
-      this.moved = true;
+      if (event.pointerId !== pointerId) return;
+      dragging ||= Math.hypot(event.clientX - clientX, event.clientY - clientY) >= 4;
+      if (!dragging) return;
+      element.setPointerCapture(pointerId); // which also keeps the click from a box
+      const was = grasp();
+      this.#pointers.set(pointerId, [event.clientX - left, event.clientY - top]);
+      const now = grasp();
+      this.steer(now.span / was.span, was.x, was.y, now.x - was.x, now.y - was.y);
+    };
+    /** @param {PointerEvent} event */
+    const end = (event) => {
+      if (event.pointerId !== pointerId) return;
+      this.#pointers.delete(pointerId);
+      listening.abort();
     };
     window.addEventListener("pointermove", move, { signal });
-    for (const end of ["pointerup", "pointercancel"]) {
-      window.addEventListener(end, () => listening.abort(), { signal });
-    }
+    window.addEventListener("pointerup", end, { signal });
+    window.addEventListener("pointercancel", end, { signal });
   }
 }
