@@ -57,6 +57,10 @@ _attempt: ContextVar[TraceAttempt | None] = ContextVar("trace_attempt", default=
 _backends: dict[int, _Backend] = {}  # by id: torch's wrappers can't be hashed
 
 
+def current_attempt() -> TraceAttempt | None:
+    return _attempt.get()
+
+
 def note_compile(recorder: object, file: str) -> None:
     """`recorder` has begun a file, which belongs to the trace under way, if there is one."""
     if (attempt := _attempt.get()) is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from ._attach import require_attached
-from ._dynamo_watch import TraceAttempt, note_compile
+from ._dynamo_watch import TraceAttempt, current_attempt, note_compile
 from ._early_failures import EarlyFailure, watch_export
 from ._extensions import (
     add_process_hooks,
@@ -79,6 +79,7 @@ __all__ = [
     "brief",
     "check_pass_names",
     "compiled_graph",
+    "current_attempt",
     "describe",
     "engine_edges",
     "engines_in",

@@ -104,7 +104,9 @@ def test_an_option_parts_the_graphs_at_the_partitioner(base, tmp_path):
 
     assert of(found["settings"], "name") == [("torch_executed_ops",)]
     assert found["graphs"][0]["parts_at"]["phase"] == "partition"
-    assert of(found["fallbacks"], "reason") == [("excluded_by_user",)]
+    assert of(found["fallbacks"], "reason", "in_tensorrt_otherwise") == [
+        ("excluded_by_user", True)
+    ]
 
 
 def test_the_stages_after_a_failure_are_not_passes_that_went(base, tmp_path):

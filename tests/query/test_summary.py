@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -7,7 +8,14 @@ import torch
 import debugtrt
 from debugtrt.cli import main
 from programs import by_dynamo, exported
-from support import DEVICE, extra_pass, python, torch_tensorrt
+from support import (
+    DEVICE,
+    by_torch_compile,
+    extra_pass,
+    line_of,
+    python,
+    torch_tensorrt,
+)
 
 pytestmark = pytest.mark.usefixtures("stand_in")
 
@@ -113,6 +121,7 @@ def test_a_break_under_fullgraph_is_a_failure(tmp_path):
     assert ("failure", ["model.py:2"]) in of(
         recording.check().problems, "kind", "where"
     )
+    assert recording.why().headline.startswith("Tracing block failed")
 
 
 def test_a_failure_that_the_backend_swallows_ran_eagerly(tmp_path, capsys):
@@ -192,3 +201,33 @@ def test_an_old_recording_has_a_summary(sample):
     summary = debugtrt.load(sample).summary()
     assert of(summary["graphs"], "status") == [("compiled",), ("failed",)]
     assert summary["dynamo_recorded"] and "topk" in summary["change_first"][0]["what"]
+
+
+def _decorated(function):
+    @functools.wraps(function)
+    def wrapper(self, *args):
+        return function(self, *args)
+
+    return wrapper
+
+
+class Decorated(torch.nn.Module):
+    @_decorated
+    def forward(self, x):
+        return x.sin()
+
+
+def test_a_decorated_forward_goes_by_its_own_name(tmp_path):
+    by_torch_compile(
+        Decorated(),
+        [torch.ones(2)],
+        dryrun=True,
+        graph_hooks=debugtrt.Recorder(tmp_path),
+    )
+    line = line_of(Decorated, "@_decorated")
+    recording = debugtrt.load(tmp_path)
+
+    assert of(recording.summary()["graphs"], "function", "source") == [
+        ("Decorated.forward", line)
+    ]
+    assert recording.compile().title == f"forward ({line})"

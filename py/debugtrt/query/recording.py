@@ -13,6 +13,7 @@ from .model import Compile, RecordingError
 from .overview.check import GateResult, Limits, check
 from .overview.compare import compare
 from .overview.summary import summarise
+from .overview.tracing import explain_tracing
 from .overview.wording import numbers
 from .profiles import Paths
 from .runs import RecordedRun, all_runs, as_one
@@ -20,6 +21,7 @@ from .trace import Answer
 from .traces import TraceLog
 from .why import why
 
+_NO_GRAPH = "No graph reached Torch-TensorRT. `debugtrt summary DIR` says why."
 _HEADER = ("started", "rank", "run", "title", "graph_break", "versions", "gpu")
 _OUTCOME = (
     "changed",
@@ -49,10 +51,7 @@ class Recording:
 
     def compile(self, number: int | None = None) -> Compile:
         if not self.compiles:
-            raise RecordingError(
-                "No graph of this recording reached Torch-TensorRT. "
-                "`debugtrt summary DIR` says why."
-            )
+            raise RecordingError(_NO_GRAPH)
         if number is None:
             troubled = [c for c in self.compiles if c.status != "compiled"]
             return (troubled or self.compiles)[-1]
@@ -104,6 +103,12 @@ class Recording:
 
     def why(self, name: str | None = None, compile: int | None = None) -> Answer:
         """Where a node, layer, module, line or error came from; with no name, the failure."""
+        if compile is None and not name:
+            run, _ = self._newest("This recording")
+            if answer := explain_tracing(run):
+                return answer
+            if not run.compiles:
+                raise RecordingError(_NO_GRAPH)
         return why(self.select(compile), name)
 
     def kernels(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import re
 import sys
-from types import CodeType, FrameType
+from types import FrameType
 
-import torch
 from torch.fx import GraphModule
 
+from .._hook_api import TraceAttempt, current_attempt
 from ..format.from_core import SourceLine
 from .causes.frames import is_users
 
@@ -20,33 +21,41 @@ def calling_line() -> SourceLine | None:
     while frame is not None:
         file = frame.f_code.co_filename
         if is_users(file):
-            line = frame.f_lineno
-            return SourceLine(file, line, linecache.getline(file, line).strip())
+            return line_at(file, frame.f_lineno)
         frame = frame.f_back
     return None
 
 
-def function_of(code: CodeType) -> tuple[str, int, bool]:
+def function_of(attempt: TraceAttempt) -> tuple[str, SourceLine, bool]:
     """Its name, its first line, and whether it is the rest of a function after a break."""
-    # Dynamo goes on in a function that it names after the place.
+    code = attempt.code
+    # Libraries decorate `forward`, and Dynamo then starts in the decorator's `wrapper`.
+    method = inspect.getattr_static(
+        type(attempt.variables.get("self")), "forward", None
+    )
+    if inspect.isfunction(method) and method.__code__ is code:
+        code = getattr(inspect.unwrap(method), "__code__", code)
+    # After a break, Dynamo goes on in a function that it names after the place.
     resumed = re.fullmatch(r"torch_dynamo_resume_in_(.*)_at_(\d+)", code.co_name)
-    if resumed:
-        return resumed[1], int(resumed[2]), True
-    return code.co_name, code.co_firstlineno, False
+    name, line = resumed.groups() if resumed else (code.co_name, code.co_firstlineno)
+    return name, line_at(code.co_filename, int(line)), bool(resumed)
+
+
+def line_at(file: str, number: int) -> SourceLine:
+    return SourceLine(file, number, linecache.getline(file, number).strip())
 
 
 def title_of(gm: GraphModule | None, caller: SourceLine | None) -> str | None:
     """`steps (model.py:12)` under torch.compile, and `ResNet (script.py:30)` otherwise."""
-    context = torch._guards.TracingContext.try_get()
-    if torch._guards.CompileContext.try_get() and context and context.traced_code:
-        code = context.traced_code[0]
-        name, line, _ = function_of(code)
-        return f"{name} ({SourceLine(code.co_filename, line, '')})"
-    stacks = (
-        node.meta.get("nn_module_stack") for node in (gm.graph.nodes if gm else ())
-    )
-    outermost = next((next(iter(stack.values())) for stack in stacks if stack), None)
-    if outermost is None or outermost[0]:  # the model itself has the empty path
+    if (attempt := current_attempt()) is not None:
+        name, source, _ = function_of(attempt)
+        return f"{name} ({source})"
+    nodes = gm.graph.nodes if gm else ()
+    stacks = (node.meta.get("nn_module_stack") for node in nodes)
+    # The model itself has the empty path. Export's own checks of sizes have another.
+    entries = (next(iter(stack.values())) for stack in stacks if stack)
+    outermost = next((entry for entry in entries if not entry[0]), None)
+    if outermost is None:
         return f"a model ({caller})" if caller else None
     name = str(outermost[1]).rpartition(".")[2]
     return f"{name} ({caller})" if caller else name

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import re
 from collections.abc import Iterable
@@ -28,7 +27,7 @@ from ..format.traces import (
 from .environment import run_id
 from .journal import Journal
 from .plain_data import outside_text
-from .titles import calling_line, function_of
+from .titles import calling_line, function_of, line_at
 
 _LIMIT_REACHED = "recompile limit exceeded"
 _MAX_REASON = 2000
@@ -51,12 +50,12 @@ class TraceWriter:
 
 def describe_attempt(attempt: TraceAttempt) -> Trace:
     """Call it while the traced function's caller is still on the stack."""
-    name, line, resumed = function_of(attempt.code)
+    name, source, resumed = function_of(attempt)
     error, guards = attempt.error, attempt.failed_guards
     return Trace(
         started=attempt.started.isoformat(),
         function=".".join(filter(None, (_class_of(attempt), name))),
-        source=_line(attempt.code.co_filename, line),
+        source=source,
         resumed=resumed,
         caller=calling_line(),
         outcome=_outcome(attempt),
@@ -113,7 +112,7 @@ def _of_guard(failure: str) -> DynamoReason:
     """From `0/0: x.size()[0] == 4  # remark`, perhaps with the stack that made the guard."""
     guard, _, stack = outside_text(failure).partition("\nUser stack trace:")
     text, _, remark = re.sub(r"^\S+/\d+: ", "", guard).partition("  # ")
-    lines = [_line(found.file, found.line) for found in lines_in(stack)]
+    lines = [line_at(found.file, found.line) for found in lines_in(stack)]
     # With a stack, the remark only quotes its last line.
     return DynamoReason(
         _one_line(text), None if lines else _one_line(remark) or None, stack=lines
@@ -126,8 +125,4 @@ def _one_line(text: str) -> str:
 
 def _outside_torch(frames: Iterable[FrameSummary]) -> list[SourceLine]:
     own = (frame for frame in frames if not is_library_file(frame.filename))
-    return [_line(frame.filename, frame.lineno or 0) for frame in own]
-
-
-def _line(file: str, number: int) -> SourceLine:
-    return SourceLine(file, number, linecache.getline(file, number).strip())
+    return [line_at(frame.filename, frame.lineno or 0) for frame in own]

@@ -37,8 +37,26 @@ class Trouble:
     remedies: tuple[Mapping[str, Any], ...] = ()  # options that a finding proposes
     advice: tuple[str, ...] = ()  # what a finding proposes beyond options
 
+    @property
+    def stops_the_compile(self) -> bool:
+        return self.kind in ("failure", "crash", "hang")
+
+    @property
+    def is_doubt(self) -> bool:
+        """A converter's odd shape or dtype in a dry run. Verify says whether it does harm."""
+        return self.kind == "wrong"
+
+    @property
+    def is_about_sizes(self) -> bool:
+        """No option changes the range of sizes that the program asks for."""
+        return self.kind == "invalid"
+
+    @property
+    def is_lack_of_proof(self) -> bool:
+        return self.kind == "unproved"
+
     def __str__(self) -> str:
-        if self.kind in ("failure", "crash", "hang"):
+        if self.stops_the_compile:
             where = " ".join(filter(None, (self.phase, self.stage)))
             return f"{self.kind} in {where}: {self.message}"
         return self.message

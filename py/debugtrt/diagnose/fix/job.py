@@ -94,6 +94,5 @@ def _begin(
 def _options_to_go_on_with(search: OptionSearch) -> dict[str, object] | None:
     if search.best is not None:
         return options_of(search.best, search.call)
-    kinds = {trouble.kind for trouble in search.built[search.start].troubles}
-    compiles = kinds <= {"wrong", "precision", "invalid"}
-    return {} if compiles else None
+    troubles = search.built[search.start].troubles
+    return None if any(trouble.stops_the_compile for trouble in troubles) else {}

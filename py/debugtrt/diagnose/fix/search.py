@@ -61,8 +61,7 @@ class OptionSearch:
 
     def run(self) -> None:
         self._build(self.start)
-        # No option changes the range of sizes that the program asks for.
-        if any(t.kind != "invalid" for t in self.built[self.start].troubles):
+        if not all(t.is_about_sizes for t in self.built[self.start].troubles):
             self._mend()
         while self.best is not None and self._improve(self.best):
             pass
@@ -139,11 +138,10 @@ class OptionSearch:
 
     def _build_best_of(self, candidates: Iterable[Candidate], once: bool) -> bool:
         """Build them in order of promise, until one works. False if none was built."""
-        # Whether a converter's odd shape or dtype does harm is for Verify to say.
         passed = [
             c
             for c in candidates
-            if all(trouble.kind == "wrong" for trouble in self.screened[c].troubles)
+            if all(trouble.is_doubt for trouble in self.screened[c].troubles)
         ]
         count = len(self.built)
         for candidate in sorted(passed, key=self._rank):
@@ -165,11 +163,11 @@ class OptionSearch:
             result = self._trial(candidate, True)
             troubles = result.troubles
             if candidate == self.start:  # nothing is proposed, so nothing needs proof
-                troubles = tuple(t for t in troubles if t.kind != "unproved")
+                troubles = tuple(t for t in troubles if not t.is_lack_of_proof)
             else:  # it may be the best there is, so the warning only goes with it
-                told = (t.message for t in troubles if t.kind == "invalid")
+                told = (t.message for t in troubles if t.is_about_sizes)
                 result = replace(result, unchecked=(*result.unchecked, *told))
-                troubles = tuple(t for t in troubles if t.kind != "invalid")
+                troubles = tuple(t for t in troubles if not t.is_about_sizes)
             if troubles:  # a build stops at its first failure, and a dry run lists all
                 named = {trouble.op for trouble in troubles}
                 troubles += tuple(t for t in screened.troubles if t.op not in named)

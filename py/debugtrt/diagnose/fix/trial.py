@@ -75,7 +75,7 @@ def run_trial(
     troubles += [_lost(found) for found in findings if found["kind"] == "precision"]
     gaps = [f["message"] for f in findings if f["kind"] in ("not_checked", "warning")]
     summaries = [found for found in findings if found["kind"] == "summary"]
-    if build and all(trouble.kind == "invalid" for trouble in troubles):
+    if build and all(trouble.is_about_sizes for trouble in troubles):
         networks = sum(found.get("networks", 0) for found in summaries)
         finished = any("networks" in found for found in summaries)
         if not finished or networks < (witness.split.engines if witness.split else 0):
@@ -141,9 +141,10 @@ class _Witness:
                 self.troubles[-1] = replace(self.troubles[-1], remedies=remedies)
             return
         if info.phase in (Phase.PARTITION, Phase.COMPILED) and (report := info.report):
-            inside = sum(s.ops for s in report.segments if s.runs_in == "tensorrt")
             causes = tuple((cause.op, cause.reason) for cause in report.causes)
-            self.split = Split(report.engines, inside, len(report.fallbacks), causes)
+            self.split = Split(
+                report.engines, report.tensorrt_ops, len(report.fallbacks), causes
+            )
         elif info.is_build and not info.graph_path:  # the whole graph is one engine
             ops = sum(node.op == "call_function" for node in gm.graph.nodes)
             self.split = Split(1, ops, 0)

@@ -20,6 +20,7 @@ _TOO_SMALL = "block_too_small"
 
 _FOR_FALLBACKS = {
     "no_converter": "It has no converter. Write it with other ops, or register one.",
+    "converter_rejected": "`debugtrt fix` looks for options. Its converter refuses it: {detail}",
     "dynamic_shape": "Its converter wants static shapes. `debugtrt fix` tries "
     "assume_dynamic_shape_support=True, and checks the result.",
     _TOO_SMALL: "Their blocks are under {detail}. `debugtrt partitions` says what a lower "

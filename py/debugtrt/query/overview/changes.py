@@ -5,12 +5,14 @@ They are matched across the whole run, since a new graph break moves them to ano
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from ...format.traces import EAGER, LIMIT, RAISED
 from ..runs import RecordedRun
+from ..trace import short_op
 from .events import BREAK, RECOMPILE, events_of, grouped
 from .graphs import CompiledGraph, Item, graphs_of
 from .pairing import Paired, pair_up
@@ -38,6 +40,13 @@ class RunFacts:
         return [item for graph in self.graphs for item in graph.fallbacks]
 
     @property
+    def in_tensorrt(self) -> Counter[tuple[str, str | None]]:
+        """The ops that are in engines, by op and module."""
+        compiled = (graph for graph in self.graphs if graph.engines)
+        ops = Counter((short_op(n), n.module) for graph in compiled for n in graph.ops)
+        return ops - Counter((item["op"], item["module"]) for item in self.fallbacks)
+
+    @property
     def engines(self) -> list[Item]:
         return [item for graph in self.graphs for item in graph.engines]
 
@@ -59,7 +68,15 @@ def _marked(found: Paired[Item], *watched: str) -> Iterator[Item]:
 def changed_fallbacks(before: RunFacts, after: RunFacts) -> list[Item]:
     keys = _by("op", "module", "code", "reason"), _by("op", "module", "code")
     found = pair_up(before.fallbacks, after.fallbacks, *keys, _by("op", "module"))
-    return list(_marked(found, "reason"))
+    changes = list(_marked(found, "reason"))
+    # Whether the op came or went, or only the verdict on it is another.
+    others = (
+        {"added": before.in_tensorrt, "removed": after.in_tensorrt} if changes else {}
+    )
+    for item in changes:
+        other, key = others.get(item["change"], Counter()), (item["op"], item["module"])
+        item["in_tensorrt_otherwise"] = other[key] > 0
+    return changes
 
 
 def changed_engines(before: RunFacts, after: RunFacts) -> list[Item]:

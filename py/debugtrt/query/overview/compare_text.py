@@ -136,8 +136,13 @@ def _named(items: list[Item]) -> str:
 
 
 def _fallbacks(fallbacks: list[Item]) -> Iterator[Line]:
-    for first, group in by_place(fallbacks, "change", "reason"):
-        yield _signed(first, f"{where(first)}  {_named(group)}: {first['reason']}")
+    for first, group in by_place(
+        fallbacks, "change", "reason", "in_tensorrt_otherwise"
+    ):
+        text = f"{where(first)}  {_named(group)}: {first['reason']}"
+        if first["in_tensorrt_otherwise"]:
+            text += f"; the op {'was' if first['change'] == 'added' else 'is now'} in TensorRT"
+        yield _signed(first, text)
 
 
 def _event(event: Item) -> Line:
