@@ -18,7 +18,7 @@ from . import layout
 from .bundle import asset, bundle
 from .data import pack, summary
 from .kernels import kernels_by_compile
-from .redact import without_source
+from .redact import shareable
 
 # How every report starts, and so how an earlier one is recognised.
 SIGNATURE = "<!doctype html>\n<!-- debugtrt report -->\n"
@@ -29,8 +29,9 @@ def render(
     recording: Recording, *, source: bool = True, profile: Paths | None = None
 ) -> str:
     """Text from the recording reaches the page only inside base64, never as markup."""
-    compiles = [c if source else without_source(c) for c in recording.compiles]
-    run = newest_run(recording.compiles)
+    recording = recording if source else shareable(recording)
+    compiles = recording.select(None)
+    run = newest_run(compiles)
     index = {
         "name": recording.path.resolve().name,
         "version": __version__,
