@@ -44,7 +44,9 @@ def test_the_limits_are_inclusive_and_say_where(split, capsys):
     result = split.check(min_tensorrt=75.1, max_engines=1)
 
     assert not result and kinds(result) == ["min_tensorrt", "max_engines"]
-    assert "model.py:3 in block  aten.lgamma.default: no_converter" in repr(result)
+    assert "model.py:3 in module block  aten.lgamma.default: no_converter" in repr(
+        result
+    )
     flags = ["--min-tensorrt", "75.1", "--max-engines", "1", "--json"]
     assert main(["check", str(split.path), *flags]) == 1
     assert json.loads(capsys.readouterr().out) == result.to_dict()

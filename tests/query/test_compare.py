@@ -6,7 +6,7 @@ import torch
 import debugtrt
 from debugtrt.cli import main
 from programs import by_dynamo, exported
-from support import ROOT, extra_pass
+from support import DEVICE, ROOT, extra_pass, torch_tensorrt
 
 MODEL = """
     def block(x, y):
@@ -141,3 +141,20 @@ def test_the_samples_of_two_formats_hold_the_same_graphs(sample):
     newer = ROOT / "tests/samples/format_2"
     found = debugtrt.load(sample).compare(newer)
     assert [graph["ops"] for graph in found["graphs"]] == [[], []]
+
+
+class Branching(torch.nn.Module):
+    def forward(self, x):
+        return x if x.sum() > 0 else -x
+
+
+def test_a_compile_that_never_had_a_graph_can_be_compared(base, tmp_path):
+    inputs, hook = [torch.ones(2, device=DEVICE)], debugtrt.Recorder(tmp_path)
+    with pytest.raises(Exception, match="data-dependent"):
+        torch_tensorrt.compile(Branching(), inputs=inputs, graph_hooks=hook)
+    found = base.compare(tmp_path)
+
+    assert of(found["findings"], "change", "kind") == [("added", "failure")]
+    assert (
+        not found["passes"] and not found["settings"] and not found["graphs"][0]["ops"]
+    )

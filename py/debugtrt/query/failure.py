@@ -51,21 +51,23 @@ def _finding_rows(finding: Mapping[str, Any]) -> Rows:
     return [*rows, ("workaround", NOT_TRIED if finding.get("way_round") else None)]
 
 
+def nearest_with_line(
+    compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
+) -> RecordedNode:
+    """An inserted node has no line. The one that tripped over it has, or the one it follows."""
+    link = compile_.links.get(node.id)
+    is_inserted = link is not None and link.how == "inserted" and len(link.parents) == 1
+    before = compile_.node(link.parents[0]) if link and is_inserted else None
+    return next((n for n in (node, tripped, before) if n and n.source), node)
+
+
 def _nearest_line(
     compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
 ) -> Rows:
-    """An inserted node has no line. The one that tripped over it has, or the one it follows."""
-    if node.source is not None:
-        return line_rows(compile_, node)
-    if tripped is not None and tripped.source is not None:
-        return line_rows(compile_, tripped)
-    link = compile_.links.get(node.id)
-    if link is not None and link.how == "inserted" and len(link.parents) == 1:
-        before = compile_.node(link.parents[0])
-        if before.source is not None:
-            whose = f"that is the line of {before.name}, whose result {node.name} takes"
-            return [*line_rows(compile_, before), ("note", whose)]
-    return line_rows(compile_, node)
+    near = nearest_with_line(compile_, node, tripped)
+    whose = f"that is the line of {near.name}, whose result {node.name} takes"
+    note: Rows = [] if near is node or near is tripped else [("note", whose)]
+    return [*line_rows(compile_, near), *note]
 
 
 def _explain_error(

@@ -63,6 +63,12 @@ class CompiledGraph:
             stages.append(stage)
         return stages
 
+    @property
+    def ends_in_lowering(self) -> bool:
+        compile_ = self.compile
+        later = [*compile_.stages[len(self.lowering) :], compile_.running]
+        return later[0] is None or later[0].phase in _BEFORE_PARTITION
+
     @cached_property
     def ops(self) -> list[RecordedNode]:
         """Those that the partitioner is given, or the last that there were."""

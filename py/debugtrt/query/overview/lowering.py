@@ -93,12 +93,7 @@ def common_steps(before: CompiledGraph, after: CompiledGraph) -> list[Step]:
     """As far as both compiles got: what follows a failure is not a pass that went."""
     steps = align(before.lowering, after.lowering)
     for side, graph in enumerate((before, after)):
-        stages = graph.compile.stages
-        was_cut_short = graph.compile.status != "compiled" and all(
-            stage.phase == graph.lowering[-1].phase or stage.error
-            for stage in stages[len(graph.lowering) :]
-        )
-        while was_cut_short and steps and steps[-1][side] is None:
+        while graph.ends_in_lowering and steps and steps[-1][side] is None:
             steps.pop()
     return steps
 

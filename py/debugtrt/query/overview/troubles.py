@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ...format.findings import ALARM_KINDS
-from ..failure import explain_failure
+from ..failure import explain_failure, nearest_with_line
 from ..model import Compile
 from ..trace import short_op
 from .graphs import Item, place_of
@@ -37,12 +37,16 @@ def _stopped_by(compile_: Compile) -> Item | None:
 def _failure(compile_: Compile) -> Item:
     answer, stage = explain_failure(compile_), compile_.failed or compile_.running
     error = stage and stage.error
-    node = None
+    node = near = None
     if error and error.node is not None:
         node = compile_.node(compile_.across_boundaries(error.node))
-    place = place_of(node)
+        tripped = None if error.tripped is None else compile_.node(error.tripped)
+        near = nearest_with_line(compile_, node, tripped)
+    place = place_of(near)
     if error and error.stack:
         place |= {key: answer.data["error"][key] for key in ("source", "module")}
+    elif near is None or near.source is None:
+        place["user_source"] = compile_.caller
     return {
         "compile": compile_.number,
         "kind": FAILURE,

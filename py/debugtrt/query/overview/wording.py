@@ -24,7 +24,9 @@ def line_of(item: Item) -> str:
 
 
 def where(item: Item) -> str:
-    return line_of(item) + (f" in {item['module']}" if item.get("module") else "")
+    return line_of(item) + (
+        f" in module {item['module']}" if item.get("module") else ""
+    )
 
 
 def reason_of(event: Item) -> str:
