@@ -14,7 +14,7 @@ from .changes import RunFacts, changed_engines, changed_events, changed_fallback
 from .events import BREAK
 from .graphs import CompiledGraph, Item, totals_of
 from .summary import is_fully_traced
-from .troubles import troubles_of, was_checked
+from .troubles import VERIFY, checks_of, troubles_of
 from .wording import by_place, engine_span, line_of, reason_of, times, where
 
 _LISTED = 8
@@ -195,7 +195,7 @@ def _new_events(old: RunFacts, new: RunFacts) -> Iterator[Item]:
 
 def _gaps(facts: RunFacts, limits: Limits) -> Iterator[str]:
     compiled = [g for g in facts.graphs if g.compile.status == "compiled"]
-    if count := sum(not was_checked(graph.compile) for graph in compiled):
+    if count := sum(VERIFY not in checks_of(graph.compile) for graph in compiled):
         yield f"The numbers of {count} graph(s). Record with --verify to check them."
     findings = (f for graph in compiled for f in graph.compile.findings)
     left = (str(f.get("message")) for f in findings if f.get("kind") == "not_checked")

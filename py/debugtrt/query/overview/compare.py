@@ -13,7 +13,7 @@ from .lowering import Step, common_steps, follow
 from .ops import changed_ops
 from .pairing import pair_graphs, pair_up
 from .summary import is_fully_traced
-from .troubles import was_checked
+from .troubles import checks_of
 
 _OUTCOMES = ("fallbacks", "engines", "dynamo", "findings")
 
@@ -164,10 +164,10 @@ def _limits(
 ) -> Iterator[str]:
     if not traced:
         yield "Graph breaks and recompiles were not compared: a recording lacks Dynamo's side."
-    checked = [any(map(was_checked, facts.run.compiles)) for facts in (old, new)]
-    if checked[0] != checked[1]:
-        which = "first" if checked[0] else "second"
-        yield f"Only the {which} run had its numbers checked, so only it can have such findings."
+    first, second = (set().union(*map(checks_of, f.run.compiles)) for f in (old, new))
+    for name in sorted(first ^ second):
+        which = "first" if name in first else "second"
+        yield f"Only the {which} run used {name}, so only it can have its findings."
     dry = [any(graph.is_dry_run for graph in facts.graphs) for facts in (old, new)]
     if dry[0] != dry[1]:
         which = "first" if dry[0] else "second"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ...format.findings import ALARM_KINDS
+from ...format.findings import ALARM_KINDS, FAULT_KINDS
 from ..failure import explain_failure, nearest_with_line
 from ..model import Compile
 from ..trace import short_op
 from .graphs import Item, place_of
 
 FAILURE = "failure"
+VERIFY = "Verify"
 # These say what a check did, and nothing about the model.
 _BOOKKEEPING = ("summary", "not_checked", "ranges")
 
@@ -23,10 +24,17 @@ def troubles_of(compiles: Iterable[Compile]) -> list[Item]:
     return [*map(_failure, failed), *(f for c in compiles for f in _findings(c))]
 
 
-def was_checked(compile_: Compile) -> bool:
-    """Whether Verify or CheckPrecision looked at its numbers."""
-    kinds = ("summary", *ALARM_KINDS)
-    return any(finding.get("kind") in kinds for finding in compile_.findings)
+def checks_of(compile_: Compile) -> set[str]:
+    """Which of Verify and CheckPrecision looked at its numbers."""
+    names = set()
+    for finding in compile_.findings:
+        kind = finding.get("kind")
+        # Both end in a summary, and only Verify's counts faults.
+        if kind in FAULT_KINDS or (kind == "summary" and "faults" in finding):
+            names.add(VERIFY)
+        elif kind in ("summary", "precision"):
+            names.add("CheckPrecision")
+    return names
 
 
 def _stopped_by(compile_: Compile) -> Item | None:
