@@ -331,3 +331,13 @@ def test_a_saved_engine_reloads_without_debugtrt(tmp_path):
         print(torch.export.load("m.pt2").module()(torch.ones(2, 8).cuda()).shape)
     """
     assert "[2, 8]" in python("-c", code, cwd=tmp_path).stdout
+
+
+def test_tensorrts_log_quotes_no_control_character_of_a_modules_name(caplog):
+    model, (block, inputs) = nn.Sequential(), troubles.in_a_lazily_checked_layer()
+    model.add_module("red\x1b[31m\nforged", block)
+    with pytest.raises(Exception, match="While executing"):
+        by_export(model, inputs)
+    logged = [r.getMessage() for r in caplog.records if "TensorRT Conv" in r.name]
+    assert any(r"red\x1b[31m\nforged" in text for text in logged)
+    assert not any("\x1b" in text for text in logged)

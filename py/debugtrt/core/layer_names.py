@@ -18,6 +18,7 @@ from torch.fx import GraphModule, Node
 from .layer_metadata import shorten
 from .layer_origins import module_of
 from .scope import current_scope, new_scope
+from .text import printable
 from .values import layer_type
 
 if TYPE_CHECKING:
@@ -83,7 +84,8 @@ class LayerNamer:
     def label(self, node: Node) -> str:
         if node not in self._labels:
             path = module_of(node)
-            self._labels[node] = node.name if path is None else f"{path}/{node.name}"
+            label = node.name if path is None else f"{path}/{node.name}"
+            self._labels[node] = printable(label)  # TensorRT's log quotes names
         return self._labels[node]
 
     def name_provisionally(self, layer: Any, name: str) -> None:
