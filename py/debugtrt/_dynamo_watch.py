@@ -20,6 +20,7 @@ from types import CodeType
 from typing import Any
 
 from ._early_failures import hooks_with
+from .core.compiles import with_room
 from .core.scope import current_scope
 from .patch.live import decorate
 
@@ -105,6 +106,7 @@ def _watching_breaks(function: Callable[..., None]) -> Callable[..., Any]:
 def _watching_traces(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = functools.cache(lambda: inspect.signature(function))
 
+    @with_room
     def watched(*args: Any, **kwargs: Any) -> Any:
         with _attempting(signature().bind(*args, **kwargs).arguments):
             return function(*args, **kwargs)

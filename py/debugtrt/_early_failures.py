@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from .core import extensions
+from .core.compiles import with_room
 from .core.scope import current_scope
 from .patch.live import decorate
 
@@ -56,7 +57,7 @@ def _watched(step: str, function: Callable[..., Any]) -> Callable[..., Any]:
                     _tell(step, error, args, kwargs)
             raise
 
-    return watched
+    return with_room(watched) if step == "export" else watched
 
 
 def _tell(
