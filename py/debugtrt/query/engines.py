@@ -122,7 +122,11 @@ class RecordedEngine:
         found = self._candidates(origin)
         if len(found) > 1:
             found = [node for node in found if str(node.source) == origin.source]
-        return _part(found[0]) if len(found) == 1 else _as_stated(origin)
+        if len(found) != 1:
+            return _as_stated(origin)
+        # A node in a branch may have no module, where its layers have the torch.cond's.
+        part = _part(found[0])
+        return part._replace(module=origin.module) if part.module is None else part
 
 
 def _part(node: RecordedNode) -> KernelPart:
