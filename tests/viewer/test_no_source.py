@@ -76,7 +76,7 @@ def noting(gm, info):
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     home = tmp_path_factory.mktemp("my PRIVATE folder")
-    folder, file = home / "recording", home / "model.py"
+    folder, file = home / "PRIVATE", home / "model.py"
     file.write_text(PROGRAM)
     program = runpy.run_path(str(file))
     paths = {

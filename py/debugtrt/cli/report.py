@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..query.overview.wording import numbers
 from ..query.reader import load
+from ..query.recording import Recording
+from ..query.selection import only_compile, only_run
 from .errors import UsageError
+from .options import add_profile_option
 from .terminal import tell
 
 
@@ -27,9 +33,25 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--no-source",
         action="store_true",
-        help="leave out source lines and tracebacks; file.py:LINE stays",
+        help="leave out code, folders and assertion messages; file.py:LINE stays",
     )
+    part = parser.add_mutually_exclusive_group()
+    part.add_argument(
+        "--run",
+        type=_run,
+        metavar="N",
+        help="a run's number, counted from 0, or `all` (default: the newest)",
+    )
+    part.add_argument("--compile", type=int, metavar="N", help="a compile's number")
+    add_profile_option(parser)
     parser.set_defaults(command=report)
+
+
+def _run(text: str) -> int | str:
+    try:
+        return text if text == "all" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number, nor `all`") from None
 
 
 def require_extra() -> None:
@@ -41,8 +63,31 @@ def require_extra() -> None:
 
 def report(arguments: argparse.Namespace) -> None:
     require_extra()
+    recording = load(arguments.directory)
+    if arguments.compile is not None:
+        recording = only_compile(recording, arguments.compile)
+    elif arguments.run is None:
+        recording = _newest_run(recording)
+    elif arguments.run != "all":
+        recording = only_run(recording, arguments.run)
     output = Path(arguments.output)
-    _write(Path(arguments.directory), output, source=not arguments.no_source)
+    _write(recording, output, source=not arguments.no_source, profile=arguments.profile)
+
+
+def _newest_run(recording: Recording) -> Recording:
+    """A folder keeps every earlier attempt, which nobody means to hand on with this one."""
+    newest = only_run(recording, -1)
+    taken = {compile_.number for compile_ in newest.compiles}
+    if older := [c for c in recording.compiles if c.number not in taken]:
+        troubled = [c.number for c in older if c.is_troubled]
+        wrong = (
+            f", and compile {numbers(troubled)} went wrong there" if troubled else ""
+        )
+        tell(
+            f"This is the newest run. {len(older)} compile(s) of earlier runs are left "
+            f"out{wrong}. `report --run all` takes them too."
+        )
+    return newest
 
 
 def open_report(folder: Path) -> None:
@@ -51,7 +96,7 @@ def open_report(folder: Path) -> None:
 
     others = (folder / f"report-{number}.html" for number in itertools.count(1))
     file = next(filter(_is_free, itertools.chain([folder / "report.html"], others)))
-    _write(folder, file, source=True)
+    _write(_newest_run(load(folder)), file, source=True)
     if not webbrowser.open(file.resolve().as_uri()):
         tell("Found no browser. Copy the file to a machine that has one.")
 
@@ -66,16 +111,24 @@ def _is_free(file: Path) -> bool:
         return stream.read(len(SIGNATURE)) in ("", SIGNATURE)
 
 
-def _write(folder: Path, file: Path, *, source: bool) -> None:
+def _write(
+    recording: Recording, file: Path, *, source: bool, profile: list[str] | None = None
+) -> None:
     from ..viewer.document import render
 
+    make_page = functools.partial(render, recording, source=source, profile=profile)
+    write_page(file, make_page, source=source)
+
+
+def write_page(file: Path, make_page: Callable[[], str], *, source: bool) -> None:
+    """`make_page` is slow, so it is called only once `file` is known to be free."""
     if file.is_dir():
         raise UsageError(f"{file} is a folder. Give a file: -o {file / 'report.html'}")
     if not _is_free(file):
         raise UsageError(
             f"{file} exists and is no debugtrt report. Remove it, or give another -o."
         )
-    page = render(load(folder), source=source).encode()
+    page = make_page().encode()
     target = file.resolve()
     # Written aside and then moved, so that a full disk leaves an earlier report whole.
     draft = target.with_name(f".debugtrt-{os.getpid()}.tmp")
@@ -95,6 +148,7 @@ def _write(folder: Path, file: Path, *, source: bool) -> None:
     holds = (
         "It holds lines of your source code; `report --no-source` leaves them out."
         if source
-        else "It holds no source lines, but does name your files, modules and ops."
+        else "It holds no source lines or folders. It does name your files, modules and "
+        "ops, and has the first line of each error."
     )
     tell(f"Wrote {file} ({len(page) / 1e6:.1f} MB). {holds}")

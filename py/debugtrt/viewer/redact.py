@@ -71,10 +71,6 @@ def shareable(recording: Recording) -> Recording:
     return replace(_Redaction(recording.compiles).of(recording), path=Path("recording"))
 
 
-def without_source(compile_: Compile) -> Compile:
-    return _Redaction([compile_]).of(compile_)
-
-
 @functools.cache
 def _fields(kind: type) -> list[tuple[str, str]]:
     """Each field that is not kept as it is, with what is done to it."""
