@@ -16,7 +16,7 @@ FILES = [f for f in sorted(PACKAGE.rglob("*.py")) if "upstream" not in f.parts[-
 # Each imports only those before it. A name that starts with "_" is a single module.
 ORDER = [
     "core",
-    *("_version", "_announce", "_fork", "_import_hook"),
+    *("_version", "_announce", "_collector", "_fork", "_import_hook"),
     *("format", "patch", "nogpu"),
     *("_attach", "_extensions", "_early_failures", "_dynamo_watch", "_hook_api"),
     *("graphs", "network", "record", "query", "_recorder"),

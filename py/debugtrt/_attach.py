@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ._announce import announce
+from ._collector import without_gc
 from ._fork import ForkModules
 from ._import_hook import AroundImport
 
@@ -39,25 +39,13 @@ def attach() -> None:
         package = installed()
         if package is None:
             return
-        with _without_gc():
+        with without_gc():  # syntax trees
             _undo = live.apply(rewrite(package, is_live=True))
         helper_frames.obey_name_layers(_undo)
         from . import _dynamo_watch, _early_failures, _extensions  # noqa: F401
 
         _early_failures.watch_upstream(_undo)
         _dynamo_watch.watch_dynamo(_undo)
-
-
-@contextmanager
-def _without_gc() -> Iterator[None]:
-    """Syntax trees are many small objects, which would set off slow full collections."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def detach() -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .._announce import announce
+from .._collector import without_gc
 from ..format.checking import MAX_DEPTH
 from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
 from ..format.traces import TRACES_SUFFIX
@@ -59,6 +60,7 @@ def load(directory: str | os.PathLike[str]) -> Recording:
     return recording
 
 
+@without_gc()
 def read_recording(path: Path) -> tuple[Recording, list[str]]:
     """What can be read, and what is wrong with each of the other files."""
     read: list[Compile | TraceLog] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from ..._collector import without_gc
 from ..model import Compile
 from ..runs import RecordedRun
 from . import changes
@@ -18,6 +19,7 @@ from .troubles import checks_of
 _OUTCOMES = ("fallbacks", "engines", "dynamo", "findings")
 
 
+@without_gc()
 def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
     """See docsrc/compare.rst for the keys. `notes` are about the recordings as a whole."""
     old, new = changes.RunFacts(before), changes.RunFacts(after)
