@@ -77,6 +77,7 @@ def costs(report, key):
 @pytest.mark.parametrize("fast", [True, False])
 def test_engines_and_pytorch_ops_are_ranked_together(tmp_path, stand_in, fast):
     compiled, x, keywords = compile_mixed(tmp_path / "r", use_fast_partitioner=fast)
+    x = x[:1].expand(2, 8)
     before = [tensor.clone() for tensor in compiled.buffers()], torch.get_rng_state()
     engines = engines_in(compiled)
     found = measure(compiled, engines, [x], keywords, 4, CountingClock())

@@ -120,13 +120,11 @@ def measure(
 def _restoring(module: torch.nn.Module, inputs: object) -> Iterator[Callable[[], None]]:
     """Gives a function that undoes a call's updates, such as those to a KV cache."""
     held = [*module.buffers(), *pytree.tree_leaves(inputs)]
-    saved = [(x, x.clone()) for x in held if isinstance(x, torch.Tensor)]
+    saved = [(x, x.clone()) for x in held if _is_writable(x)]
 
     def reset() -> None:
         for tensor, value in saved:
-            # Not unless it changed: an expanded tensor, for one, can't be written to.
-            if not torch.allclose(tensor, value, rtol=0, atol=0, equal_nan=True):
-                tensor.data.copy_(value)
+            tensor.data.copy_(value)
 
     devices = sorted({tensor.device.index for tensor, _ in saved if tensor.is_cuda})
     with torch.random.fork_rng(devices):
@@ -134,6 +132,15 @@ def _restoring(module: torch.nn.Module, inputs: object) -> Iterator[Callable[[],
             yield reset
         finally:
             reset()
+
+
+def _is_writable(value: object) -> bool:
+    """An expanded tensor is not, and so a call can't have changed it either."""
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+        return False
+    return all(
+        step or size < 2 for size, step in zip(value.shape, value.stride(), strict=True)
+    )
 
 
 def _of_engine(
@@ -203,8 +210,11 @@ class _TimingInterpreter(Interpreter):
 
 def _is_pytorch_op(node: Node) -> bool:
     """Unlike the call of an engine, or Python's own work such as `getitem`."""
-    is_op = isinstance(node.target, torch._ops.OperatorBase)
-    return is_op and getattr(node.target, "namespace", None) != "tensorrt"
+    if node.op != "call_function":
+        return node.op == "call_method"
+    namespace = getattr(node.target, "namespace", None)
+    home = namespace or getattr(node.target, "__module__", None)
+    return home not in ("tensorrt", "_operator", "math", "builtins")
 
 
 def _row(node: Node) -> KernelRow:
