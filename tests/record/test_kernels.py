@@ -48,7 +48,7 @@ def assert_convolutions_are_placed(engines, model):
 def assert_attention_is_placed(engines, layers):
     """Some releases take attention whole, and others its two products."""
     paths = {f"net.encoder.layer.{n}.attention.self" for n in range(layers)}
-    assert set(modules_of(engines, "attention", "bmm").values()) == paths
+    assert set(modules_of(engines, "attention", "bmm", "matmul").values()) == paths
 
 
 def test_every_convolution_of_resnet_is_in_a_kernel(tmp_path, capsys):

@@ -23,7 +23,7 @@ from .causes.warnings import broken_engine_findings
 from .environment import gpu_name, run_id, versions
 from .graph_writer import GraphWriter
 from .journal import Journal
-from .kernels import kernels_of
+from .kernels import kernels_of_build
 from .plain_data import outside_text, plain_finding
 from .titles import calling_line, graph_break_of, title_of
 
@@ -61,8 +61,8 @@ class CompileWriter:
                 for layer in layers
                 if name in ids
             ]
-        if info.is_build and not info.is_refit and info.error is None:
-            record["kernels"] = vars(kernels_of(info.engine, lambda: info.plan))
+        if info.is_build and info.error is None:
+            record["kernels"] = vars(kernels_of_build(info))
         if (report := info.report) is not None and report is not self._report_written:
             self._report_written = report
             record["report"] = _report(info)

@@ -6,10 +6,19 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from .._hook_api import GraphHookInfo
 from ..format.kernels import KernelList, from_layer_information
 from ..format.plan import read_plan
 from .environment import versions
 from .plain_data import outside_text
+
+
+def kernels_of_build(info: GraphHookInfo) -> KernelList:
+    if info.is_refit:
+        return KernelList(
+            not_available="a refit keeps those of the compile that it follows"
+        )
+    return kernels_of(info.engine, lambda: info.plan)
 
 
 def kernels_of(
