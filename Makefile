@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test test-slow lint lint-viewer docs smoke matrix bench series upstream-suite audit
+.PHONY: demo test test-slow test-firefox lint lint-viewer docs smoke matrix bench series upstream-suite audit
 .SECONDARY:
 
 .venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
@@ -38,6 +38,11 @@ test: .venv/.ready
 # The long checks, and those that download a pretrained model.
 test-slow: .venv/.ready
 	$(BIN)/python $(PYTEST) -m slow $(ARGS)
+
+# The report's tests in the Firefox on PATH, which needs a Playwright of its own.
+test-firefox: .venv/.ready
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/firefox -r toolchains/firefox.txt
+	PYTHONPATH=build/firefox DEBUGTRT_TEST_BROWSER=firefox $(BIN)/python -m pytest -m browser tests/viewer $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -48,6 +48,7 @@ new MutationObserver(() => painted().then(() => { window.usable = performance.no
 CLICK = "(selector) => timed(() => document.querySelector(selector).click())"
 SEARCH = """(text) => timed(() => {
   const input = document.querySelector("#search");
+  input.focus();
   input.value = text;
   input.dispatchEvent(new Event("input"));
 })"""

@@ -43,6 +43,14 @@ def branching():
     by_export(InBlock(choose), [torch.ones(3)], dryrun=True)
 
 
+def sound():
+    by_export(InBlock(_gain), [torch.ones(4)], dryrun=True)
+
+
+def _gain(x):
+    return x.exp().sin() * 3
+
+
 def miscompiled():
     def sine_to_cosine(gm, settings):
         for node in gm.graph.nodes:
@@ -52,7 +60,7 @@ def miscompiled():
         return gm
 
     with extra_pass(sine_to_cosine), debugtrt.hooks(debugtrt.Verify(collect=True)):
-        by_export(InBlock(lambda x: x.exp().sin() * 3), [torch.ones(4)], dryrun=True)
+        by_export(InBlock(_gain), [torch.ones(4)], dryrun=True)
 
 
 def stopped_by_verify():

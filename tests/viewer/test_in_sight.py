@@ -156,12 +156,23 @@ def test_arrows_cross_the_edges_of_engines(page, visit, recorded):
     expect(page.locator("#details")).to_contain_text("TensorRT, _run_on_acc_0")
     expect(page.locator("#details .call")).to_contain_text("%_native_batch_norm")
 
-    find(page, "x")
-    visited = []
-    while lit(page) != ["output"] and len(visited) < 100:
-        page.keyboard.press("ArrowDown")
-        visited += lit(page)
-    assert (visited[0], visited[-1]) == ("convolution", "output") and "add_7" in visited
+    for start, key, end in (
+        ("x", "ArrowDown", "convolution"),
+        ("linear", "ArrowDown", "output"),
+        ("add_7", "ArrowRight", "relu_16"),
+    ):
+        find(page, start)
+        page.keyboard.press(key)
+        assert lit(page) == [end]
+    find(page, "add_7")  # whose input is one of its engine's two results
+    for key in ("ArrowUp", "ArrowDown"):
+        page.keyboard.press(key)
+    assert lit(page) == ["add_7"]
+
+    box(page, "_run_on_acc_16").locator(".face").dispatch_event("click")
+    box(page, "_run_on_acc_16").locator(".face").dispatch_event("click")
+    page.keyboard.press("ArrowDown")
+    assert lit(page) == ["relu_16"]
 
 
 def test_the_focus_goes_from_a_link_to_its_box_and_shows(page, visit):

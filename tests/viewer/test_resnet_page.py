@@ -227,7 +227,9 @@ def test_links_and_back(page, compile_):
     expect(page.get_by_role("status")).to_have_count(0)
 
 
-def test_themes(page, compile_):
+def test_themes(page, compile_, browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright can't set the system's theme in a stock Firefox")
     body = page.locator("body")
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
     page.emulate_media(color_scheme="dark")

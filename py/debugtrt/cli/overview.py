@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..query.overview.compare_text import comparison_lines
 from ..query.overview.summary import summary_lines
 from ..query.reader import load
+from .errors import UsageError
+from .report import require_extra, write_page
 from .terminal import print_json, say
 
 
@@ -25,7 +29,20 @@ def add_commands(commands: Any) -> None:
     query("summary", summary, about, directory="a recording")
 
     about = "say what changed between two recordings"
-    query("compare", compare, about, before="the earlier one", after="the later one")
+    parser = query(
+        "compare", compare, about, before="the earlier one", after="the later one"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="also write an HTML page of the two side by side",
+    )
+    parser.add_argument(
+        "--no-source",
+        action="store_true",
+        help="leave code and folders out of that page",
+    )
 
     about = "exit with status 1 if a compile failed, has a fault, or got worse"
     parser = query("check", check, about, directory="a recording")
@@ -65,7 +82,17 @@ def summary(arguments: argparse.Namespace) -> None:
 
 
 def compare(arguments: argparse.Namespace) -> None:
-    found = load(arguments.before).compare(load(arguments.after))
+    if arguments.no_source and not arguments.output:
+        raise UsageError("--no-source is for the page. Add -o page.html.")
+    before, after = load(arguments.before), load(arguments.after)
+    found = before.compare(after)
+    if arguments.output:
+        require_extra()
+        from ..viewer.document import render_comparison
+
+        source = not arguments.no_source
+        page = partial(render_comparison, before, after, source=source)
+        write_page(Path(arguments.output), page, source=source)
     return print_json(found) if arguments.json else _show(comparison_lines(found))
 
 

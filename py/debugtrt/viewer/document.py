@@ -18,43 +18,72 @@ from . import layout
 from .bundle import asset, bundle
 from .data import pack, summary
 from .kernels import kernels_by_compile
+from .overview import comparison_sheet, run_sheet
 from .redact import shareable
 
 # How every report starts, and so how an earlier one is recognised.
 SIGNATURE = "<!doctype html>\n<!-- debugtrt report -->\n"
-_STYLES = ("page", "panels", "sheets", "drawing", "frame")
+_STYLES = ("page", "panels", "sheets", "drawing", "frame", "compare")
 
 
 def render(
     recording: Recording, *, source: bool = True, profile: Paths | None = None
 ) -> str:
-    """Text from the recording reaches the page only inside base64, never as markup."""
     recording = recording if source else shareable(recording)
     compiles = recording.select(None)
     run = newest_run(compiles)
-    index = {
+    index = _index(recording, source) | {
+        "first": _first(run).number,
+        "newestRun": [c.number for c in run],
+        "run": run_sheet(recording),
+    }
+    blocks = [_block("index", index), *_packed("compile", compiles, profile)]
+    return _document("page.html", "main", blocks)
+
+
+def render_comparison(
+    before: Recording, after: Recording, *, source: bool = True
+) -> str:
+    """The newest runs of two recordings, side by side."""
+    sides = [side if source else shareable(side) for side in (before, after)]
+    sheet = comparison_sheet(*sides)
+    blocks = [_block("index", sheet | {"sides": [_index(x, source) for x in sides]})]
+    for place, side in enumerate(sides):
+        shown = {pair["compiles"][place] for pair in sheet["pairs"]}
+        compiles = [c for c in side.compiles if c.number in shown]
+        blocks += _packed(f"side{place}", compiles, None)
+    return _document("compare.html", "compare", blocks)
+
+
+def _index(recording: Recording, source: bool) -> dict[str, Any]:
+    return {
         "name": recording.path.resolve().name,
         "version": __version__,
         "hasSource": source,
-        "first": _first(run).number,
-        "newestRun": [c.number for c in run],
         "sizes": layout.SIZES,
-        "compiles": list(map(summary, compiles)),
+        "compiles": list(map(summary, recording.compiles)),
     }
-    blocks = [_block("index", index)]
+
+
+def _packed(prefix: str, compiles: list[Compile], profile: Paths | None) -> list[str]:
     kernels = kernels_by_compile(compiles, profile)
-    blocks += [
-        _block(f"compile-{c.number}", pack(c) | kernels[c.number]) for c in compiles
+    return [
+        _block(f"{prefix}-{c.number}", pack(c) | kernels[c.number]) for c in compiles
     ]
-    script = bundle("main")
+
+
+def _document(template: str, entry: str, blocks: list[str]) -> str:
+    """Text from a recording reaches the page only inside base64, never as markup."""
+    script = bundle(entry)
     style = "".join(asset(f"{name}.css") for name in _STYLES)
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-    return SIGNATURE + Template(asset("page.html")).substitute(
+    return SIGNATURE + Template(asset("document.html")).substitute(
         policy=policy,
         style=f"<style>{style}</style>",
+        body=asset(template),
         scripts="\n".join([*blocks, f'<script type="module">{script}</script>']),
     )
 

@@ -10,7 +10,7 @@ from ..model import Compile
 from ..runs import RecordedRun
 from . import changes
 from .graphs import CompiledGraph, Item, totals_of
-from .lowering import Step, common_steps, follow
+from .lowering import Step, common_steps, follow, last_stages
 from .ops import changed_ops
 from .pairing import pair_graphs, pair_up
 from .summary import is_fully_traced
@@ -73,7 +73,13 @@ def _settings(before: Compile, after: Compile) -> Iterator[Item]:
 
 
 def _alone(before: Item | None = None, after: Item | None = None) -> Item:
-    nothing: Item = {"parts_at": None, "stages": [], "ops": [], "passes": []}
+    nothing: Item = {
+        "parts_at": None,
+        "lowered": None,
+        "stages": [],
+        "ops": [],
+        "passes": [],
+    }
     return {"before": before, "after": after, **nothing}
 
 
@@ -89,10 +95,12 @@ def _compare_graphs(before: CompiledGraph, after: CompiledGraph) -> Item:
     kinds = ("removed", "added", "edited")
     parts_at = None if parting.first is None else steps[parting.first]
     parts_at = parts_at or _later_parting(before, after)
+    ends = last_stages(parting.steps)
     return {
         "before": before.heading | before.figures,
         "after": after.heading | after.figures,
         "parts_at": parts_at and _step(parts_at),
+        "lowered": _step(ends) if ends.before and ends.after else None,
         "stages": [
             {**_step(steps[number]), **{kind: counts[number][kind] for kind in kinds}}
             for number in sorted(counts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ...format.from_core import printable
 from .graphs import Item
@@ -23,22 +23,27 @@ _OPS_NAMED = 3
 
 
 def comparison_lines(found: Item) -> Iterator[Line]:
-    sections = {
-        "Versions": map(_value, found["versions"]),
-        "Settings": _settings(found["settings"]),
-        "Passes": _passes(found["passes"]),
-        "Graphs": (line for graph in found["graphs"] for line in _graph(graph)),
-        "Fallbacks": _at_most(_fallbacks(found["fallbacks"])),
-        "Engines": _at_most(_signed(e, engine_span(e)) for e in found["engines"]),
-        "Under torch.compile": _at_most(map(_event, found["dynamo"])),
-        "Failures and findings": _at_most(map(_finding, found["findings"])),
-    }
     yield found["headline"], "bold"
-    for title, section in sections.items():
+    for title, section in comparison_sections(found, _at_most).items():
         if lines := list(section):
             yield f"{title}:", "bold"
             yield from ((printable(f"  {text}"), style) for text, style in lines)
     yield from ((printable(note), "dim") for note in found["notes"])
+
+
+def comparison_sections(
+    found: Item, shorten: Callable[[Iterable[Line]], list[Line]]
+) -> dict[str, Iterable[Line]]:
+    return {
+        "Versions": map(_value, found["versions"]),
+        "Settings": _settings(found["settings"]),
+        "Passes": _passes(found["passes"]),
+        "Graphs": (line for graph in found["graphs"] for line in graph_lines(graph)),
+        "Fallbacks": shorten(_fallbacks(found["fallbacks"])),
+        "Engines": shorten(_signed(e, engine_span(e)) for e in found["engines"]),
+        "Under torch.compile": shorten(map(_event, found["dynamo"])),
+        "Failures and findings": shorten(map(_finding, found["findings"])),
+    }
 
 
 def _at_most(lines: Iterable[Line]) -> list[Line]:
@@ -78,12 +83,12 @@ def _passes(passes: list[Item]) -> Iterator[Line]:
             yield f"{words} {phase}: {', '.join(names)}", None
 
 
-def _graph_name(graph: Item) -> str:
+def graph_name(graph: Item) -> str:
     source = f" ({graph['source']})" if graph["source"] else ""
     return f"{graph['function'] or 'a model'}{source}"
 
 
-def _stage_name(stage: Item) -> str:
+def stage_name(stage: Item) -> str:
     old, new = stage["before"], stage["after"]
     if old is None:
         return f"{stage['name']} (stage {new}, only in the second)"
@@ -92,32 +97,32 @@ def _stage_name(stage: Item) -> str:
     return f"{stage['name']} (stage {old}{'' if old == new else f', then {new}'})"
 
 
-def _graph(graph: Item) -> Iterator[Line]:
+def graph_lines(graph: Item) -> Iterator[Line]:
     old, new = graph["before"], graph["after"]
     if not old or not new:
         only, change = (new, "added") if new else (old, "removed")
-        text = f"compile {only['compile']}, {_graph_name(only)}: {only['ops']} op(s)"
+        text = f"compile {only['compile']}, {graph_name(only)}: {only['ops']} op(s)"
         yield _signed({"change": change}, text)
     elif graph["parts_at"]:
         numbers = dict.fromkeys(str(side["compile"]) for side in (old, new))
-        name = f"compile {' -> '.join(numbers)}, {_graph_name(new)}"
+        name = f"compile {' -> '.join(numbers)}, {graph_name(new)}"
         again = ", and meet again" * (
             not graph["ops"]
             and graph["parts_at"]["phase"].endswith("lowering")
             and old["status"] == new["status"]
         )
         yield (
-            f"{name}: the graphs part at {_stage_name(graph['parts_at'])}{again}",
+            f"{name}: the graphs part at {stage_name(graph['parts_at'])}{again}",
             None,
         )
     for stage in graph["stages"]:
         counts = ", ".join(f"{stage[key]} {key}" for key in _SIGNS if stage[key])
-        yield f"  {_stage_name(stage)}: {counts}", "bold"
+        yield f"  {stage_name(stage)}: {counts}", "bold"
         ops = [op for op in graph["ops"] if op["stage"].items() <= stage.items()]
-        yield from ((f"    {text}", style) for text, style in _at_most(_ops(ops)))
+        yield from ((f"    {text}", style) for text, style in _at_most(op_lines(ops)))
 
 
-def _ops(ops: list[Item]) -> Iterator[Line]:
+def op_lines(ops: list[Item]) -> Iterator[Line]:
     for first, group in by_place(ops, "change"):
         if first["change"] == "edited":
             more = f" and {len(group) - 1} more" if group[1:] else ""

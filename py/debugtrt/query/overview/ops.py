@@ -19,14 +19,7 @@ def changed_ops(before: Compile, after: Compile, parting: Parting) -> list[Item]
     if parting.first is None or ends.before is None or ends.after is None:
         return []
     old, new = _Side(before, ends.before), _Side(after, ends.after)
-    found = pair_up(
-        old.ops,
-        new.ops,
-        lambda node: (node_key(node), _code(node)),
-        node_key,
-        lambda node: (node.target, node.module, _code(node)),
-        lambda node: (node.target, node.module, node.value),
-    )
+    found = _pair(old, new)
 
     def item(change: str, was: RecordedNode | None, now: RecordedNode | None) -> Item:
         nodes = [node for node in (was, now) if node]
@@ -41,6 +34,7 @@ def changed_ops(before: Compile, after: Compile, parting: Parting) -> list[Item]
             **place_of(nodes[-1]),
             "before": was and old.text(was),
             "after": now and new.text(now),
+            "ids": {"before": was and was.id, "after": now and now.id},
             "step": step,
         }
 
@@ -52,6 +46,24 @@ def changed_ops(before: Compile, after: Compile, parting: Parting) -> list[Item]
     ]
     # Around an op that came or went, other wiring is to be expected.
     return changes or [item("edited", *pair) for pair in _rewired(found, old, new)]
+
+
+def pair_ops(
+    before: Compile, was: RecordedStage, after: Compile, now: RecordedStage
+) -> Paired[RecordedNode]:
+    """Which op of one graph is which of the other."""
+    return _pair(_Side(before, was), _Side(after, now))
+
+
+def _pair(old: _Side, new: _Side) -> Paired[RecordedNode]:
+    return pair_up(
+        old.ops,
+        new.ops,
+        lambda node: (node_key(node), _code(node)),
+        node_key,
+        lambda node: (node.target, node.module, _code(node)),
+        lambda node: (node.target, node.module, node.value),
+    )
 
 
 def _code(node: RecordedNode) -> str | None:

@@ -96,7 +96,7 @@ def summary_lines(summary: Item) -> Iterator[tuple[str, str | None]]:
         yield aligned(_COLUMNS), "dim"
     for row in summary["rows"]:
         if row["kind"] == GRAPH:
-            remark = _remark(row)
+            remark = remark_on(row)
             yield (
                 f"{aligned(_cells(row))}  {remark}".rstrip(),
                 "red" if remark else None,
@@ -123,15 +123,19 @@ def _cells(graph: Item) -> tuple[str, ...]:
     )
 
 
-def _remark(graph: Item) -> str:
+def remark_on(graph: Item) -> str:
     if graph["ran_eagerly"]:
         return "failed, and ran eagerly"
     return "" if graph["status"] == "compiled" else str(graph["status"])
 
 
+def event_label(event: Item) -> str:
+    return f"{_LABELS[event['kind']]}{times(event['count'])}"
+
+
 def _event(event: Item) -> str:
     kind = event["kind"]
-    label = f"{_LABELS[kind]}{times(event['count'])}"
+    label = event_label(event)
     about = {
         BREAK: "",
         LIMIT: f"{event['function']} hit the recompile limit, and is eager for new inputs: ",

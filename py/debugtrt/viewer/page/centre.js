@@ -123,9 +123,9 @@ export class Centre {
 }
 
 /** @param {Scene} scene */
-function bar({ index, model, stage, view }) {
+function bar({ model, stage, view }) {
   const findings = model.stages.reduce((sum, found) => sum + model.faults(found).length, 0);
-  const tabs = viewsOf(index, model).map((name) =>
+  const tabs = viewsOf(model).map((name) =>
     h(
       "button",
       { click: () => go({ view: name }), "aria-current": name === view, "data-key": name },

@@ -137,3 +137,10 @@ export function bytes(size) {
   const power = Math.min(3, Math.floor(Math.log10(Math.max(1, size)) / 3));
   return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
 }
+
+/** @param {unknown} error */
+export function apologise(error) {
+  const advice = "Open it in a current browser, or write it again with debugtrt.";
+  fill(byId("view"), h("p.empty", {}, `This report can't be shown (${error}). ${advice}`));
+  reportError(error);
+}

@@ -103,7 +103,9 @@ export class Drawing {
       [model.stages[of.stage].state, model.stages[of.stage].path, of.sights[0]].join();
     const fresh = !before || topic(before) !== topic(subject);
     // Choosing the same thing again makes a new object, and so brings it back.
-    const aimed = fresh || (lit.length > 0 && scene.choice !== before.scene.choice);
+    const aimed =
+      fresh ||
+      (lit.length + sights.length > 0 && !!scene.choice && scene.choice !== before.scene.choice);
     const graph = tree.graphs.get(model.stages[stage].path);
     const wanted = (lit.length ? lit : sights).flatMap((id) => tree.nodes.get(id) ?? []);
     const targets = wanted.length || !graph?.parent ? wanted : graph.items.slice(0, 1);

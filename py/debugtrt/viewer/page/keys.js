@@ -40,7 +40,7 @@ function press({ scene, stages, centre, panels }, key) {
   else if (key === "Escape") go({ choice: null });
   else if (key === "j" || key === "k") go({ stage: stages.neighbour(scene, key === "j" ? 1 : -1) });
   else if (key === "n" || key === "p") stepChange(scene, key === "n" ? 1 : -1);
-  else if (view && viewsOf(scene.index, scene.model).includes(view)) go({ view });
+  else if (view && viewsOf(scene.model).includes(view)) go({ view });
   else if (key === "[" || key === "]") panels.toggle(key === "[" ? "stages" : "side");
   else if (key === "f") drawing?.fit();
   else if (/^[-+=]$/.test(key)) drawing?.zoom(key === "-" ? 0.8 : 1.25);

@@ -3,7 +3,7 @@
 import { Centre } from "./centre.js";
 import { litBy } from "./choice.js";
 import { details } from "./details.js";
-import { byId, fill, h } from "./dom.js";
+import { apologise, byId, fill, h } from "./dom.js";
 import { installFinder } from "./finder.js";
 import { installKeys } from "./keys.js";
 import { Lists } from "./lists.js";
@@ -12,7 +12,7 @@ import { unpack } from "./payload.js";
 import { compileName, headingOf, Recording } from "./recording.js";
 import { outcome } from "./run.js";
 import { StageList } from "./stages.js";
-import { carried, go, onGo, readLink, settle, unmet, writeLink } from "./state.js";
+import { carried, fieldsOf, go, onGo, readLink, setLink, settle, unmet } from "./state.js";
 import { installTheme } from "./theme.js";
 
 /** @type {import("./keys.js").Page & {lists: Lists}} */
@@ -31,7 +31,7 @@ async function show(recording, change) {
   const model = await recording.compile(headingOf(index, asked.compile)?.number ?? current);
   const state = settle(index, model, change ? carried(page.scene, model, change) : asked);
   const lit = litBy(model, state.choice, state.stage);
-  const scene = { ...state, index, model, lit, unmet: change ? [] : unmet(state) };
+  const scene = { ...state, index, model, lit, unmet: change ? [] : unmet(fieldsOf(state)) };
   const reselected = page?.scene.choice !== scene.choice;
   const focused = document.activeElement;
   page =
@@ -49,7 +49,7 @@ async function show(recording, change) {
   // The link or the box that had the focus may be gone, and the keyboard must go on from here.
   const lost = document.activeElement === document.body;
   if (change && (lost || (reselected && focused?.matches(".face")))) page.centre.focus();
-  writeLink(state, !change);
+  setLink(fieldsOf(state), !change);
 }
 
 /** @param {Index} index */
@@ -80,13 +80,6 @@ function installHeader(index) {
     if (switcher.value === "run") go({ view: "run" });
     else go({ compile: Number(switcher.value), view: view === "run" ? "graph" : view });
   });
-}
-
-/** @param {unknown} error */
-function apologise(error) {
-  const advice = "Open it in a current browser, or write it again with `debugtrt report`.";
-  fill(byId("view"), h("p.empty", {}, `This report can't be shown (${error}). ${advice}`));
-  reportError(error);
 }
 
 async function start() {

@@ -46,7 +46,7 @@ export function told({ findings }) {
   return ["alarm", "warning", "note"].flatMap((level) => rest.filter((f) => f.level === level));
 }
 
-/** @param {Scene} scene */
+/** @param {Pick<Scene, "unmet">} scene */
 export function linkNotice({ unmet }) {
   const advice = "It may be a link into another report.";
   const text = `This report has no ${unmet.join(", ")}, which the link asks for. ${advice}`;

@@ -11,7 +11,11 @@ export class Panels {
   #chosen = {};
   #selected = false;
 
-  constructor() {
+  #comparing;
+
+  /** @param {boolean} comparing then the list is the answer, and the drawings need the room */
+  constructor(comparing = false) {
+    this.#comparing = comparing;
     for (const side of /** @type {Side[]} */ (["stages", "side"])) {
       byId(`toggle-${side}`).addEventListener("click", () => this.toggle(side));
       this.#installGrip(side);
@@ -19,7 +23,7 @@ export class Panels {
     this.#narrow.addEventListener("change", () => this.#apply());
   }
 
-  /** @param {Scene} scene */
+  /** @param {Pick<State, "view" | "choice">} state */
   show({ view, choice }) {
     document.body.dataset.view = view;
     this.#selected = choice !== null;
@@ -34,7 +38,8 @@ export class Panels {
 
   /** @param {Side} side */
   #isOpen(side) {
-    return this.#chosen[side] ?? (!this.#narrow.matches || (side === "side" && this.#selected));
+    if (side === "stages") return this.#chosen[side] ?? (this.#comparing || !this.#narrow.matches);
+    return this.#chosen[side] ?? (this.#selected || !(this.#comparing || this.#narrow.matches));
   }
 
   #apply() {

@@ -6,14 +6,17 @@ export class Recording {
   /** @type {Promise<Model>[]} */
   #opened = [];
 
-  /** @param {Index} index */
-  constructor(index) {
+  /** @param {Index} index @param {string} prefix of its blocks in the page */
+  constructor(index, prefix = "compile") {
+    this.prefix = prefix;
     this.index = index;
   }
 
   /** @param {number} number */
   compile(number) {
-    this.#opened[number] ??= unpack(`compile-${number}`).then((data) => new Compile(data, number));
+    this.#opened[number] ??= unpack(`${this.prefix}-${number}`).then(
+      (data) => new Compile(data, number),
+    );
     return this.#opened[number];
   }
 

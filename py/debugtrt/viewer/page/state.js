@@ -15,48 +15,58 @@ export function onGo(listener) {
   window.addEventListener("go", (event) => listener(/** @type {CustomEvent} */ (event).detail));
 }
 
+/** Gives the number that the address has under a name. */
+export function linkFields() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  return (/** @type {string} */ name) =>
+    /^\d+$/.test(fields.get(name) ?? "") ? Number(fields.get(name)) : undefined;
+}
+
 /** What the address asks for. It may be stale or mistyped. @returns {Partial<State>} */
 export function readLink() {
-  const fields = new URLSearchParams(location.hash.slice(1));
-  /** @param {string} name */
-  const number = (name) =>
-    /^\d+$/.test(fields.get(name) ?? "") ? Number(fields.get(name)) : undefined;
+  const number = linkFields();
   const kind = KINDS.find((name) => number(name) !== undefined);
   const stage = number("stage");
   return {
     compile: number("compile"),
     stage,
-    view: VIEWS.find((view) => view === fields.get("view")),
+    view: VIEWS.find((view) => view === new URLSearchParams(location.hash.slice(1)).get("view")),
     base: number("base"),
     choice: kind ? { kind, key: number(kind) ?? 0 } : stage === undefined ? undefined : null,
   };
 }
 
 /** @param {State} state */
-function fieldsOf({ compile, stage, view, base, choice }) {
+export function fieldsOf({ compile, stage, view, base, choice }) {
   const fields = [`compile=${compile}`, `stage=${stage}`, `view=${view}`];
   if (base !== null) fields.push(`base=${base}`);
   if (choice) fields.push(`${choice.kind}=${choice.key}`);
   return fields;
 }
 
-/** What the address asks for that `state` is not. @param {State} state */
-export function unmet(state) {
+/** What the address asks for that is not among `fields`. @param {string[]} fields */
+export function unmet(fields) {
   const asked = [...new URLSearchParams(location.hash.slice(1))].map((pair) => pair.join("="));
-  return asked.filter((field) => !fieldsOf(state).includes(field));
+  return asked.filter((field) => !fields.includes(field));
 }
 
-/** @param {State} state @param {boolean} replace */
-export function writeLink(state, replace) {
+/** @param {string[]} fields @param {boolean} replace */
+export function setLink(fields, replace) {
   if (location.protocol === "about:") return; // a notebook's frame has no address
-  const hash = `#${fieldsOf(state).join("&")}`;
+  const hash = `#${fields.join("&")}`;
   if (hash !== location.hash) history[replace ? "replaceState" : "pushState"](null, "", hash);
 }
 
-/** The views that have something to show. @param {Index} index @param {Model} model */
-export function viewsOf(index, model) {
-  const absent = { run: index.compiles.length < 2, time: !model.data.profile };
-  return VIEWS.filter((view) => !((view === "run" || view === "time") && absent[view]));
+/** @param {Model} model @param {Choice} choice */
+export function isKnown(model, { kind, key }) {
+  const { history, layers, kernels, sources, strings } = model.data;
+  const tables = { node: history, layer: layers, kernel: kernels, line: sources };
+  return key < (kind === "op" || kind === "module" ? strings : tables[kind]).length;
+}
+
+/** The views that have something to show. @param {Model} model */
+export function viewsOf(model) {
+  return VIEWS.filter((view) => view !== "time" || model.data.profile);
 }
 
 /**
@@ -77,20 +87,12 @@ export function opening(model) {
  * @param {Index} index @param {Model} model @param {Partial<State>} wanted @returns {State}
  */
 export function settle(index, model, { compile, stage, view, base, choice }) {
-  const { history, layers, kernels, sources, strings } = model.data;
   const start = opening(model);
-  const tables = {
-    node: history,
-    layer: layers,
-    kernel: kernels,
-    line: sources,
-    op: strings,
-    module: strings,
-  };
-  if (choice && choice.key >= tables[choice.kind].length) choice = null;
+  if (choice && !isKnown(model, choice)) choice = null;
   const bare = compile === undefined && stage === undefined && !choice;
-  if (!view || !viewsOf(index, model).includes(view)) {
-    view = bare && index.newestRun.length > 1 ? "run" : "graph";
+  if (!view || !viewsOf(model).includes(view)) {
+    const timed = model.data.profile && !start;
+    view = !bare ? "graph" : index.run.graphs !== 1 ? "run" : timed ? "time" : "graph";
   }
   const fallback = choice?.kind === "node" ? model.nearest(choice.key, 0) : (start?.stage ?? 0);
   return {

@@ -10,6 +10,7 @@ interface Index {
   hasSource: boolean;
   first: number;
   newestRun: number[];
+  run: RunSheet;
   sizes: Record<Kind, [width: number, height: number]>;
   /** A report may hold only some of a recording's compiles, so a number is no place here. */
   compiles: Heading[];
@@ -200,6 +201,78 @@ interface PartitionReport {
   causes: { op: string; reason: string; nodes: number; splits: number }[];
   advice: { min_block_size: number; engines: number; coverage: number; present: boolean }[];
   notes: string[];
+}
+
+// The run's summary, and a comparison. See viewer/overview.py.
+
+interface GraphsRow {
+  kind: "graph";
+  compiles: number[];
+  function: string | null;
+  resumed: boolean;
+  source: string | null;
+  ops: number;
+  engines: number;
+  share: number;
+  remark: string;
+}
+
+interface EventRow {
+  kind: "break" | "recompile" | "eager" | "limit" | "raised";
+  label: string;
+  line: string;
+  function: string | null;
+  reason: string | null;
+  explanation: string | null;
+  hint: string | null;
+  code: string | null;
+}
+
+interface RunSheet {
+  headline: string;
+  notes: string[];
+  graphs: number;
+  rows: (GraphsRow | EventRow)[];
+  change_first: { what: string; do: string }[];
+  troubles: {
+    compile: number;
+    stage: number | null;
+    node: Id | null;
+    headline: string;
+    rows: [string, string][];
+  }[];
+}
+
+/** The style is that of a terminal, such as "green". */
+type Line = [text: string, style: string | null];
+/** The first recording's and the second's. */
+type Both = (number | null)[];
+
+interface GraphPair {
+  compiles: Both;
+  heading: Line;
+  differs: boolean;
+  lowered: Both;
+  parting: Both | null;
+  twins: [Id, Id][];
+  stages: { name: string; stages: Both; changes: { line: Line; nodes: Both[] }[] }[];
+}
+
+interface Comparison {
+  headline: string;
+  notes: string[];
+  sections: [title: string, lines: Line[]][];
+  pairs: GraphPair[];
+  /** Each lacks what only the report of one recording uses. */
+  sides: Index[];
+}
+
+/** What a link into a comparison holds. The choice is of the recording `side`. */
+interface Spot {
+  pair: number;
+  stages: Both;
+  side: number;
+  choice: Choice | null;
 }
 
 // What the modules pass to each other.

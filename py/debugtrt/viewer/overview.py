@@ -1,0 +1,111 @@
+"""`summary` and `compare` as the page reads them: their own words, and where each leads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..format.findings import ALARM_KINDS
+from ..query.model import Compile
+from ..query.overview import compare_text
+from ..query.overview.graphs import Item
+from ..query.overview.ops import pair_ops
+from ..query.overview.summary import event_label, remark_on
+from ..query.overview.troubles import FAILURE
+from ..query.overview.wording import by_place, line_of
+from ..query.recording import Recording
+from ..query.runs import troubles
+from .findings import IdsByName, finding_row
+
+_BRIEF = ("your code", "workaround")
+
+
+def run_sheet(recording: Recording) -> dict[str, Any]:
+    summary = recording.summary()
+    by_number = {c.number: c for c in recording.compiles if c.run == summary["run"]}
+    told = (FAILURE, *ALARM_KINDS)  # among the troubles
+    return {
+        **{key: summary[key] for key in ("headline", "notes")},
+        "change_first": [c for c in summary["change_first"] if c["kind"] not in told],
+        "graphs": len(summary["graphs"]),
+        "rows": list(map(_row, summary["rows"])),
+        "troubles": list(_troubles(by_number)),
+    }
+
+
+def _row(row: Item) -> Item:
+    keys: tuple[str, ...]
+    if row["kind"] == "graph":
+        keys = ("compiles", "function", "resumed", "source", "ops", "engines")
+        said = {"remark": remark_on(row), "share": row["tensorrt_share"]}
+    else:
+        keys = ("function", "reason", "explanation", "hint", "code")
+        said = {"label": event_label(row), "line": line_of(row)}
+    return {"kind": row["kind"], **{key: row.get(key) for key in keys}, **said}
+
+
+def _troubles(compiles: dict[int, Compile]) -> Iterator[Item]:
+    for answer in troubles(list(compiles.values())):
+        compile_, finding = compiles[answer.data["compile"]], answer.data.get("finding")
+        stage = node = None
+        if answer.kind == "finding" and finding:
+            at = next(s for s in compile_.stages if finding in s.findings)
+            stage = at.index
+            node = finding_row(compile_, finding, at, IdsByName(compile_))["id"]
+        yield {
+            "compile": compile_.number,
+            "stage": stage,
+            "node": node,
+            "headline": answer.headline,
+            "rows": [row for row in answer.rows if row[0] in _BRIEF and row[1]],
+        }
+
+
+def comparison_sheet(before: Recording, after: Recording) -> dict[str, Any]:
+    found = before.compare(after)
+    sections = compare_text.comparison_sections(found, list)
+    graphs = found["graphs"]
+    return {
+        **{key: found[key] for key in ("headline", "notes")},
+        "sections": [[title, list(lines)] for title, lines in sections.items()],
+        "pairs": [_pair(graph, before, after) for graph in graphs],
+    }
+
+
+def _pair(graph: Item, before: Recording, after: Recording) -> Item:
+    """Lists of two hold the first recording's side and the second's. None is no such side."""
+
+    def sides(item: Item) -> list[Any]:
+        return [item["before"], item["after"]]
+
+    def changes(stage: Item) -> Iterator[Item]:
+        ops = [op for op in graph["ops"] if op["stage"].items() <= stage.items()]
+        groups = by_place(ops, "change")
+        for line, (_, group) in zip(compare_text.op_lines(ops), groups, strict=True):
+            yield {"line": line, "nodes": [sides(op["ids"]) for op in group]}
+
+    compiles = [side and side["compile"] for side in sides(graph)]
+    lowered = sides(graph["lowered"] or {"before": None, "after": None})
+    twins = []
+    if None not in lowered:
+        old, new = before.compile(compiles[0]), after.compile(compiles[1])
+        paired = pair_ops(old, old.stages[lowered[0]], new, new.stages[lowered[1]])
+        twins = [[a.id, b.id] for a, b in paired.pairs]
+    heading = next(compare_text.graph_lines(graph), None)
+    name = compare_text.graph_name(graph["after"] or graph["before"])
+    return {
+        "compiles": compiles,
+        "heading": heading or [f"{name}: the same", "dim"],
+        "differs": heading is not None,
+        "lowered": lowered,
+        "parting": graph["parts_at"] and sides(graph["parts_at"]),
+        "twins": twins,
+        "stages": [
+            {
+                "name": compare_text.stage_name(stage),
+                "stages": sides(stage),
+                "changes": list(changes(stage)),
+            }
+            for stage in graph["stages"]
+        ],
+    }
