@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import debugtrt
+from debugtrt.cli import main
 from debugtrt.format.from_core import SLOT
 from debugtrt.format.records import ProcessDeath
 from debugtrt.launch.deaths import add_to_recording
@@ -29,10 +30,6 @@ def look_up(x: torch.Tensor, table: str) -> torch.Tensor:
 look_up.register_fake(lambda x, table: torch.empty_like(x))
 
 class Model(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
     def forward(self, x):
         return self.function(x)
 
@@ -86,7 +83,8 @@ def recording(tmp_path_factory):
 
     def compile_(name, *hooks):
         with contextlib.suppress(Exception):
-            model, x = program["Model"](program[name]), torch.ones(2, device=DEVICE)
+            model, x = program["Model"](), torch.ones(2, device=DEVICE)
+            model.function = program[name]
             options = {"dryrun": True, "graph_hooks": hooks, **paths}
             torch_tensorrt.compile(
                 model.eval(), inputs=[x], min_block_size=1, **options
@@ -131,12 +129,20 @@ def test_nothing_private_is_in_the_page(recording, report_of):
     for folder in (recording.path.parts[1], str(Path(torch.__file__).parents[2])):
         assert f"/{folder.lstrip('/')}/" not in bare
     useful = (
-        "model.py:32",
+        "model.py:28",
         "approximate='tanh'",
         "No such file",
         "model.py:3 in look_up",
     )
     assert all(text in bare for text in (*useful, "AssertionError", "aten.cos"))
+
+
+def test_nor_in_either_side_of_a_comparison(recording, tmp_path):
+    sides = [str(recording.compiles[0].file), str(recording.path)]
+    file = tmp_path / "compared.html"
+    for first, second in (sides, sides[::-1]):
+        assert main(["compare", first, second, "-o", str(file), "--no-source"]) == 0
+        assert "model.py" in decoded(file) and "private" not in decoded(file).lower()
 
 
 def test_nothing_private_is_in_any_answer_that_a_page_could_show(recording):
