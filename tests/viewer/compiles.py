@@ -1,5 +1,6 @@
 """The compiles that the report's tests record."""
 
+import contextlib
 import os
 from unittest import mock
 
@@ -28,6 +29,11 @@ def deep():
 def failed():
     with pytest.raises(Exception, match=r"."):
         by_export(*troubles.in_a_lazily_checked_layer())
+
+
+def unbuildable():
+    with contextlib.suppress(Exception):  # later releases build it
+        by_export(*troubles.in_the_build())
 
 
 def several():

@@ -23,6 +23,10 @@ EXACT_HITS = """async (texts) => {
   }
   return found;
 }"""
+PASTE = """(text) => {
+  const event = Object.assign(new Event("paste"), {clipboardData: {getData: () => text}});
+  search.dispatchEvent(event);
+}"""
 
 
 def traceback_of(compile_):
@@ -64,10 +68,10 @@ def texts_for(recording):
     return [text for text in texts if text.strip()]
 
 
-def identity(recording, compile_, node):
-    """What `why` takes for one node, when a recompile repeats it."""
-    last = recording.compiles[compile_].node(node)
-    return last.name, last.target, last.module, last.source
+def guises(recording, compile_, node):
+    """`why` lists a node once if a recompile repeats it, where the page lists each."""
+    versions = recording.compiles[compile_].history[node]
+    return {(x.name, x.target, x.module, x.source) for x in versions}
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def identity(recording, compile_, node):
         "early_finding",
         *(
             pytest.param(name, marks=pytest.mark.slow)
-            for name in ("several", "wrong_converter", "resnet")
+            for name in ("several", "wrong_converter", "unbuildable", "resnet")
         ),
     ],
 )
@@ -110,8 +114,10 @@ def test_the_page_and_why_agree(page, visit, recorded, name):
             assert answer.kind != "ambiguous", text
             assert {c for c, _ in meant} <= {hit[1] for hit in hits}, text
         else:
-            shown = {identity(recording, *hit[1:3]) for hit in hits}
-            assert shown == {identity(recording, *one) for one in meant}, text
+            shown = {tuple(hit[1:3]) for hit in hits}
+            assert set(meant) <= shown, text
+            known = set().union(*(guises(recording, *one) for one in meant))
+            assert all(guises(recording, *one) & known for one in shown), text
     assert {"node", "nodes"} <= kinds
 
 
@@ -129,6 +135,14 @@ def test_each_traceback_and_each_line_of_tensorrt_opens_its_own_failure(page, vi
                 answer.data["node"]["source"]
             )
             assert lit(page) == ["topk"]
+
+
+def test_a_pasted_traceback_keeps_its_words_apart(page, visit):
+    compile_ = next(c for c in visit("broken_up").compiles if c.failed)
+    page.focus("#search")
+    page.evaluate(PASTE, traceback_of(compile_))
+    page.keyboard.press("Enter")
+    expect(page.locator("#compiles")).to_have_value(str(compile_.number))
 
 
 def test_another_error_with_the_same_first_line_is_not_the_recorded_one(recorded):

@@ -14,6 +14,7 @@ from ..query.model import Compile
 from ..query.profiles import Paths
 from ..query.recording import Recording
 from ..query.runs import newest_run
+from ..query.selection import only_run
 from . import layout
 from .bundle import asset, bundle
 from .data import pack, summary
@@ -45,8 +46,9 @@ def render_comparison(
     before: Recording, after: Recording, *, source: bool = True
 ) -> str:
     """The newest runs of two recordings, side by side."""
-    sides = [side if source else shareable(side) for side in (before, after)]
-    sheet = comparison_sheet(*sides)
+    whole = [side if source else shareable(side) for side in (before, after)]
+    sides = [only_run(side, -1) for side in whole]
+    sheet = comparison_sheet(*whole)
     blocks = [_block("index", sheet | {"sides": [_index(x, source) for x in sides]})]
     for place, side in enumerate(sides):
         shown = {pair["compiles"][place] for pair in sheet["pairs"]}

@@ -129,7 +129,10 @@ export class Drawing {
     const frame = !wanted.length && this.#plan.boxes.find((box) => box.item === graph);
     if (aimed && target && frame) viewport.fit(frame, true);
     else if (aimed && target && !pressed) {
-      viewport.reveal(target, sights.length || (hidden && !fresh) ? Infinity : CLEARANCE);
+      if (sights.length || (hidden && !fresh)) {
+        viewport.reveal(target, Infinity);
+        viewport.reveal({ ...target, ...this.#breadth(target.item?.parent) }, Infinity);
+      } else viewport.reveal(target, CLEARANCE);
     } else if (pressed && target && !viewport.shows(target)) viewport.reveal(target, CLEARANCE);
     this.#trail.update(viewport);
     return aimed;
@@ -184,15 +187,21 @@ export class Drawing {
     this.fit(true);
   }
 
+  /** From the leftmost op of a group to the rightmost, if the screen is that wide. @param {Item | null | undefined} group */
+  #breadth(group) {
+    const ops = this.#plan.boxes.filter((box) => box.item?.parent === group && box.kind === "op");
+    const x = Math.min(...ops.map((box) => box.x));
+    const width = Math.max(...ops.map((box) => box.x + box.width)) - x;
+    const fits = width * this.#viewport.scale < this.#viewport.width - CLEARANCE / 2;
+    return ops.length && fits ? { x, width } : null;
+  }
+
   /** Bring a group into view, and the same one on the other side. @param {Item} item */
   #bring(item) {
     const frame = this.#find(item);
     if (!frame) return;
-    const ops = this.#plan.boxes.filter((x) => x.item?.parent === frame.item && x.kind === "op");
-    const left = Math.min(...ops.map(({ x }) => x));
-    const width = Math.max(...ops.map((box) => box.x + box.width)) - left;
-    const fits = width * this.#viewport.scale < this.#viewport.width;
-    const core = ops.length ? (fits ? { ...frame, x: left, width } : ops[0]) : frame;
+    const first = this.#plan.boxes.find((x) => x.item?.parent === frame.item && x.kind === "op");
+    const core = { ...(first ?? frame), ...this.#breadth(frame.item) };
     this.#trail.anchor = frame;
     this.#viewport.bring(frame, core);
     this.#viewport.moved = true;

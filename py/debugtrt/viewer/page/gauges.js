@@ -3,10 +3,11 @@
 import { ancestors } from "./tree.js";
 
 /** Three digits, and no more letters than they need. @param {number} number */
-export function brief(number) {
+function brief(number) {
   const size = Math.abs(number);
   const plain = size === 0 || (size >= 0.01 && size < 1e5);
-  return plain ? `${Number(number.toPrecision(3))}` : number.toExponential(1).replace("+", "");
+  const rounded = Number(number.toPrecision(3));
+  return plain ? `${rounded}` : rounded.toExponential().replace("+", "");
 }
 
 /** @param {ValueRange} range */

@@ -4,18 +4,25 @@ import { count, facts, h, paged } from "./dom.js";
 import { choiceLink, stageLink } from "./links.js";
 import { go } from "./state.js";
 
+/** Whether the user has folded the failure to its headline, to make room for the drawing. */
+let isFolded = false;
+
 /** The explanation that `debugtrt why` gives. @param {Scene} scene */
 export function failureNotice({ model, index }) {
   const { ending } = model.data;
   if (!ending) return null;
   const title = index.hasSource ? "The full error" : "The error's first line";
-  return h(
-    "div.notice.failure",
-    { role: "alert" },
-    h("strong", {}, ending.headline),
+  const toggle = () => {
+    isFolded = !notice.hasAttribute("open");
+  };
+  const notice = h(
+    "details",
+    { open: isFolded ? null : "", toggle },
+    h("summary", {}, h("strong", {}, ending.headline)),
     facts(ending.rows),
     ending.message && h("details", {}, h("summary", {}, title), h("pre", {}, ending.message)),
   );
+  return h("div.notice.failure", { role: "alert" }, notice);
 }
 
 /** @param {Scene} scene @param {Stage} stage @param {Finding} finding */

@@ -72,6 +72,7 @@ export function partitionSheet(scene) {
   const { report } = scene.model.data;
   if (!report) return h("p.empty", {}, "This compile ended before it had a partition report.");
   const { segments, fallbacks, causes, advice, notes, engines, total_ops } = report;
+  const choices = advice.every(({ present }) => present) ? [] : advice;
   const causeRows = causes.map(({ op, reason, nodes, splits }) => {
     const found = fallbacks.filter((one) => one.op === op && one.reason === reason && !one.unpacks);
     const links = h(
@@ -101,8 +102,8 @@ export function partitionSheet(scene) {
       h("h3", {}, "Left to PyTorch"),
       table(["op", "reason", "splits", "nodes", ""], causeRows, 30, (cells) => cells),
     ],
-    advice.length > 0 && h("h3", {}, "Advice"),
-    advice.map(({ min_block_size, engines, coverage, present }) =>
+    choices.length > 0 && h("h3", {}, "Advice"),
+    choices.map(({ min_block_size, engines, coverage, present }) =>
       h(
         "p",
         {},
