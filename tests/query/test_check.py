@@ -57,6 +57,7 @@ def test_the_limits_are_inclusive_and_say_where(split, capsys):
     [
         ["--min-tensorrt", "101"],
         ["--min-tensorrt", "nan"],
+        ["--min-tensorrt", "0.95"],
         ["--max-engines", "-1"],
         ["--baseline", "nowhere"],
     ],
@@ -142,3 +143,25 @@ def test_the_manuals_pytest_example(tmp_path):
         "engine" in " ".join(debugtrt.load(tmp_path).check().not_checked)
         or DEVICE == "cuda"
     )
+
+
+def test_another_call_of_a_helper_that_breaks_is_a_new_break(stand_in, tmp_path):
+    source = "def log():\n    print(1)\n" + WHOLE.replace(
+        "    return", "    log()\n    return"
+    )
+    before = by_dynamo(tmp_path / "a", source)
+    after = by_dynamo(tmp_path / "b", source.replace("log()\n", "log()\n    log()\n"))
+
+    assert kinds(after.check(baseline=before)) == ["new_graph_break"]
+    assert "around a break" in after.check(min_tensorrt=100).not_checked[-1]
+
+    file = after.trace_logs[0].file
+    file.write_bytes(file.read_bytes()[:-20])
+    assert kinds(debugtrt.load(after.path).check()) == ["unreadable"]
+
+
+def test_a_run_that_compiles_nothing_does_not_pass_for_the_one_before(whole, tmp_path):
+    folder = shutil.copytree(whole.path, tmp_path / "copy")
+    (tmp_path / "idle.py").write_text("")
+    assert main(["run", "-o", str(folder), str(tmp_path / "idle.py")]) == 0
+    assert kinds(debugtrt.load(folder).check()) == ["nothing_compiled"]

@@ -6,7 +6,7 @@ import torch
 import debugtrt
 from debugtrt.cli import main
 from programs import by_dynamo, exported
-from support import DEVICE, ROOT, extra_pass, torch_tensorrt
+from support import DEVICE, PATHS, ROOT, InBlock, extra_pass, torch_tensorrt
 
 MODEL = """
     def block(x, y):
@@ -158,3 +158,95 @@ def test_a_compile_that_never_had_a_graph_can_be_compared(base, tmp_path):
     assert (
         not found["passes"] and not found["settings"] and not found["graphs"][0]["ops"]
     )
+
+
+def test_swapping_independent_lines_is_no_change(tmp_path):
+    lines = ["    a = x.sin()\n", "    b = y.cos()\n"]
+    first, second = (
+        exported(
+            tmp_path / name,
+            f"def block(x, y):\n{''.join(order)}    return a - b\n",
+            SIZES,
+        )
+        for name, order in (("a", lines), ("b", lines[::-1]))
+    )
+    assert first.compare(second)["same"]
+
+
+def test_rewiring_is_listed_beside_other_edits(base, tmp_path):
+    source = MODEL.replace("* 2", "* 3").replace("x - y", "y - x")
+    (graph,) = base.compare(exported(tmp_path, source, SIZES))["graphs"]
+    assert of(graph["ops"], "op") == [("aten.mul.Tensor",), ("aten.sub.Tensor",)]
+
+
+def test_the_branches_of_a_cond_are_told_apart(tmp_path):
+    source = """
+        def block(x):
+            return torch.cond(x.sum() > 0, lambda t: t.{}(), lambda t: t.{}(), (x,))
+    """
+    first = exported(tmp_path / "a", source.format("sin", "cos"))
+    found = first.compare(exported(tmp_path / "b", source.format("cos", "sin")))
+
+    assert not found["same"] and len(found["graphs"][0]["ops"]) == 4
+    assert "2 op(s) in branches" in first.summary()["notes"][0]
+
+
+class Affine(torch.nn.Module):
+    def __init__(self, order):
+        super().__init__()
+        self.a, self.b = (torch.nn.Parameter(torch.ones(4)) for _ in range(2))
+        self.order = order
+
+    def forward(self, x):
+        gain, shift = (getattr(self, name) for name in self.order)
+        return x * gain + shift
+
+
+class Lgamma(torch.nn.Module):
+    def forward(self, x):
+        return x.lgamma()
+
+
+def recorded(folder, model, path="export", **options):
+    hook = debugtrt.Recorder(folder)
+    PATHS[path](model, [torch.ones(2, 4)], dryrun=True, graph_hooks=hook, **options)
+    return debugtrt.load(folder)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_swapped_weights_are_other_wiring(path, stand_in, tmp_path):
+    first, second = (recorded(tmp_path / o, Affine(o), path) for o in ("ab", "ba"))
+    assert of(first.compare(second)["graphs"][0]["ops"], "change") == [("edited",)] * 2
+
+
+def test_a_layer_put_into_a_sequential_is_the_only_change(stand_in, tmp_path):
+    layers = [torch.nn.Linear(4, 4), Lgamma(), torch.nn.Linear(4, 4)]
+    first = recorded(tmp_path / "a", torch.nn.Sequential(*layers))
+    second = recorded(tmp_path / "b", torch.nn.Sequential(torch.nn.ReLU(), *layers))
+    found = first.compare(second)
+
+    assert of(found["graphs"][0]["ops"], "change", "op") == [
+        ("added", "aten.relu.default")
+    ]
+    assert not found["fallbacks"] and second.check(baseline=first)
+
+    # The other path's `addmm` is the doing of its decomposition, and not of the user.
+    third = recorded(tmp_path / "c", torch.nn.Sequential(*layers), "torch_compile")
+    assert "input" not in [
+        s["phase"] for s in first.compare(third)["graphs"][0]["stages"]
+    ]
+    (graph,) = third.summary()["graphs"]
+    assert graph["function"] == "Sequential.forward" and "support.py" in graph["source"]
+
+
+def test_another_range_of_sizes_is_a_change(tmp_path):
+    first, second = (
+        recorded(
+            tmp_path / str(n),
+            InBlock(torch.sin),
+            dynamic=[{0: torch.export.Dim("n", max=n)}],
+        )
+        for n in (8, 64)
+    )
+    found = first.compare(second)
+    assert not found["same"] and "max=64" in found["graphs"][0]["sizes"]["after"][0]

@@ -166,7 +166,7 @@ def test_without_dynamos_file_the_gap_is_stated(tmp_path):
 
     recording.trace_logs[0].file.unlink()
     summary = debugtrt.load(recording.path).summary()
-    assert not summary["dynamo_recorded"] and "not recorded" in summary["notes"][0]
+    assert not summary["dynamo_recorded"] and "not recorded" in summary["notes"][-1]
     assert of(summary["breaks"], "source") == [("model.py:2",), ("model.py:7",)]
 
 
@@ -231,3 +231,21 @@ def test_a_decorated_forward_goes_by_its_own_name(tmp_path):
         ("Decorated.forward", line)
     ]
     assert recording.compile().title == f"forward ({line})"
+
+
+@pytest.mark.slow
+def test_each_recompile_of_a_pretrained_generate_has_its_reason(tmp_path):
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    options = {"dryrun": True, "graph_hooks": debugtrt.Recorder(tmp_path)}
+    model.eval().to(DEVICE)
+    model.forward = torch.compile(model.forward, backend="tensorrt", options=options)
+    model.generate(torch.tensor([[464, 17050, 531]], device=DEVICE), max_new_tokens=4)
+    summary = debugtrt.load(tmp_path).summary()
+
+    assert {graph["function"] for graph in summary["graphs"]} == {
+        "GPT2LMHeadModel.forward"
+    }
+    assert len(summary["recompiles"]) == len(summary["graphs"]) - 1 >= 1
+    assert all("mismatch" in found["reason"] for found in summary["recompiles"])

@@ -20,11 +20,12 @@ from ..format.records import ProcessDeath
 from ..query.model import Compile
 from ..query.reader import read_recording
 from ..query.runs import RecordedRun
+from ..record.trace_writer import TraceWriter
 from .deaths import add_to_recording, deaths
 from .errors import LaunchError
 from .notes import CompileNote, Notes
 from .options import check_options
-from .plan import LaunchPlan
+from .plan import RUN, LaunchPlan
 from .signals import SignalRelay
 
 _SECONDS_TO_STOP = 5
@@ -67,7 +68,7 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
             status = _wait(child, relay, notes)
         if (refusal := notes.refusal()) is not None:
             raise LaunchError(refusal)
-        run = _read_back(Path(plan.folder), notes.recordings())
+        run = _read_back(Path(plan.folder), notes.recordings(), environment[RUN])
         compiles = notes.compiles()
         died = deaths(child.pid, status, compiles, notes.stacks())
     for compile_ in run.compiles:
@@ -80,15 +81,16 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
     return RunResult(child.pid, status, compiles, run, died)
 
 
-def _read_back(folder: Path, names: list[str]) -> RecordedRun:
+def _read_back(folder: Path, names: list[str], run: str) -> RecordedRun:
     """The whole folder is read, so that compiles have the numbers that --compile takes."""
-    if not names:
-        return RecordedRun(None)
     found, _ = read_recording(folder)  # the summary counts what is missing
+    if not names and (found.compiles or found.trace_logs):
+        with suppress(OSError):  # or else an older run would pass for this one
+            TraceWriter(folder, run)
     ours = set(names)
     logs = (log for log in found.trace_logs if log.file.name in ours)
     compiles = [compile_ for compile_ in found.compiles if compile_.file.name in ours]
-    return RecordedRun(None, compiles, [trace for log in logs for trace in log.traces])
+    return RecordedRun(run, compiles, [trace for log in logs for trace in log.traces])
 
 
 def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:

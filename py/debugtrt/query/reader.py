@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from .._announce import announce
@@ -74,7 +75,8 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
                 problems.append(str(error))
             if found is not None:
                 read.append(found)
-            elif _OUR_NAME.match(file.path.name):
+            is_lost = found is None and _OUR_NAME.match(file.path.name)
+            if is_lost or (isinstance(found, TraceLog) and found.is_cut_short):
                 lost.append(file.path.name)
     except RecordingError as error:
         problems.append(str(error))
@@ -102,9 +104,14 @@ def _read(file: CompileFile) -> Compile | TraceLog | None:
             try:
                 record = json.loads(line)
             except ValueError:
-                if line.isspace() or (decoder and not line.endswith(b"\n")):
-                    continue  # the writer died in the middle of its last line
-                raise
+                if line.isspace():
+                    continue
+                if decoder is None or line.endswith(b"\n"):
+                    raise
+                # The writer died in its last line. A compile shows that by its missing end.
+                if isinstance(decoder, TraceDecoder):
+                    decoder.result = replace(decoder.result, is_cut_short=True)
+                break
             if decoder is None:
                 is_traces = file.path.suffix == TRACES_SUFFIX
                 decoder = (TraceDecoder if is_traces else Decoder)(file.path, record)

@@ -21,7 +21,10 @@ from .trace import Answer
 from .traces import TraceLog
 from .why import why
 
-_NO_GRAPH = "No graph reached Torch-TensorRT. `debugtrt summary DIR` says why."
+_NO_GRAPH = (
+    "No graph reached Torch-TensorRT in the newest run. `debugtrt summary DIR` shows that "
+    "run, and `debugtrt stages DIR` any older compiles."
+)
 _HEADER = ("started", "rank", "run", "title", "graph_break", "versions", "gpu")
 _OUTCOME = (
     "changed",

@@ -17,6 +17,7 @@ class TraceLog(TracesHeader):
 
     file: Path
     traces: list[Trace] = field(default_factory=list, repr=False)
+    is_cut_short: bool = False  # its last trace is lost
 
 
 class TraceDecoder:

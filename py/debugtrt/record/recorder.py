@@ -14,9 +14,10 @@ from torch.fx import GraphModule
 from .._hook_api import GraphHookInfo, Phase, note_compile
 from ..format.traces import Trace
 from .compile_writer import CompileWriter
+from .environment import run_id
 from .journal import writable_folder
 from .safety import warn_of_failure
-from .traces import TraceWriter
+from .trace_writer import TraceWriter
 
 
 class RecordingHook:
@@ -56,7 +57,7 @@ class RecordingHook:
         """Dynamo is done with a function. `files` are the compiles that it led to."""
         try:
             if self._traces is None or self._traces.process != os.getpid():
-                self._traces = TraceWriter(self.directory)
+                self._traces = TraceWriter(self.directory, run_id())
             self._traces.write(replace(trace, compiles=files))
         except OSError as error:
             self._warn_once(error)

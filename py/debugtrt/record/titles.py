@@ -8,9 +8,10 @@ import re
 import sys
 from types import FrameType
 
+import torch
 from torch.fx import GraphModule
 
-from .._hook_api import TraceAttempt, current_attempt
+from .._hook_api import TraceAttempt, current_attempt, is_library_file
 from ..format.from_core import SourceLine
 from .causes.frames import is_users
 
@@ -26,13 +27,23 @@ def calling_line() -> SourceLine | None:
     return None
 
 
+def module_class(attempt: TraceAttempt) -> type | None:
+    """That of the module whose method is traced, or that torch's own wrapper calls."""
+    wrapped = (
+        is_library_file(attempt.code.co_filename) and "self" not in attempt.variables
+    )
+    kind = type(attempt.variables.get("fn" if wrapped else "self"))
+    return kind if issubclass(kind, torch.nn.Module) else None
+
+
 def function_of(attempt: TraceAttempt) -> tuple[str, SourceLine, bool]:
     """Its name, its first line, and whether it is the rest of a function after a break."""
-    code = attempt.code
+    code, owner = attempt.code, module_class(attempt)
+    # For one of torch's own modules, such as a Sequential, the user wrote only the call.
+    if owner and is_library_file(code.co_filename) and (caller := calling_line()):
+        return "forward", caller, False
     # Libraries decorate `forward`, and Dynamo then starts in the decorator's `wrapper`.
-    method = inspect.getattr_static(
-        type(attempt.variables.get("self")), "forward", None
-    )
+    method = inspect.getattr_static(owner, "forward", None)
     if inspect.isfunction(method) and method.__code__ is code:
         code = getattr(inspect.unwrap(method), "__code__", code)
     # After a break, Dynamo goes on in a function that it names after the place.

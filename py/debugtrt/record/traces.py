@@ -1,11 +1,9 @@
-"""Put what Dynamo did with a function into words, and into the recording."""
+"""Put what Dynamo did with a function into words."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from traceback import FrameSummary
 
 import torch
@@ -13,39 +11,19 @@ from torch._dynamo import exc
 
 from .._hook_api import TraceAttempt, is_library_file, lines_in
 from ..format.from_core import SourceLine
-from ..format.records import FORMAT
 from ..format.traces import (
     EAGER,
     LIMIT,
     RAISED,
     TRACED,
-    TRACES_SUFFIX,
     DynamoReason,
     Trace,
-    TracesHeader,
 )
-from .environment import run_id
-from .journal import Journal
 from .plain_data import outside_text
-from .titles import calling_line, function_of, line_at
+from .titles import calling_line, function_of, line_at, module_class
 
 _LIMIT_REACHED = "recompile limit exceeded"
 _MAX_REASON = 2000
-
-
-class TraceWriter:
-    """Makes a new file in `folder`, for the traces of this process."""
-
-    def __init__(self, folder: Path) -> None:
-        self._journal = Journal(folder, "dynamo", TRACES_SUFFIX)
-        self.path, self.process = self._journal.path, os.getpid()
-        rank = os.environ.get("RANK")
-        header = TracesHeader(self._journal.started, run_id(), rank, self.process)
-        self._journal.write({"type": "dynamo", "format": FORMAT, **vars(header)})
-
-    def write(self, trace: Trace) -> None:
-        self._journal.write({"type": "trace", **trace.to_dict()})
-        self._journal.close()  # there may never be another
 
 
 def describe_attempt(attempt: TraceAttempt) -> Trace:
@@ -69,8 +47,7 @@ def describe_attempt(attempt: TraceAttempt) -> Trace:
 
 def _class_of(attempt: TraceAttempt) -> str | None:
     """The module's own class, since its `forward` may be inherited or a decorator's wrapper."""
-    owner = type(attempt.variables.get("self"))
-    if issubclass(owner, torch.nn.Module):
+    if owner := module_class(attempt):
         return owner.__name__
     # After a break, `self` is there only if it is still needed. Python 3.10 has no such name.
     *outer, _ = getattr(attempt.code, "co_qualname", "").split(".")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...format.traces import EAGER, LIMIT, RAISED
-from .events import BREAK, RECOMPILE, grouped
-from .graphs import CompiledGraph, Item
+from .events import grouped
+from .graphs import BREAK, RECOMPILE, CompiledGraph, Item
 from .troubles import troubles_of
 from .wording import cut, line_of, where
 
@@ -34,6 +34,9 @@ _FOR_OTHER_FALLBACKS = (
 _FOR_SIZES = (
     "Keep that size fixed by padding, or mark it with torch._dynamo.mark_dynamic before the "
     "first call."
+)
+_FOR_OBJECTS = (
+    "It got another object or type. If that was another model, nothing is wrong."
 )
 _FOR_OTHER_GUARDS = "Make that the same on every call, or pass it as a tensor."
 
@@ -114,6 +117,8 @@ def _hint(event: Item) -> str:
 
 
 def _steady(event: Item) -> str:
+    if event["reason"].startswith("___check_"):
+        return _FOR_OBJECTS
     about_size = "size mismatch" in event["reason"] or ".size()[" in event["reason"]
     return _FOR_SIZES if about_size else _FOR_OTHER_GUARDS
 

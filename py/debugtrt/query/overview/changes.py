@@ -13,10 +13,11 @@ from functools import cached_property
 from ...format.traces import EAGER, LIMIT, RAISED
 from ..runs import RecordedRun
 from ..trace import short_op
-from .events import BREAK, RECOMPILE, events_of, grouped
-from .graphs import CompiledGraph, Item, graphs_of
+from .events import events_of, grouped
+from .graphs import BREAK, RECOMPILE, CompiledGraph, Item, graphs_of
 from .pairing import Paired, pair_up
 from .troubles import troubles_of
+from .wording import module_family
 
 _DYNAMO_KINDS = (BREAK, RECOMPILE, EAGER, LIMIT, RAISED)
 
@@ -32,7 +33,7 @@ class RunFacts:
     @cached_property
     def events(self) -> list[Item]:
         """What Dynamo did, with repeats grouped."""
-        found = grouped(events_of(self.run, self.graphs))
+        found = grouped(events_of(self.run, self.graphs), by_call=True)
         return [event for event in found if event["kind"] in _DYNAMO_KINDS]
 
     @property
@@ -67,7 +68,14 @@ def _marked(found: Paired[Item], *watched: str) -> Iterator[Item]:
 
 def changed_fallbacks(before: RunFacts, after: RunFacts) -> list[Item]:
     keys = _by("op", "module", "code", "reason"), _by("op", "module", "code")
-    found = pair_up(before.fallbacks, after.fallbacks, *keys, _by("op", "module"))
+    found = pair_up(
+        before.fallbacks,
+        after.fallbacks,
+        *keys,
+        _by("op", "module"),
+        # A layer that is put into a Sequential renumbers those after it.
+        lambda item: (item["op"], module_family(item["module"]), item["code"]),
+    )
     changes = list(_marked(found, "reason"))
     # Whether the op came or went, or only the verdict on it is another.
     others = (
@@ -80,26 +88,34 @@ def changed_fallbacks(before: RunFacts, after: RunFacts) -> list[Item]:
 
 
 def changed_engines(before: RunFacts, after: RunFacts) -> list[Item]:
-    """An engine is known by the ops at its ends."""
+    """An engine is known by the ops in it, and failing that by those at its ends."""
 
-    def ends(*keys: str) -> Callable[[Item], Hashable]:
-        of = _by("op", "module", *keys)
-        return lambda e: tuple(e[end] and of(e[end]) for end in ("first", "last"))
+    def ends(engine: Item) -> Hashable:
+        found = filter(None, (engine["first"], engine["last"]))
+        return tuple((end["op"], module_family(end["module"])) for end in found)
 
-    def whole(engine: Item) -> Hashable:
-        return ends("code")(engine), engine["ops"]
-
-    found = pair_up(before.engines, after.engines, whole, ends("code"), ends())
+    found = pair_up(
+        before.engines,
+        after.engines,
+        lambda engine: (engine["digest"], ends(engine)),
+        _by("digest"),
+        ends,
+    )
     return list(_marked(found, "ops", "layers"))
 
 
 def changed_events(before: RunFacts, after: RunFacts) -> list[Item]:
-    """Dynamo's words change with its release, so they come last in telling two apart."""
-    keys = _by("kind", "code", "reason"), _by("kind", "code")
+    """Dynamo's words change with its release, and a guard's with the names of variables."""
     found = pair_up(
-        before.events, after.events, *keys, _by("kind", "reason", "function")
+        before.events,
+        after.events,
+        _by("kind", "code", "call_code", "reason"),
+        _by("kind", "code", "call_code"),
+        _by("kind", "code", "function"),
+        _by("kind", "reason", "function"),
+        lambda e: (e["kind"], e["function"]) if e["kind"] != BREAK else id(e),
     )
-    return list(_marked(found))
+    return list(_marked(found, "count"))
 
 
 def changed_findings(before: RunFacts, after: RunFacts) -> list[Item]:

@@ -11,11 +11,10 @@ from ...format.traces import EAGER, LIMIT, RAISED
 from ..model import RecordingError
 from ..runs import RecordedRun
 from .changes import RunFacts, changed_engines, changed_events, changed_fallbacks
-from .events import BREAK
-from .graphs import CompiledGraph, Item, totals_of
+from .graphs import BREAK, CompiledGraph, Item, totals_of, uncounted
 from .summary import is_fully_traced
 from .troubles import VERIFY, checks_of, troubles_of
-from .wording import by_place, engine_span, line_of, reason_of, times, where
+from .wording import by_place, engine_span, line_of, reason_of, site_of, times, where
 
 _LISTED = 8
 _NEW_EVENTS = {
@@ -66,9 +65,10 @@ class Limits:
     max_engines: int | None = None
 
     def __post_init__(self) -> None:
-        if self.min_tensorrt is not None and not 0 <= self.min_tensorrt <= 100:
+        # 0.95 is surely meant as a fraction, and would pass almost anything.
+        if self.min_tensorrt and not 1 <= self.min_tensorrt <= 100:
             raise RecordingError(
-                f"The share is in percent: give 0 to 100, not {self.min_tensorrt}."
+                f"The share is in percent: give 1 to 100, not {self.min_tensorrt}."
             )
         if self.max_engines is not None and self.max_engines < 0:
             raise RecordingError(
@@ -123,7 +123,7 @@ def _incomplete(facts: RunFacts, lost_files: list[str]) -> Iterator[Item]:
         )
         yield _problem("unreadable", message, lost)
     elif not facts.graphs:
-        message = "No graph reached Torch-TensorRT. `debugtrt summary` says why."
+        message = "No graph reached Torch-TensorRT. `debugtrt summary` shows the run."
         yield _problem("nothing_compiled", message)
 
 
@@ -189,7 +189,7 @@ def _new_events(old: RunFacts, new: RunFacts) -> Iterator[Item]:
     for event in _added(changed_events(old, new)):
         if event["kind"] in _NEW_EVENTS:
             kind, words = _NEW_EVENTS[event["kind"]]
-            place = f"{line_of(event)}, in {event['function']}"
+            place = f"{site_of(event)}, in {event['function']}"
             yield _problem(kind, f"{words}: {reason_of(event)}", [place])
 
 
@@ -202,6 +202,7 @@ def _gaps(facts: RunFacts, limits: Limits) -> Iterator[str]:
     yield from dict.fromkeys(left)
     if count := sum(graph.is_dry_run for graph in compiled):
         yield f"Whether the engines of {count} graph(s) build: they were dry runs."
-    eager = sum(event["kind"] in (EAGER, LIMIT) for event in facts.events)
-    if eager and limits.min_tensorrt is not None:
-        yield f"The ops of {eager} function(s) left to eager, which are in no graph."
+    if limits.min_tensorrt is not None:
+        yield from uncounted(facts.graphs, facts.events)
+    if not is_fully_traced(facts.graphs):
+        yield "Errors in Dynamo's tracing: its side of some graphs is not recorded."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -10,13 +11,19 @@ from ..model import Compile
 from ..runs import RecordedRun
 from . import changes
 from .graphs import CompiledGraph, Item, totals_of
-from .lowering import Step, common_steps, follow, last_stages
+from .lowering import Step, common_steps, follow, from_decomposition, last_stages
 from .ops import changed_ops
 from .pairing import pair_graphs, pair_up
 from .summary import is_fully_traced
 from .troubles import checks_of
 
-_OUTCOMES = ("fallbacks", "engines", "dynamo", "findings")
+_OUTCOMES = {
+    "fallbacks": "fallbacks",
+    "engines": "engines",
+    "dynamo": "graph breaks or recompiles",
+    "findings": "failures or findings",
+}
+_RANGE = re.compile(r"\(min=\d+, max=\d+\)")
 
 
 @without_gc()
@@ -43,9 +50,13 @@ def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
         "findings": changes.changed_findings(old, new),
         "notes": [*_limits(old, new, traced), *notes],
     }
-    differ = any(g["ops"] or not (g["before"] and g["after"]) for g in graphs)
-    found["same"] = not differ and not any(found[key] for key in _OUTCOMES)
-    return {"headline": _headline(found), **found}
+    differ = any(
+        g["ops"] or g["sizes"] or not (g["before"] and g["after"]) for g in graphs
+    )
+    changed = ["graphs"] * differ + [
+        text for key, text in _OUTCOMES.items() if found[key]
+    ]
+    return {"headline": _headline(found, changed), "same": not changed, **found}
 
 
 def _distinct(items: Iterable[Item]) -> list[Item]:
@@ -76,6 +87,7 @@ def _alone(before: Item | None = None, after: Item | None = None) -> Item:
     nothing: Item = {
         "parts_at": None,
         "lowered": None,
+        "sizes": None,
         "stages": [],
         "ops": [],
         "passes": [],
@@ -84,7 +96,9 @@ def _alone(before: Item | None = None, after: Item | None = None) -> Item:
 
 
 def _compare_graphs(before: CompiledGraph, after: CompiledGraph) -> Item:
-    steps = common_steps(before, after)
+    steps = all_steps = common_steps(before, after)
+    if before.is_from_dynamo != after.is_from_dynamo:
+        steps = from_decomposition(all_steps)
     parting = follow(before.compile, after.compile, steps)
     ops = changed_ops(before.compile, after.compile, parting)
     counts: dict[int, Counter[str]] = {}
@@ -106,8 +120,18 @@ def _compare_graphs(before: CompiledGraph, after: CompiledGraph) -> Item:
             for number in sorted(counts)
         ],
         "ops": ops,
-        "passes": list(_passes(steps)),
+        "passes": list(_passes(all_steps)),
+        "sizes": _sizes(before, after),
     }
+
+
+def _sizes(before: CompiledGraph, after: CompiledGraph) -> Item | None:
+    """The ranges of the inputs' dynamic sizes, if they differ. The ops have only symbols."""
+    reports = [graph.compile.report for graph in (before, after)]
+    if reports[0] is None or reports[1] is None:
+        return None
+    old, new = (sorted({*_RANGE.findall(" ".join(r.inputs))}) for r in reports if r)
+    return None if old == new else {"before": old, "after": new}
 
 
 def _step(step: Step) -> Item:
@@ -172,25 +196,38 @@ def _passes(steps: list[Step]) -> Iterator[Item]:
 def _limits(
     old: changes.RunFacts, new: changes.RunFacts, traced: bool
 ) -> Iterator[str]:
+    if not old.graphs and not new.graphs:
+        yield "Neither run has a graph."
     if not traced:
         yield "Graph breaks and recompiles were not compared: a recording lacks Dynamo's side."
     first, second = (set().union(*map(checks_of, f.run.compiles)) for f in (old, new))
     for name in sorted(first ^ second):
         which = "first" if name in first else "second"
         yield f"Only the {which} run used {name}, so only it can have its findings."
+    paths = [{graph.is_from_dynamo for graph in facts.graphs} for facts in (old, new)]
+    if all(paths) and paths[0] != paths[1]:
+        yield "Export and Dynamo trace other ops, so the graphs are compared from decomposition on."
     dry = [any(graph.is_dry_run for graph in facts.graphs) for facts in (old, new)]
-    if dry[0] != dry[1]:
+    if dry[0] != dry[1] and old.graphs and new.graphs:
         which = "first" if dry[0] else "second"
         yield f"The {which} run was a dry run, so no converter or builder could fail in it."
 
 
-def _headline(found: Item) -> str:
-    if found["same"]:
-        return "The graphs, fallbacks, engines and findings are the same."
+def _headline(found: Item, changed: list[str]) -> str:
+    if not changed:
+        return (
+            "The graphs, fallbacks, engines and findings are the same. The values of weights "
+            "and constant tensors are not recorded."
+        )
     old, new = found["before"], found["after"]
-    words = {"graphs": "graph(s)", "engines": "engine(s)", "ops": "op(s)"}
-    figures = [(old[key], new[key], word) for key, word in words.items()]
-    shares = (f"{side['tensorrt_share']:.4g}%" for side in (old, new))
-    figures.append((next(shares), next(shares), "in TensorRT"))
-    said = (f"{a} {word}" if a == b else f"{a} -> {b} {word}" for a, b, word in figures)
-    return f"The runs differ: {', '.join(said)}."
+    figures = {
+        "graphs": "{} -> {} graph(s)",
+        "engines": "{} -> {} engine(s)",
+        "ops": "{} -> {} op(s)",
+        "tensorrt_share": "{:.4g}% -> {:.4g}% in TensorRT",
+    }
+    said = [
+        form.format(old[k], new[k]) for k, form in figures.items() if old[k] != new[k]
+    ]
+    counts = f": {', '.join(said)}" if said else ""
+    return f"The runs differ in their {', '.join(changed)}{counts}."

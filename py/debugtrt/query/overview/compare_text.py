@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ...format.from_core import printable
 from .graphs import Item
-from .wording import by_place, cut, engine_span, line_of, reason_of, times, where
+from .wording import by_place, cut, engine_span, reason_of, site_of, times, where
 
 Line = tuple[str, str | None]  # with its style on a terminal
 
@@ -115,6 +115,12 @@ def graph_lines(graph: Item) -> Iterator[Line]:
             f"{name}: the graphs part at {stage_name(graph['parts_at'])}{again}",
             None,
         )
+    if sizes := graph["sizes"]:
+        was, now = (", ".join(sizes[side]) or "none" for side in ("before", "after"))
+        yield (
+            f"compile {new['compile']}, {graph_name(new)}: dynamic sizes {was} -> {now}",
+            "yellow",
+        )
     for stage in graph["stages"]:
         counts = ", ".join(f"{stage[key]} {key}" for key in _SIGNS if stage[key])
         yield f"  {stage_name(stage)}: {counts}", "bold"
@@ -123,7 +129,12 @@ def graph_lines(graph: Item) -> Iterator[Line]:
 
 
 def op_lines(ops: list[Item]) -> Iterator[Line]:
-    for first, group in by_place(ops, "change"):
+    # Ops that came or went share their line's row. An edit needs its own.
+    rows = [
+        {**op, "row": op["op"] if op["change"] == "edited" else op["change"]}
+        for op in ops
+    ]
+    for first, group in by_place(rows, "row"):
         if first["change"] == "edited":
             more = f" and {len(group) - 1} more" if group[1:] else ""
             what = f"{cut(first['before'], 70)} -> {cut(first['after'], 70)}{more}"
@@ -152,7 +163,7 @@ def _fallbacks(fallbacks: list[Item]) -> Iterator[Line]:
 
 def _event(event: Item) -> Line:
     label = f"{event['kind']}{times(event['count'])}"
-    return _signed(event, f"{label}  {line_of(event)}  {reason_of(event)}")
+    return _signed(event, f"{label}  {site_of(event)}  {reason_of(event)}")
 
 
 def _finding(item: Item) -> Line:

@@ -8,16 +8,11 @@ from collections.abc import Hashable, Iterable, Iterator
 from ...format.call_stacks import users_line
 from ...format.traces import LIMIT, DynamoReason, Trace
 from ..runs import RecordedRun
-from .graphs import CompiledGraph, Item
-
-GRAPH, BREAK, RECOMPILE = "graph", "break", "recompile"
+from .graphs import BREAK, GRAPH, RECOMPILE, CompiledGraph, Item
 
 
 def events_of(run: RecordedRun, graphs: list[CompiledGraph]) -> list[Item]:
-    """The graphs and what lies between them, in order. Each has a `kind`.
-
-    That is one of the three above, or the outcome of a trace that Dynamo gave up.
-    """
+    """The graphs and what lies between them, in order. Each has a `kind`."""
     by_file = {graph.compile.file.name: graph for graph in graphs}
     timed = [(t.started, list(_of_trace(t, by_file))) for t in run.traces]
     alone = (graph for graph in graphs if graph.trace is None)
@@ -26,11 +21,15 @@ def events_of(run: RecordedRun, graphs: list[CompiledGraph]) -> list[Item]:
     return [event for _, events in timed for event in events]
 
 
-def grouped(events: Iterable[Item]) -> list[Item]:
-    """The first of each set of repeats, with their `count`, `compiles` and `functions`."""
+def grouped(events: Iterable[Item], by_call: bool = False) -> list[Item]:
+    """The first of each set of repeats, with their `count`, `compiles` and `functions`.
+
+    With `by_call`, breaks at one line of a helper are repeats only if one line calls it.
+    """
     groups: dict[Hashable, list[Item]] = {}
     for event in events:
-        groups.setdefault(_identity(event), []).append(event)
+        call = event["call_source"] if by_call and event["kind"] == BREAK else None
+        groups.setdefault((_identity(event), call), []).append(event)
     return [
         {
             **group[0],
@@ -63,6 +62,7 @@ def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]
 
     def event(kind: str, reason: DynamoReason) -> Item:
         line = reason.stack[-1] if reason.stack else trace.source
+        call = reason.stack[0] if reason.stack else line
         own = users_line(reason.stack) or trace.caller
         return {
             "kind": kind,
@@ -74,6 +74,8 @@ def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]
             "hint": reason.hint,
             "source": str(line),
             "code": line.text,
+            "call_source": str(call),
+            "call_code": call.text,
             "user_source": own and str(own),
         }
 
@@ -101,5 +103,8 @@ def _without_trace(graph: CompiledGraph) -> Iterator[Item]:
             "function_source": graph.heading["source"],
             "reason": reason,
             "source": source,
-            **dict.fromkeys(("explanation", "hint", "code", "user_source")),
+            "call_source": source,
+            **dict.fromkeys(
+                ("explanation", "hint", "code", "call_code", "user_source")
+            ),
         }

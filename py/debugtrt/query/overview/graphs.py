@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,12 +13,14 @@ from typing import Any
 from ...format.call_stacks import users_line
 from ...format.from_core import percent
 from ...format.nodes import RecordedNode
-from ...format.traces import TRACED, Trace
+from ...format.traces import EAGER, LIMIT, TRACED, Trace
 from ..model import Compile, RecordedStage
 from ..runs import RecordedRun
 from ..trace import short_op
 
 Item = dict[str, Any]
+# The kinds of event in a run, beside the outcomes of traces that Dynamo gave up.
+GRAPH, BREAK, RECOMPILE = "graph", "break", "recompile"
 
 _BEFORE_PARTITION = ("input", "pre_lowering", "decomposition", "post_lowering")
 # Only the torch.compile backend has this stage, so it tells in every format.
@@ -74,6 +79,14 @@ class CompiledGraph:
         """Those that the partitioner is given, or the last that there were."""
         nodes = self.compile.nodes(self.lowering[-1]) if self.lowering else ()
         return list(filter(is_op, nodes))
+
+    @property
+    def nested_ops(self) -> int:
+        stage = self.lowering[-1] if self.lowering and self.compile.report else None
+        if stage is None:
+            return 0
+        nested = (self.compile.graph(stage, path) for path in stage.graphs if path)
+        return sum(is_op(node) for graph in nested for node in graph)
 
     @cached_property
     def heading(self) -> Item:
@@ -146,6 +159,7 @@ class CompiledGraph:
             "name": name,
             "ops": len(ops),
             "layers": len(build.layers) if build and build.layers else None,
+            "digest": _digest(ops),
             "first": first,
             "last": last,
         }
@@ -169,6 +183,26 @@ class CompiledGraph:
             }
             for fallback in found
         ]
+
+
+def _digest(ops: list[RecordedNode]) -> str:
+    """The same for engines with the same ops in the same modules, in any order."""
+    counts = Counter((node.target, node.module or "") for node in ops)
+    return hashlib.sha256(ascii(sorted(counts.items())).encode()).hexdigest()[:16]
+
+
+def uncounted(graphs: list[CompiledGraph], events: list[Item]) -> Iterator[str]:
+    """The ops that no share includes."""
+    if graphs and any(event["kind"] in (BREAK, EAGER, LIMIT) for event in events):
+        yield (
+            "The share counts the ops in graphs. Eager functions, and code that Dynamo skips "
+            "around a break (such as the rest of an nn.Sequential), run in PyTorch uncounted."
+        )
+    if nested := sum(graph.nested_ops for graph in graphs):
+        yield (
+            f"The share leaves out {nested} op(s) in branches, as of torch.cond. They run "
+            "where the op that holds them does."
+        )
 
 
 def graphs_of(run: RecordedRun) -> list[CompiledGraph]:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import bisect
 import difflib
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from ...format.nodes import NodeKey, RecordedNode, node_key
 from ...format.records import expand
 from ..model import Compile, RecordedStage
 from .graphs import CompiledGraph, is_op
+from .wiring import StageGraphs
 
 
 class Step(NamedTuple):
@@ -98,6 +99,15 @@ def common_steps(before: CompiledGraph, after: CompiledGraph) -> list[Step]:
     return steps
 
 
+def from_decomposition(steps: list[Step]) -> list[Step]:
+    """With all up to decomposition as one step: export and Dynamo start from other ops."""
+    ends = [n for n, step in enumerate(steps) if step.stage.phase == "decomposition"]
+    if not ends:
+        return []
+    early = [s for s in steps[: ends[-1] + 1] if s.stage.phase != "post_lowering"]
+    return [last_stages(early), *steps[ends[-1] + 1 :]]
+
+
 def follow(before: Compile, after: Compile, steps: list[Step]) -> Parting:
     parting = Parting(steps)
     old, new = _Census(before), _Census(after)
@@ -114,12 +124,17 @@ def follow(before: Compile, after: Compile, steps: list[Step]) -> Parting:
             parting.first = number
 
     # The same ops may be wired differently, and that may have begun earlier.
+    @functools.cache
     def differs(number: int) -> bool:
-        ends = last_stages(steps[: number + 1])
-        return _shape(before, ends.before) != _shape(after, ends.after)
+        was, now = last_stages(steps[: number + 1])
+        if was is None or now is None:
+            return False
+        return not StageGraphs(before, was).computes_the_same(StageGraphs(after, now))
 
     alike = len(steps) if parting.first is None else parting.first
-    if alike and differs(alike - 1):
+    if alike and differs(0):  # later on, weights may have lost the names that show it
+        parting.first = 0
+    elif alike and differs(alike - 1):
         parting.first = bisect.bisect_left(range(alike - 1), True, key=differs)
     return parting
 
@@ -136,52 +151,28 @@ class _Census:
         self._graphs: object = None
         self._ids: set[int] = set()
         self._keys: dict[int, NodeKey] = {}
+        self._next_stage = 0
         self._written: defaultdict[int, list[RecordedNode]] = defaultdict(list)
         for node in chain.from_iterable(compile_.history):
             self._written[node.stage].append(node)
 
     def advance(self, stage: RecordedStage | None) -> Counter[NodeKey]:
-        """What `stage` added to the counts."""
+        """What the stages up to `stage` added to the counts."""
         if stage is None or stage.graphs is self._graphs:
             return Counter()
         self._graphs, keys = stage.graphs, self._keys
         ids = set(chain.from_iterable(map(expand, stage.graphs.values())))
-        written = self._written[stage.index]
+        since, self._next_stage = self._next_stage, stage.index + 1
+        written = [n for s in range(since, self._next_stage) for n in self._written[s]]
         outdated = chain(self._ids - ids, (node.id for node in written))
         gone = Counter(keys.pop(number) for number in outdated if number in keys)
-        come = {node.id: node_key(node) for node in written if is_op(node)}
+        come = {
+            node.id: node_key(node)
+            for node in written
+            if is_op(node) and node.id in ids
+        }
         keys.update(come)
         self._ids = ids
         change = Counter(come.values())
         change.subtract(gone)
         return change
-
-
-def _shape(compile_: Compile, stage: RecordedStage | None) -> list[int]:
-    """Equal for graphs that compute the same from the same, in whatever order."""
-    if stage is None:
-        return []
-    return sorted(
-        chain.from_iterable(_hashes(compile_.graph(stage, p)) for p in stage.graphs)
-    )
-
-
-def _hashes(nodes: Iterable[RecordedNode]) -> Iterator[int]:
-    known: dict[int, int] = {}
-    places: Counter[str | None] = Counter()
-    for node in nodes:
-        if is_op(node) or node.op == "output":
-            inputs = map(known.get, node.inputs)
-            known[node.id] = hash((node_key(node), *inputs))
-            yield known[node.id]
-        else:
-            known[node.id] = hash(leaf_of(node, places))
-
-
-def leaf_of(node: RecordedNode, places: Counter[str | None]) -> Hashable:
-    """An input, by its place among those like it, or a weight, by its module."""
-    *_, value = node_key(node)
-    if node.op != "placeholder":
-        return node.module, value
-    places[value] += 1
-    return value, places[value]

@@ -2,96 +2,110 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable
 
 from ...format.nodes import RecordedNode, node_key
 from ..model import Compile, RecordedStage
 from ..trace import short_op
-from .graphs import Item, is_op, place_of
-from .lowering import Parting, last_stages, leaf_of
+from .graphs import Item, place_of
+from .lowering import Parting, last_stages
 from .pairing import Paired, pair_up
+from .wiring import StageGraphs, rewired
+from .wording import module_family
 
 
 def changed_ops(before: Compile, after: Compile, parting: Parting) -> list[Item]:
-    """Each has a `change`: "removed", "added" or "edited"."""
-    ends = last_stages(parting.steps)
-    if parting.first is None or ends.before is None or ends.after is None:
+    """Each has a `change`: "removed", "added" or "edited", and the number of its `step`."""
+    first, ends = parting.first, last_stages(parting.steps)
+    if first is None or ends.before is None or ends.after is None:
         return []
-    old, new = _Side(before, ends.before), _Side(after, ends.after)
+    old, new = StageGraphs(before, ends.before), StageGraphs(after, ends.after)
     found = _pair(old, new)
-
-    def item(change: str, was: RecordedNode | None, now: RecordedNode | None) -> Item:
-        nodes = [node for node in (was, now) if node]
-        steps = [
+    edited = [(a, b) for a, b in found.pairs if _in_any_module(a) != _in_any_module(b)]
+    changes = []
+    for was, now in (
+        *((node, None) for node in found.removed),
+        *((None, node) for node in found.added),
+        *edited,
+    ):
+        steps = (
             was and parting.cause(before, 0, was),
             now and parting.cause(after, 1, now),
-        ]
-        step = min((n for n in steps if n is not None), default=parting.first)
-        return {
-            "change": change,
-            "op": short_op(nodes[-1]),
-            **place_of(nodes[-1]),
-            "before": was and old.text(was),
-            "after": now and new.text(now),
-            "ids": {"before": was and was.id, "after": now and now.id},
-            "step": step,
-        }
+        )
+        step = min((n for n in steps if n is not None), default=first)
+        changes.append(_item(old, was, new, now, step))
 
-    edited = [pair for pair in found.pairs if node_key(pair[0]) != node_key(pair[1])]
-    changes = [
-        *(item("removed", node, None) for node in found.removed),
-        *(item("added", None, node) for node in found.added),
-        *(item("edited", *pair) for pair in edited),
-    ]
-    # Around an op that came or went, other wiring is to be expected.
-    return changes or [item("edited", *pair) for pair in _rewired(found, old, new)]
+    # The input graphs show best what the user rewired: their weights still have names.
+    start, wires = parting.steps[0], []
+    if first == 0 and start.before and start.after:
+        a, b = StageGraphs(before, start.before), StageGraphs(after, start.after)
+        wires = [_item(a, x, b, y, 0) for x, y in rewired(_pair(a, b), a, b)]
+    if not wires and not changes and not old.computes_the_same(new):
+        wires = [_item(old, x, new, y, first) for x, y in rewired(found, old, new)]
+    return changes + wires
+
+
+def _item(
+    old: StageGraphs,
+    was: RecordedNode | None,
+    new: StageGraphs,
+    now: RecordedNode | None,
+    step: int,
+) -> Item:
+    node = now or was
+    assert node is not None
+    return {
+        "change": "edited" if was and now else "added" if now else "removed",
+        "op": short_op(node),
+        **place_of(node),
+        "before": was and _text(old, was),
+        "after": now and _text(new, now),
+        "ids": {"before": was and was.id, "after": now and now.id},
+        "step": step,
+    }
+
+
+def _text(graphs: StageGraphs, node: RecordedNode) -> str:
+    call = graphs.compile.call(node, graphs.stage.index)
+    return f"{call}: {node.value}" if node.value else call
 
 
 def pair_ops(
     before: Compile, was: RecordedStage, after: Compile, now: RecordedStage
 ) -> Paired[RecordedNode]:
     """Which op of one graph is which of the other."""
-    return _pair(_Side(before, was), _Side(after, now))
+    return _pair(StageGraphs(before, was), StageGraphs(after, now))
 
 
-def _pair(old: _Side, new: _Side) -> Paired[RecordedNode]:
-    return pair_up(
-        old.ops,
-        new.ops,
+def _pair(old: StageGraphs, new: StageGraphs) -> Paired[RecordedNode]:
+    # By the node's own identity, since the two compiles use the same ids.
+    branches = {
+        id(node): side.branches[node.id]
+        for side in (old, new)
+        for node in (side.ops if side.branches else ())
+        if node.id in side.branches
+    }
+
+    def in_its_branch(
+        key: Callable[[RecordedNode], Hashable],
+    ) -> Callable[..., Hashable]:
+        return (lambda node: (branches.get(id(node)), key(node))) if branches else key
+
+    keys: list[Callable[[RecordedNode], Hashable]] = [
         lambda node: (node_key(node), _code(node)),
         node_key,
+        # A layer that is put into a Sequential renumbers those after it.
+        lambda node: (_in_any_module(node), module_family(node.module), _code(node)),
         lambda node: (node.target, node.module, _code(node)),
         lambda node: (node.target, node.module, node.value),
-    )
+    ]
+    return pair_up(old.ops, new.ops, *map(in_its_branch, keys))
+
+
+def _in_any_module(node: RecordedNode) -> Hashable:
+    op, _, arguments, value = node_key(node)
+    return op, arguments, value
 
 
 def _code(node: RecordedNode) -> str | None:
     return node.source and node.source.text
-
-
-class _Side:
-    def __init__(self, compile_: Compile, stage: RecordedStage) -> None:
-        self._compile, self._stage = compile_, stage
-        self.nodes = list(compile_.nodes(stage))
-        self.ops = list(filter(is_op, self.nodes))
-
-    def text(self, node: RecordedNode) -> str:
-        call = self._compile.call(node, self._stage.index)
-        return f"{call}: {node.value}" if node.value else call
-
-    def leaves(self) -> dict[int, Hashable]:
-        places: Counter[str | None] = Counter()
-        return {n.id: leaf_of(n, places) for n in self.nodes if not is_op(n)}
-
-
-def _rewired(
-    found: Paired[RecordedNode], old: _Side, new: _Side
-) -> Iterator[tuple[RecordedNode, RecordedNode]]:
-    was, now = old.leaves(), new.leaves()
-    for number, (a, b) in enumerate(found.pairs):
-        was[a.id] = now[b.id] = number
-    outputs = ([n for n in side.nodes if n.op == "output"] for side in (old, new))
-    for a, b in (*found.pairs, *zip(*outputs, strict=False)):
-        if list(map(was.get, a.inputs)) != list(map(now.get, b.inputs)):
-            yield a, b

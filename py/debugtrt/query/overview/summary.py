@@ -8,8 +8,17 @@ from ...format.from_core import printable
 from ...format.traces import EAGER, LIMIT, RAISED
 from ..runs import RecordedRun
 from .advice import first_changes
-from .events import BREAK, GRAPH, RECOMPILE, events_of, grouped
-from .graphs import CompiledGraph, Item, graphs_of, totals_of
+from .events import events_of, grouped
+from .graphs import (
+    BREAK,
+    GRAPH,
+    RECOMPILE,
+    CompiledGraph,
+    Item,
+    graphs_of,
+    totals_of,
+    uncounted,
+)
 from .wording import cut, line_of, numbers, reason_of, times
 
 _LABELS = {
@@ -43,7 +52,7 @@ def summarise(run: RecordedRun, notes: list[str]) -> Item:
         "rows": grouped(events),
         "change_first": first_changes(graphs, events),
     }
-    summary["notes"] = [*_limits(summary), *notes]
+    summary["notes"] = [*uncounted(graphs, events), *_limits(summary), *notes]
     return {"headline": _headline(summary), **summary}
 
 
@@ -72,8 +81,6 @@ def _headline(summary: Item) -> str:
 
 
 def _limits(summary: Item) -> Iterator[str]:
-    if summary["eager"] and summary["graphs"]:
-        yield "The ops of functions left to eager are in no graph, so the share leaves them out."
     if not summary["dynamo_recorded"]:
         yield (
             "Dynamo's side of some graphs is not recorded, so recompiles, functions left to "

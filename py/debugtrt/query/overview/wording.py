@@ -23,6 +23,12 @@ def line_of(item: Item) -> str:
     return f"{source or 'an unknown line'}{via}"
 
 
+def site_of(event: Item) -> str:
+    """Dynamo's line, and the line of the traced function that reaches it if that is another."""
+    call = event["call_source"]
+    return line_of(event) + (f", called at {call}" if call != event["source"] else "")
+
+
 def where(item: Item) -> str:
     return line_of(item) + (
         f" in module {item['module']}" if item.get("module") else ""

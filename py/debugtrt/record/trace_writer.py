@@ -1,0 +1,28 @@
+"""The file of one process's traces. Needs no torch."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..format.records import FORMAT
+from ..format.traces import TRACES_SUFFIX, Trace, TracesHeader
+from .journal import Journal
+
+
+class TraceWriter:
+    """Makes a new file in `folder`. Even with no trace, that shows that `run` took place."""
+
+    def __init__(self, folder: Path, run: str) -> None:
+        self._journal = Journal(folder, "dynamo", TRACES_SUFFIX)
+        self.path, self.process = self._journal.path, os.getpid()
+        rank = os.environ.get("RANK")
+        header = TracesHeader(self._journal.started, run, rank, self.process)
+        self._write({"type": "dynamo", "format": FORMAT, **vars(header)})
+
+    def write(self, trace: Trace) -> None:
+        self._write({"type": "trace", **trace.to_dict()})
+
+    def _write(self, record: dict[str, object]) -> None:
+        self._journal.write(record)
+        self._journal.close()  # there may never be another
