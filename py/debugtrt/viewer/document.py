@@ -39,7 +39,7 @@ def render(
         "run": run_sheet(recording),
     }
     blocks = [_block("index", index), *_packed("compile", compiles, profile)]
-    return _document("page.html", "main", blocks)
+    return _document("main", blocks)
 
 
 def render_comparison(
@@ -54,7 +54,7 @@ def render_comparison(
         shown = {pair["compiles"][place] for pair in sheet["pairs"]}
         compiles = [c for c in side.compiles if c.number in shown]
         blocks += _packed(f"side{place}", compiles, None)
-    return _document("compare.html", "compare", blocks)
+    return _document("compare", blocks)
 
 
 def _index(recording: Recording, source: bool) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _packed(prefix: str, compiles: list[Compile], profile: Paths | None) -> list
     ]
 
 
-def _document(template: str, entry: str, blocks: list[str]) -> str:
+def _document(entry: str, blocks: list[str]) -> str:
     """Text from a recording reaches the page only inside base64, never as markup."""
     script = bundle(entry)
     style = "".join(asset(f"{name}.css") for name in _STYLES)
@@ -85,7 +85,8 @@ def _document(template: str, entry: str, blocks: list[str]) -> str:
     return SIGNATURE + Template(asset("document.html")).substitute(
         policy=policy,
         style=f"<style>{style}</style>",
-        body=asset(template),
+        entry=entry,
+        controls=asset(f"{entry}.html"),
         scripts="\n".join([*blocks, f'<script type="module">{script}</script>']),
     )
 

@@ -169,6 +169,8 @@ async function start() {
   const names = comparison.sides.map(({ name }, side) => `${LETTERS[side]}: ${name}`).join("  →  ");
   document.title = `${names} · debugtrt`;
   byId("names").textContent = names;
+  byId("toggle-stages").textContent = "Changes";
+  byId("stages").ariaLabel = "What changed";
   await new ComparisonPage(comparison).visit(null);
   document.body.dataset.ready = "true";
 }
