@@ -59,6 +59,7 @@ def test_ranges_and_overflow_are_on_the_graph(page, visit):
     expect(page.locator('[data-group="block"] .gauge')).to_contain_text("overflow")
 
 
+@pytest.mark.slow
 def test_a_node_has_its_call_stack(page, visit):
     why = visit("deep").why("gelu").data
     find(page, "gelu")

@@ -30,6 +30,7 @@ def test_an_opened_group_comes_into_view(page, visit):
     expect(page.locator(".trail button")).to_have_text(["layer2", "0"])
 
 
+@pytest.mark.slow
 def test_titles_stay_in_sight_and_the_trail_leads_back(page, visit):
     visit("deep")
     find(page, "linear_20")
@@ -54,6 +55,7 @@ def test_an_input_of_every_layer_takes_one_lane():
     assert max(xs) - min(xs) < SIZES["op"][0]
 
 
+@pytest.mark.slow
 def test_a_search_brings_the_selected_node_back_at_a_readable_size(page, visit):
     visit("resnet")
     find(page, "relu_9")
@@ -68,6 +70,7 @@ def test_a_search_brings_the_selected_node_back_at_a_readable_size(page, visit):
     assert in_sight(box(page, "relu_9")) and width_of(box(page, "relu_9")) > 150
 
 
+@pytest.mark.slow
 def test_the_panes_of_a_diff_move_together(page, visit, recorded):
     stage = recorded("resnet").compile().stage("decomposition")
     visit("resnet", f"stage={stage.index}&view=diff")
@@ -96,6 +99,7 @@ def test_the_panes_of_a_diff_move_together(page, visit, recorded):
     assert in_sight(shown)
 
 
+@pytest.mark.slow
 def test_the_text_diff_goes_to_a_late_row(page, visit, recorded):
     stage = recorded("deep").compile().stage("decomposition").index
     created = recorded("deep").diff(stage)["created"]
@@ -110,6 +114,7 @@ def test_the_text_diff_goes_to_a_late_row(page, visit, recorded):
     expect(page.locator(".change").first).to_contain_class("lit")
 
 
+@pytest.mark.slow
 def test_against_lasts_for_one_stage_and_a_backwards_diff_says_so(page, visit):
     compile_ = visit("resnet", "stage=0&view=text").compile()
     last = compile_.stages[-1].index
@@ -121,6 +126,7 @@ def test_against_lasts_for_one_stage_and_a_backwards_diff_says_so(page, visit):
     expect(page.get_by_label("Against")).to_have_value("")
 
 
+@pytest.mark.slow
 def test_half_a_screen(page, visit):
     page.set_viewport_size({"width": 640, "height": 800})
     visit("broken_up", "view=graph")
@@ -131,6 +137,7 @@ def test_half_a_screen(page, visit):
     expect(page.locator(".stage").first).to_be_visible()
 
 
+@pytest.mark.slow
 def test_panels_fold_and_resize(page, visit):
     visit("resnet")
     page.locator("#grip-side").hover()
@@ -145,6 +152,7 @@ def test_panels_fold_and_resize(page, visit):
     assert width_of(page.locator(".canvas")) == 1280
 
 
+@pytest.mark.slow
 def test_arrows_cross_the_edges_of_engines(page, visit, recorded):
     last = recorded("resnet").compile().stages[-1].index
     visit("resnet", f"stage={last}")
@@ -175,6 +183,7 @@ def test_arrows_cross_the_edges_of_engines(page, visit, recorded):
     assert lit(page) == ["relu_16"]
 
 
+@pytest.mark.slow
 def test_the_focus_goes_from_a_link_to_its_box_and_shows(page, visit):
     visit("resnet")
     find(page, "relu")
@@ -184,6 +193,7 @@ def test_the_focus_goes_from_a_link_to_its_box_and_shows(page, visit):
     expect(box(page, "relu").locator(".ring")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_two_fingers_zoom_about_the_point_between_them(page, visit, browser):
     if browser.browser_type.name != "chromium":
         pytest.skip("only Chromium's protocol has touches with two fingers")

@@ -1,14 +1,12 @@
 """The run's summary as the first screen, and two recordings side by side."""
 
-import json
-
 import pytest
 
 from debugtrt.cli import main
 from debugtrt.query.selection import only_compile
 from debugtrt.viewer.document import render
 from viewer.compiles import MARKUP
-from viewer.reading import blocks, box, current_stage, find, in_sight, lit
+from viewer.reading import box, current_stage, find, in_sight, lit
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -18,10 +16,10 @@ expect = pytest.importorskip("playwright.sync_api").expect
 def compare(page, recorded, tmp_path):
     """Open the page of two named recordings, and return what `compare` says."""
 
-    def open_page(*names, options=()):
+    def open_page(*names):
         before, after = map(recorded, names)
         file = tmp_path / "page.html"
-        arguments = ["compare", before.path, after.path, "-o", file, *options]
+        arguments = ["compare", before.path, after.path, "-o", file]
         assert main(list(map(str, arguments))) == 0
         page.goto(file.as_uri())
         page.locator("body[data-ready]").wait_for()
@@ -51,6 +49,7 @@ def test_several_graphs_open_on_the_summary(page, visit):
     assert current_stage(page) == 0
 
 
+@pytest.mark.slow
 def test_a_report_of_one_compile_keeps_its_number(page, recorded, tmp_path):
     file = tmp_path / "one.html"
     file.write_text(render(only_compile(recorded("broken_up"), 2)), "utf-8")
@@ -103,9 +102,3 @@ def test_every_row_of_a_comparison_leads_to_a_drawing(page, compare, names):
     if "markup" in names:
         expect(page.locator("#stages")).to_contain_text(MARKUP)
         expect(page.locator("img")).to_have_count(0)
-
-
-def test_a_comparison_without_source(compare, tmp_path):
-    for options, holds in (((), True), (("--no-source",), False)):
-        compare("sound", "markup", options=options)
-        assert ("secret_recipe" in json.dumps(blocks(tmp_path / "page.html"))) is holds

@@ -78,10 +78,15 @@ def guises(recording, compile_, node):
     "name",
     [
         "broken_up",
-        "early_finding",
         *(
             pytest.param(name, marks=pytest.mark.slow)
-            for name in ("several", "wrong_converter", "unbuildable", "resnet")
+            for name in (
+                "early_finding",
+                "several",
+                "wrong_converter",
+                "unbuildable",
+                "resnet",
+            )
         ),
     ],
 )
@@ -137,6 +142,7 @@ def test_each_traceback_and_each_line_of_tensorrt_opens_its_own_failure(page, vi
             assert lit(page) == ["topk"]
 
 
+@pytest.mark.slow
 def test_a_pasted_traceback_keeps_its_words_apart(page, visit):
     compile_ = next(c for c in visit("broken_up").compiles if c.failed)
     page.focus("#search")
