@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from .from_core import SourceLine, code_row
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]([^/\\.]+)")
 
 
+@functools.lru_cache(maxsize=4096)
 def package_of(line: SourceLine) -> str | None:
     """The installed package that the line is in. It goes by the path alone."""
     found = _INSTALLED.search(line.file)

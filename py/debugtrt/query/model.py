@@ -157,7 +157,9 @@ class Compile:
         self, stage: RecordedStage, path: str | None = None
     ) -> list[RecordedNode]:
         ranges = stage.graphs.get(stage.graph_path if path is None else path, [])
-        return [self.node(node, stage.index) for node in expand(ranges)]
+        history, index = self.history, stage.index
+        latest = (history[node][-1] for node in expand(ranges))
+        return [n if n.stage <= index else self.node(n.id, index) for n in latest]
 
     def nodes(self, stage: RecordedStage) -> Iterator[RecordedNode]:
         """The nodes of all the graphs that exist after `stage`."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import bisect
 import difflib
-import functools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import chain
@@ -124,12 +123,16 @@ def follow(before: Compile, after: Compile, steps: list[Step]) -> Parting:
             parting.first = number
 
     # The same ops may be wired differently, and that may have begun earlier.
-    @functools.cache
+    known: dict[object, bool] = {}  # stages that change nothing share their graphs
+
     def differs(number: int) -> bool:
         was, now = last_stages(steps[: number + 1])
         if was is None or now is None:
             return False
-        return not StageGraphs(before, was).computes_the_same(StageGraphs(after, now))
+        if (key := (id(was.graphs), id(now.graphs))) not in known:
+            same = StageGraphs(before, was).computes_the_same(StageGraphs(after, now))
+            known[key] = not same
+        return known[key]
 
     alike = len(steps) if parting.first is None else parting.first
     if alike and differs(0):  # later on, weights may have lost the names that show it
