@@ -11,7 +11,7 @@ import models
 import troubles
 from debugtrt.core import partition_notes
 from debugtrt.core.partitions import PartitionReport
-from debugtrt.format.reports import read_report
+from debugtrt.format.migrations import migrate
 from support import (
     RELEASE,
     Events,
@@ -120,7 +120,9 @@ def test_a_getitem_counts_with_the_op_that_it_unpacks(fast, capsys):
 
     older = report.to_dict()
     del older["tensorrt_share"], older["fallbacks"][1]["unpacks"]
-    assert read_report({**older, "causes": []}) == report
+    record = {"type": "stage", "report": {**older, "causes": []}}
+    migrate(record, 2)
+    assert record["report"] == report.to_dict()
 
 
 def blocks(*sizes):

@@ -33,7 +33,7 @@ def test_each_format_has_a_sample_that_gives_the_same_explanation(version):
     assert recording.why("_frozen_param0").data["folded"][-1]["target"] == "scale.gain"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_an_older_partition_report_gains_only_what_follows_from_it(version):
     report = debugtrt.load(SAMPLES / f"format_{version}").partitions(0)[0]
     inside = sum(s["ops"] for s in report["segments"] if s["runs_in"] == "tensorrt")
@@ -44,10 +44,25 @@ def test_an_older_partition_report_gains_only_what_follows_from_it(version):
     assert {segment["bytes_in"] for segment in report["segments"]} == {None}
 
 
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_kernels_and_dynamos_traces_open_whole(version):
+    folder = SAMPLES / f"format_{version}"
+    engines = debugtrt.load(folder).kernels(compile=0)["engines"]
+    assert engines and all(engine["kernels"] for engine in engines)
+
+    summary = debugtrt.load(folder / "dynamo").summary()
+    assert [len(summary[key]) for key in ("graphs", "breaks", "recompiles")] == [
+        4,
+        2,
+        2,
+    ]
+    assert summary["breaks"][0]["code"] == 'print("a graph break")'
+
+
 def test_unknown_records_fields_and_columns_are_skipped(tmp_path):
     sample = SAMPLES / f"format_{FORMAT}"
     folder = shutil.copytree(sample, tmp_path / "later")
-    for file in folder.iterdir():
+    for file in folder.glob("*.jsonl"):
         records = list(map(json.loads, file.read_text().splitlines()))
         columns = records[0]["columns"]
         for names in columns.values():

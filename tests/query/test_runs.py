@@ -6,7 +6,9 @@ from pathlib import Path
 import debugtrt
 from debugtrt.format.records import FORMAT
 
-GOOD, BAD = sorted((Path(__file__).parents[1] / f"samples/format_{FORMAT}").iterdir())
+GOOD, BAD = sorted(
+    (Path(__file__).parents[1] / f"samples/format_{FORMAT}").glob("*.jsonl")
+)
 
 
 def recording_of(folder, *compiles):

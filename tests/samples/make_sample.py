@@ -4,6 +4,7 @@ A released sample is never made again: it stands for the recordings that users h
 """
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -55,6 +56,21 @@ for model, hooks in ((Good(), [annotate]), (bad, [])):
         debugtrt.hooks(debugtrt.Recorder(folder), hooks),
     ):
         torch_tensorrt.compile(model, inputs=[torch.ones(4)], min_block_size=1)
+
+
+def in_pieces(x):
+    x = x.cos()
+    print("a graph break")
+    return x.sin()
+
+
+# Under torch.compile, in a folder of its own: a break, and then a recompile.
+os.environ["DEBUGTRT_STAND_IN"] = "1"
+options = {"min_block_size": 1, "graph_hooks": debugtrt.Recorder(folder / "dynamo")}
+compiled = torch.compile(in_pieces, backend="tensorrt", options=options)
+for size in (4, 8):
+    compiled(torch.ones(size))
+
 prefix = str(Path(torch.__file__).parents[4])  # the environment that holds torch
-for file in folder.iterdir():  # leave out this machine's paths
+for file in folder.rglob("*.*json*"):  # leave out this machine's paths
     file.write_text(file.read_text().replace(f"{here}/", "").replace(prefix, ""))

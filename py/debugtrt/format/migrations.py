@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from .checking import require
+from ..core.partitions import PartitionReport, causes_of, worth_trying
+from .checking import checked, require
 from .records import FORMAT
 from .remedy import Remedy
 
@@ -32,7 +34,23 @@ def _from_format_1(record: Record) -> None:
         record["error"]["remedy"] = found and Remedy.excluding(found[1]).to_dict()
 
 
-_STEPS: dict[int, Callable[[Record], None]] = {1: _from_format_1}
+def _from_format_2(record: Record) -> None:
+    """A partition report counted each `getitem` as a cause, and gave advice that gains nothing."""
+    if "report" not in record:
+        return
+    report = checked(PartitionReport.from_dict(record["report"]))
+    reasons = {fallback.node: fallback.reason for fallback in report.fallbacks}
+    fallbacks = []
+    for fallback in report.fallbacks:
+        verb, _, node = (fallback.detail or "").partition(" ")
+        unpacks = verb == "unpacks" and reasons.get(node) == fallback.reason
+        fallbacks.append(replace(fallback, unpacks=node) if unpacks else fallback)
+    causes = causes_of(report.segments, fallbacks)
+    report = replace(report, fallbacks=fallbacks, causes=causes)
+    record["report"] = replace(report, advice=worth_trying(report)).to_dict()
+
+
+_STEPS: dict[int, Callable[[Record], None]] = {1: _from_format_1, 2: _from_format_2}
 
 
 def migrate(record: Record, version: int) -> None:

@@ -16,7 +16,7 @@ from .checking import checked, require
 from .from_core import SourceLine
 from .remedy import Remedy
 
-FORMAT = 2
+FORMAT = 3
 # A reader refuses more, so a writer stops before.
 MAX_FILE_BYTES = 1 << 30
 MAX_LINE_BYTES = 256 << 20

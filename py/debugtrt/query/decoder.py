@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..format.checking import check_ids, checked, require
-from ..format.from_core import SLOT, SourceLine
+from ..format.from_core import SLOT, PartitionReport, SourceLine
 from ..format.kernels import KernelList
 from ..format.migrations import migrate
 from ..format.nodes import RecordedNode
@@ -24,7 +24,6 @@ from ..format.records import (
     from_fields,
     row_reader,
 )
-from ..format.reports import read_report
 from .graph_history import GraphsAfterStage
 from .model import Compile, RecordedStage, RecordingError
 
@@ -96,7 +95,7 @@ class Decoder:
         layers = [checked(LayerRow(*row)) for row in self._rows(record, "layers")]
         self._require_nodes([layer.node for layer in layers])
         if "report" in record:
-            compile_.report = read_report(record["report"])
+            compile_.report = checked(PartitionReport.from_dict(record["report"]))
         kernels = record.get("kernels")
         error = None
         if "error" in record:
