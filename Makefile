@@ -69,7 +69,7 @@ test-%: .venvs/%/.ready
 	.venvs/$*/bin/python $(PYTEST) -m "not packaging and not browser and not slow" $(ARGS)
 
 bench: .venv/.ready
-	-$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/naming.py
 	$(BIN)/python benchmarks/viewer.py
 	$(BIN)/python benchmarks/compare.py
