@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .._collector import without_gc
 from ..query.overview.compare_text import comparison_lines
 from ..query.overview.summary import summary_lines
 from ..query.reader import load
@@ -81,6 +82,7 @@ def summary(arguments: argparse.Namespace) -> None:
     return print_json(found) if arguments.json else _show(summary_lines(found))
 
 
+@without_gc()  # nor between reading the two and comparing them
 def compare(arguments: argparse.Namespace) -> None:
     if arguments.no_source and not arguments.output:
         raise UsageError("--no-source is for the page. Add -o page.html.")
