@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import signal
 import time
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from .options import add_set_option
 from .reduce import _seconds
 from .run import add_target, target_command
-from .terminal import say, tell
+from .terminal import print_json, say, tell
 
 
 def add_commands(commands: Any) -> None:
@@ -59,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     data = as_data(result)
     if arguments.json:
-        print(json.dumps(data, indent=2))
+        print_json(data)
     else:
         settings = [w for pair in arguments.settings for w in ("--set", "=".join(pair))]
         target = command(*settings, *(words[:1] if is_saved else words))

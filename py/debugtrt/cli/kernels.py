@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import json
 from typing import Any
 
 from ..query.kernel_text import render_kernels
 from ..query.reader import load
 from .options import add_profile_option
-from .terminal import say
+from .terminal import print_json, say
 
 
 def add_commands(commands: Any) -> None:
@@ -30,6 +29,6 @@ def add_commands(commands: Any) -> None:
 def kernels(arguments: argparse.Namespace) -> None:
     report = load(arguments.directory).kernels(arguments.profile, arguments.compile)
     if arguments.json:
-        print(json.dumps(report, indent=2))
+        print_json(report)
     else:
         say(render_kernels(report))

@@ -92,7 +92,6 @@ _LABELS = {
     "way_round": "workaround",
 }
 _LISTED = 6
-FACT_KEYS = tuple(_LABELS)
 
 
 def facts_of(finding: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -22,7 +22,7 @@ def events_of(run: RecordedRun, graphs: list[CompiledGraph]) -> list[Item]:
 
 
 def grouped(events: Iterable[Item], by_call: bool = False) -> list[Item]:
-    """The first of each set of repeats, with their `count`, `compiles` and `functions`.
+    """The first of each set of repeats, with their `count` and `compiles`.
 
     With `by_call`, breaks at one line of a helper are repeats only if one line calls it.
     """
@@ -35,7 +35,6 @@ def grouped(events: Iterable[Item], by_call: bool = False) -> list[Item]:
             **group[0],
             "count": len(group),
             "compiles": [e["compile"] for e in group if e["compile"] is not None],
-            "functions": list(dict.fromkeys(e["function"] for e in group)),
         }
         for group in groups.values()
     ]
