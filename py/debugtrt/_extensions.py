@@ -66,7 +66,6 @@ def in_hook() -> bool:
 
 def lowering_passes() -> dict[str, Callable[..., object]]:
     """Those that are registered now, by name."""
-    """Raises ValueError for a name that no lowering pass has."""
     from torch_tensorrt.dynamo import lowering
 
     managers = lowering.ATEN_PRE_LOWERING_PASSES, lowering.ATEN_POST_LOWERING_PASSES
@@ -74,6 +73,7 @@ def lowering_passes() -> dict[str, Callable[..., object]]:
 
 
 def check_pass_names(names: Iterable[str]) -> None:
+    """Raises ValueError for a name that no lowering pass has."""
     valid = sorted(lowering_passes())
     for name in names:
         if name not in valid:

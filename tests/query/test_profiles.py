@@ -9,7 +9,7 @@ from torch import nn
 
 import debugtrt
 from debugtrt.cli import main
-from debugtrt.query.kernel_names import nodes_named, pair_up
+from debugtrt.query.kernel_names import nodes_named, pair_kernels
 from support import by_export, line_of
 
 pytestmark = pytest.mark.nogpu  # the profiles below are written from the plan's kernels
@@ -211,9 +211,9 @@ def test_a_bad_file_gets_one_line_that_names_it(recording, tmp_path, capsys):
 def test_kernels_of_one_name_are_paired_only_where_the_orders_agree():
     listed = ["__myl_Add", "__fc12", "__myl_Add", "__myl_Sin"]
     timed = ["wait_myl0_0", "__myl_Add_myl0_1", "__fc907_myl0_2", "__myl_Add_myl0_3"]
-    assert pair_up(timed, listed) == {1: 0, 2: 1, 3: 2}
-    assert pair_up(timed[:3], listed) == {2: 1}
-    assert pair_up([timed[1], timed[3], timed[2]], listed) == {}
+    assert pair_kernels(timed, listed) == {1: 0, 2: 1, 3: 2}
+    assert pair_kernels(timed[:3], listed) == {2: 1}
+    assert pair_kernels([timed[1], timed[3], timed[2]], listed) == {}
 
 
 def test_a_layer_is_not_found_inside_a_longer_name():

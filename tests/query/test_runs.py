@@ -31,7 +31,7 @@ def test_a_fixed_model_no_longer_opens_on_its_old_failure(tmp_path):
     recording = recording_of(tmp_path, (BAD, "a", same), (GOOD, "b", same))
     answer = recording.why()
     assert (answer.kind, answer.data["compile"]) == ("success", 1)
-    assert "1 older run(s), where compile 0 went wrong" in answer.text
+    assert "1 older run(s), which are left out; compile 0 went wrong" in answer.text
     assert recording.why(compile=0).kind == "failure"
     assert recording.why("topk").data["compile"] == 0
     assert [found["compile"] for found in recording.stages()] == [0, 1]

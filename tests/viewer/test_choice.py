@@ -48,7 +48,9 @@ def test_the_page_holds_the_chosen_compiles_and_no_other(
     found = blocks(report_of(two_runs, *options))
     assert [n for n in range(4) if f"compile-{n}" in found] == numbers
     assert ("erf" in json.dumps(found)) == (numbers[0] < 2)
-    assert ("2 compile(s) of earlier runs" in capsys.readouterr().err) == (not options)
+    assert ("1 older run(s), which are left out" in capsys.readouterr().err) == (
+        not options
+    )
 
 
 def test_dynamos_records_follow_the_choice(two_runs):

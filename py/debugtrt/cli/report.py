@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..query.overview.wording import numbers
 from ..query.reader import load
 from ..query.recording import Recording
+from ..query.runs import about_older_runs, all_runs
 from ..query.selection import only_compile, only_run
 from .errors import UsageError
 from .options import add_profile_option
@@ -76,18 +76,9 @@ def report(arguments: argparse.Namespace) -> None:
 
 def _newest_run(recording: Recording) -> Recording:
     """A folder keeps every earlier attempt, which nobody means to hand on with this one."""
-    newest = only_run(recording, -1)
-    taken = {compile_.number for compile_ in newest.compiles}
-    if older := [c for c in recording.compiles if c.number not in taken]:
-        troubled = [c.number for c in older if c.is_troubled]
-        wrong = (
-            f", and compile {numbers(troubled)} went wrong there" if troubled else ""
-        )
-        tell(
-            f"This is the newest run. {len(older)} compile(s) of earlier runs are left "
-            f"out{wrong}. `report --run all` takes them too."
-        )
-    return newest
+    if older := about_older_runs(all_runs(recording.compiles, recording.trace_logs)):
+        tell(f"{older} `report --run all` takes them too.")
+    return only_run(recording, -1)
 
 
 def open_report(folder: Path) -> None:

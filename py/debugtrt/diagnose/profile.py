@@ -20,7 +20,7 @@ from ..format.from_core import layer_metadata
 from ..format.kernels import KernelRow
 from ..query.engines import parts_in
 from ..query.kernel_costs import PlacedEngine, PlacedKernel, kernel_report
-from ..query.kernel_names import pair_up
+from ..query.kernel_names import pair_kernels
 from ..query.kernel_text import render_kernels
 from ..query.profiles import OWN_PROFILE, Timings
 from ..record.kernels import kernels_of
@@ -152,7 +152,7 @@ def _of_engine(
             "a CUDA graph, so switch those off in the engine's runtime settings."
         )
     listed = kernels_of(engine).rows
-    pairs = pair_up(list(total), [row.name for row in listed])
+    pairs = pair_kernels(list(total), [row.name for row in listed])
     rows = [
         listed[pairs[n]]._replace(name=kernel)
         if n in pairs

@@ -18,7 +18,7 @@ def _stem(name: str) -> str:
     return _SERIAL.sub("", _ADDED_ON_LOAD.sub("", name, count=1))
 
 
-def pair_up(timed: Sequence[str], listed: Sequence[str]) -> dict[int, int]:
+def pair_kernels(timed: Sequence[str], listed: Sequence[str]) -> dict[int, int]:
     """For each place in `timed` whose kernel can be told, its place in `listed`.
 
     A plan gives many kernels one name. Those are paired in order, provided that both

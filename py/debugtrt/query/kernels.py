@@ -7,7 +7,7 @@ from typing import Any
 
 from .engines import RecordedEngine, engines_of
 from .kernel_costs import PlacedEngine, PlacedKernel, kernel_report
-from .kernel_names import pair_up
+from .kernel_names import pair_kernels
 from .model import Compile, RecordingError
 from .profiles import Paths, Timings, read_profiles
 
@@ -68,7 +68,9 @@ def _segment(timings: Timings, compile_: Compile) -> PlacedEngine:
 def _join(timings: Timings, engine: RecordedEngine) -> list[PlacedKernel]:
     """The kernels that ran, and then those of the engine's that the profile lacks."""
     listed = engine.kernels.rows
-    pairs = pair_up([row.name for row in timings.rows], [row.name for row in listed])
+    pairs = pair_kernels(
+        [row.name for row in timings.rows], [row.name for row in listed]
+    )
     joined = []
     for place, (row, ms) in enumerate(zip(timings.rows, timings.ms, strict=True)):
         # The profile's own metadata comes first: it is of the very engine that ran.

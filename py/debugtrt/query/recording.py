@@ -14,9 +14,8 @@ from .overview.check import GateResult, Limits, check
 from .overview.compare import compare
 from .overview.summary import summarise
 from .overview.tracing import explain_tracing
-from .overview.wording import numbers
 from .profiles import Paths
-from .runs import RecordedRun, all_runs, as_one
+from .runs import RecordedRun, about_older_runs, all_runs, as_one
 from .trace import Answer
 from .traces import TraceLog
 from .why import why
@@ -167,19 +166,14 @@ class Recording:
         self, called: str, or_all: bool = False
     ) -> tuple[RecordedRun, list[str]]:
         """The run to answer for, and a note on whatever that leaves out."""
-        *older, newest = found = all_runs(self.compiles, self.trace_logs)
-        notes = []
-        if older and not or_all:
-            wrong = [c.number for run in older for c in run.compiles if c.is_troubled]
-            notes.append(
-                f"{called} has {len(older)} older run(s), which are left out"
-                + (f"; compile {numbers(wrong)} went wrong there." if wrong else ".")
-            )
+        found = all_runs(self.compiles, self.trace_logs)
+        older = None if or_all else about_older_runs(found, called)
+        notes = [older] if older else []
         if self.lost_files:
             notes.append(
                 f"{called} has {len(self.lost_files)} file(s) that can't be read."
             )
-        return as_one(found) if or_all else newest, notes
+        return as_one(found) if or_all else found[-1], notes
 
 
 def _opened(given: Recording | str | os.PathLike[str]) -> Recording:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from ..format.records import as_ranges
 from ..format.traces import Trace
 from .failure import explain_failure, explain_finding
 from .model import Compile
@@ -22,7 +23,7 @@ class RecordedRun:
 
 
 def all_runs(
-    compiles: Sequence[Compile], logs: Sequence[TraceLog]
+    compiles: Sequence[Compile], logs: Sequence[TraceLog] = ()
 ) -> list[RecordedRun]:
     """In the order that they began. A run may have traces and no compile."""
     runs: dict[str | None, RecordedRun] = {}
@@ -42,20 +43,27 @@ def as_one(runs: Sequence[RecordedRun]) -> RecordedRun:
 
 
 def newest_run(compiles: Sequence[Compile]) -> list[Compile]:
-    """The compiles of the run that began last. Those of format 1 all count as one run."""
-    newest = list(dict.fromkeys(compile_.run for compile_ in compiles))[-1:]
-    return [compile_ for compile_ in compiles if compile_.run in newest]
+    """The compiles of the last run that has any. Those of format 1 all count as one run."""
+    return all_runs(compiles)[-1].compiles if compiles else []
 
 
-def about_older_runs(compiles: Sequence[Compile]) -> str | None:
-    newest = newest_run(compiles)[0].run
-    older = [compile_ for compile_ in compiles if compile_.run != newest]
+def about_older_runs(
+    runs: Sequence[RecordedRun], called: str = "This recording"
+) -> str | None:
+    """For an answer that is about the last of `runs`: what it leaves out."""
+    older = runs[:-1]
     if not older:
         return None
-    count = len({compile_.run for compile_ in older})
-    troubled = ", ".join(str(c.number) for c in older if c.is_troubled)
-    wrong = f", where compile {troubled} went wrong" if troubled else ""
-    return f"This is the newest run. The recording has {count} older run(s){wrong}."
+    troubled = [c.number for run in older for c in run.compiles if c.is_troubled]
+    wrong = f"; compile {numbers(troubled)} went wrong there" if troubled else ""
+    return f"{called} has {len(older)} older run(s), which are left out{wrong}."
+
+
+def numbers(values: Sequence[int]) -> str:
+    """Compiles' numbers, as `0-3,7`."""
+    ranges = as_ranges(sorted(set(values)))
+    pairs = zip(ranges[::2], ranges[1::2], strict=True)
+    return ",".join(f"{a}-{a + n - 1}" if n > 1 else str(a) for a, n in pairs)
 
 
 def troubles(compiles: Sequence[Compile]) -> list[Answer]:
@@ -88,7 +96,7 @@ def _all_troubles(compiles: Sequence[Compile]) -> Iterator[tuple[Compile, Answer
 def explain_run(compiles: Sequence[Compile]) -> Answer:
     run = newest_run(compiles)
     first, *others = troubles(run) or [explain_failure(run[-1])]
-    older = about_older_runs(compiles)
+    older = about_older_runs(all_runs(compiles))
     footnote = (
         older and f"{older} `debugtrt stages` lists them, and --compile picks one."
     )

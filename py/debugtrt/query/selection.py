@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .model import RecordingError
-from .overview.wording import numbers
 from .recording import Recording
-from .runs import RecordedRun, all_runs
+from .runs import RecordedRun, all_runs, numbers
 
 
 def only_run(recording: Recording, number: int) -> Recording:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...format.from_core import printable
 from ...format.traces import EAGER, LIMIT, RAISED
-from ..runs import RecordedRun
+from ..runs import RecordedRun, numbers
 from .advice import first_changes
 from .events import events_of, grouped
 from .graphs import (
@@ -19,7 +19,7 @@ from .graphs import (
     totals_of,
     uncounted,
 )
-from .wording import cut, line_of, numbers, reason_of, times
+from .wording import cut, line_of, reason_of, times
 
 _LABELS = {
     BREAK: "break",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...format.records import as_ranges
 from .graphs import Item
 
 _REASON_SHOWN = 120
@@ -72,10 +71,3 @@ def by_place(items: Sequence[Item], *keys: str) -> list[tuple[Item, list[Item]]]
 
 def times(count: int) -> str:
     return f" x{count}" if count > 1 else ""
-
-
-def numbers(values: Sequence[int]) -> str:
-    """`0-3,7`"""
-    ranges = as_ranges(sorted(set(values)))
-    pairs = zip(ranges[::2], ranges[1::2], strict=True)
-    return ",".join(f"{a}-{a + n - 1}" if n > 1 else str(a) for a, n in pairs)
