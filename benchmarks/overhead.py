@@ -53,6 +53,12 @@ class Side(NamedTuple):
     peak: int
 
 
+@contextlib.contextmanager
+def quiet():
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+        yield
+
+
 def one_side(compile_, mode, folder, offset, core, barrier, results):
     os.sched_setaffinity(0, {core})
     if mode == "stock":
@@ -68,7 +74,7 @@ def one_side(compile_, mode, folder, offset, core, barrier, results):
     )
     barrier.wait()
     start = time.process_time()
-    with open(os.devnull, "w") as quiet, contextlib.redirect_stdout(quiet):
+    with quiet():
         compile_(hooks)
     seconds = time.process_time() - start
     collections = list(map(operator.sub, marks[1::2], marks[::2]))
@@ -92,6 +98,10 @@ def paired(compile_, mode, folder, offset):
     for process, _ in sides:
         process.join()
     return results
+
+
+def megabytes(folder):
+    return sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6
 
 
 def reading(folder):
@@ -129,8 +139,7 @@ def one_run(compile_, mode, offset):
             f"memory {ours.peak / stock.peak - 1:+.1%}"
         )
         if mode == "recorder":
-            size = sum(file.stat().st_size for file in Path(folder).iterdir())
-            line += f"  {size / 1e6:.2f} MB  stages {reading(folder):.2f} s"
+            line += f"  {megabytes(folder):.2f} MB  stages {reading(folder):.2f} s"
     print(line, flush=True)
     return share
 
@@ -149,26 +158,37 @@ def measure(shape, scale, mode, runs, roomy):
     return not missed
 
 
-def main():
+def with_shapes(parser):
+    """Parse the command line, whose SHAPE names become their functions in `shapes`."""
     known = {shape.__name__: shape for shape in TARGETS}
-    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(known))
+    arguments = parser.parse_args()
+    for name in set(arguments.shapes) - set(known):
+        parser.error(f"no shape named {name}; choose from {', '.join(known)}")
+    arguments.shapes = [known[name] for name in arguments.shapes or known]
+    return arguments
+
+
+def warm_up():
+    """Imports and caches that a process fills once are no part of a compile."""
+    with quiet():
+        shapes.convolutions(1 / 80)([])
+    warnings.simplefilter("ignore")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, action="append", help="repeatable")
     parser.add_argument("--mode", choices=HOOKS, action="append", help="repeatable")
     parser.add_argument(
         "--roomy-stack", action="store_true", help="on both sides: see below_a_frame"
     )
     parser.add_argument("--runs", type=int, default=3, help="of each; 3 by default")
-    arguments = parser.parse_args()
-    for name in set(arguments.shapes) - set(known):
-        parser.error(f"no shape named {name}; choose from {', '.join(known)}")
-    # Imports and caches that a process fills once are no part of a compile.
-    with open(os.devnull, "w") as quiet, contextlib.redirect_stdout(quiet):
-        shapes.convolutions(1 / 80)([])
-    warnings.simplefilter("ignore")
+    arguments = with_shapes(parser)
+    warm_up()
     held = [
-        measure(known[name], scale, mode, arguments.runs, arguments.roomy_stack)
-        for name in arguments.shapes or known
+        measure(shape, scale, mode, arguments.runs, arguments.roomy_stack)
+        for shape in arguments.shapes
         for scale in arguments.scale or [1]
         for mode in arguments.mode or ["recorder"]
     ]
