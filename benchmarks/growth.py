@@ -21,9 +21,11 @@ from typing import NamedTuple
 
 import debugtrt
 import overhead
+import shapes
 
 FACTOR = 10
 LIMIT = 2 * FACTOR  # a large graph outgrows the CPU's caches; a square would give 100
+SCALABLE = [shape for shape in overhead.TARGETS if shape is not shapes.pretrained]
 INTERVAL = 0.001
 PACKAGE = Path(debugtrt.__file__).parent
 # These only stand round a call of the compiler's, and what runs inside it is not ours.
@@ -124,7 +126,7 @@ def measure(shape, scale):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="of the smaller size")
-    arguments = overhead.with_shapes(parser)
+    arguments = overhead.with_shapes(parser, SCALABLE)
     overhead.warm_up()
     held = [measure(shape, arguments.scale) for shape in arguments.shapes]
     return 0 if all(held) else 1

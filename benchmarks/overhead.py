@@ -8,11 +8,15 @@ compare whole, garbage collections included. `--mode stock` shows the noise that
 Two things still depend on what the program did before: how near the next full collection is,
 and how deep the stack is. So each run starts both sides at another offset of the two.
 
+Past about 5,000 nodes the two sides also differ by how their memory is laid out, which can
+outweigh all that debugtrt does. growth.py is for those sizes.
+
 Linux only. Exits with status 1 if the median of a Recorder's runs misses its target.
 """
 
 import argparse
 import contextlib
+import functools
 import gc
 import multiprocessing
 import operator
@@ -144,10 +148,10 @@ def one_run(compile_, mode, offset):
     return share
 
 
-def measure(shape, scale, mode, runs, roomy):
+def measure(shape, scale, mode, runs, roomy, build):
     """Print the runs and their median, and say whether the target holds."""
     print(f"{shape.__name__} x{scale:g}", flush=True)
-    compile_, shares = shape(scale), []
+    compile_, shares = functools.partial(shape(scale), dryrun=not build), []
     for offset in ((run + 0.5) / runs for run in range(runs)):
         words = 32 * CHUNK if roomy else int(offset * CHUNK)
         shares.append(one_run(below_a_frame(compile_, words), mode, offset))
@@ -158,9 +162,9 @@ def measure(shape, scale, mode, runs, roomy):
     return not missed
 
 
-def with_shapes(parser):
+def with_shapes(parser, choices):
     """Parse the command line, whose SHAPE names become their functions in `shapes`."""
-    known = {shape.__name__: shape for shape in TARGETS}
+    known = {shape.__name__: shape for shape in choices}
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", help=", ".join(known))
     arguments = parser.parse_args()
     for name in set(arguments.shapes) - set(known):
@@ -183,11 +187,14 @@ def main():
     parser.add_argument(
         "--roomy-stack", action="store_true", help="on both sides: see below_a_frame"
     )
+    parser.add_argument("--build", action="store_true", help="and not a dry run")
     parser.add_argument("--runs", type=int, default=3, help="of each; 3 by default")
-    arguments = with_shapes(parser)
+    arguments = with_shapes(parser, TARGETS)
     warm_up()
     held = [
-        measure(shape, scale, mode, arguments.runs, arguments.roomy_stack)
+        measure(
+            shape, scale, mode, arguments.runs, arguments.roomy_stack, arguments.build
+        )
         for shape in arguments.shapes
         for scale in arguments.scale or [1]
         for mode in arguments.mode or ["recorder"]

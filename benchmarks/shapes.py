@@ -1,9 +1,11 @@
 """The compiles that overhead.py measures. Each takes a scale, and gives `compile(hooks)`.
 
-All are dry runs: building engines would hide what debugtrt adds.
+That is a dry run unless it is given `dryrun=False`: building engines hides most of what
+debugtrt adds, but only a build has layers to name and kernels to read.
 """
 
 import torch
+import transformers
 from torch import nn
 
 import models
@@ -12,14 +14,24 @@ from support import Applying, torch_tensorrt
 
 def _exported(model, inputs, **options):
     program = torch.export.export(model.eval(), tuple(inputs))
-    return lambda hooks: torch_tensorrt.dynamo.compile(
-        program, inputs, dryrun=True, graph_hooks=hooks, **options
+    return lambda hooks, dryrun=True: torch_tensorrt.dynamo.compile(
+        program, inputs, dryrun=dryrun, graph_hooks=hooks, **options
     )
 
 
 def bert(scale):
     """2,000 nodes of a narrow BERT."""
     return _exported(*models.bert(round(48 * scale)))
+
+
+def pretrained(scale):
+    """bert-base-uncased, with its 440 MB of weights. It has one size."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model = transformers.AutoModel.from_pretrained(
+        "google-bert/bert-base-uncased", return_dict=False
+    )
+    return _exported(model, [torch.ones(1, 128, dtype=torch.int64)])
 
 
 class _ConvolutionBlock(nn.Module):
@@ -76,8 +88,8 @@ def recompiles(scale):
     """200 compiles of a small model under torch.compile, one for each batch size."""
     model = _ConvolutionBlock().eval()
 
-    def compile_(hooks):
-        options = {"dryrun": True, "graph_hooks": hooks}
+    def compile_(hooks, dryrun=True):
+        options = {"dryrun": dryrun, "graph_hooks": hooks}
         compiled = torch.compile(
             model, backend="tensorrt", dynamic=False, options=options
         )
@@ -89,5 +101,5 @@ def recompiles(scale):
     return compile_
 
 
-ORDINARY = (bert, convolutions)
+ORDINARY = (bert, convolutions, pretrained)
 ODD = (engines, truncating, doubles, cat, recompiles)
