@@ -43,7 +43,7 @@ from .core.kernels import compiled_graph, engines_in
 from .core.lineage import TrackedNode
 from .core.matching import Changes, NodeMatcher
 from .core.naming import branch_key, is_engine, is_segment
-from .core.node_text import arguments
+from .core.node_text import arguments, without_tensor_literals
 from .core.protocols import CompilationSettings as Settings
 from .core.protocols import ConversionContext as Context
 from .core.protocols import TorchTensorRTModule as Engine
@@ -107,6 +107,7 @@ __all__ = [
     "titled",
     "value_of",
     "watch_export",
+    "without_tensor_literals",
 ]
 
 

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+import operator
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from torch._ops import OpOverload
 from torch.fx import Node
 from torch.fx.immutable_collections import immutable_list
 
 from .node_versions import SLOT
-from .values import brief, describe, value_of
+from .origin import op_name
+from .values import brief, describe, format_shape, value_of
 
 _LITERALS = frozenset({int, float, bool, type(None)})
+_NUMBERS = frozenset({int, float, bool, complex})
+# Such as torch.as_tensor, torch.LongTensor, x.new_tensor, x.new and numpy.asarray.
+_MAKES_A_TENSOR = re.compile(r"(tensor|array|^new)$", re.IGNORECASE)
 _NODES_ONLY = frozenset({Node})
 
 
@@ -25,7 +32,38 @@ def arguments(node: Node) -> tuple[str, list[Node]]:
     parts = _texts(args, inputs)
     for key, value in node._kwargs.items():
         parts.append(f"{key}={_texts((value,), inputs)[0]}")
-    return ", ".join(parts), inputs
+    return without_tensor_literals(node, ", ".join(parts)), inputs
+
+
+def without_tensor_literals(node: Node, text: str) -> str:
+    """`text` shows the arguments of `node`. Put the shape in place of a tensor's values.
+
+    Dynamo keeps `torch.tensor([0.5, 2.0])` and `x[[3, 1]]` as they are, even where the list
+    is the model's data. After decomposition, as after export, that is a constant tensor.
+    """
+    if isinstance(node.target, OpOverload) or not node.op.startswith("call_"):
+        return text
+    given: Sequence[Any] = (*node._args, *node._kwargs.values())
+    if node.target in (operator.getitem, operator.setitem):
+        index = given[1] if isinstance(given[1], tuple) else given[1:2]
+        given = [part for part in index if isinstance(part, list)]
+    elif not _MAKES_A_TENSOR.search(op_name(node.target)):
+        return text
+    for value in given:
+        if shape := _shape_of_numbers(value):
+            text = text.replace(repr(value), f"<{format_shape(map(str, shape))}@?>", 1)
+    return text
+
+
+def _shape_of_numbers(value: Any) -> tuple[int, ...] | None:
+    """None unless `value` is a number, or nested lists of numbers."""
+    if type(value) in _NUMBERS:
+        return ()
+    if not isinstance(value, (list, tuple)) or not value:
+        return None
+    inner = set(map(_shape_of_numbers, value))
+    shape = inner.pop()
+    return None if shape is None or inner else (len(value), *shape)
 
 
 def _texts(values: Iterable[Any], inputs: list[Node]) -> list[str]:

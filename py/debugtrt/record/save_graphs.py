@@ -20,6 +20,7 @@ from .._hook_api import (
     brief,
     origin,
     value_of,
+    without_tensor_literals,
 )
 from ..format.nodes import node_line
 from ..format.tensor_text import without_values
@@ -149,8 +150,9 @@ def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo) -> str:
         facts = [None if value is None else brief(value)]
         if node.op.startswith("call_"):
             facts += [origin.module_path(node), str(origin.source_of(node) or "")]
+        call = without_tensor_literals(node, str(node.format_node()))
         # A pass may have put a real tensor or array among the arguments.
-        call = without_values(str(node.format_node()), lists=False)
+        call = without_values(call, lists=False)
         lines.append(node_line(f"    {call}", *facts))
     return "\n".join(lines) + "\n"
 

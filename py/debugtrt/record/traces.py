@@ -24,6 +24,11 @@ from .titles import calling_line, function_of, line_at, module_class
 
 _LIMIT_REACHED = "recompile limit exceeded"
 _MAX_REASON = 2000
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_FRACTION = r"(?<![\w.])\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+)"
+_VALUE = re.compile(
+    rf"(?P<kept>  # .*|(?<=[\w\])])\[{_QUOTED}\])|(?P<str>{_QUOTED})|{_FRACTION}", re.S
+)
 
 
 def describe_attempt(attempt: TraceAttempt) -> Trace:
@@ -88,12 +93,26 @@ def _of_error(error: Exception) -> DynamoReason:
 def _of_guard(failure: str) -> DynamoReason:
     """From `0/0: x.size()[0] == 4  # remark`, perhaps with the stack that made the guard."""
     guard, _, stack = outside_text(failure).partition("\nUser stack trace:")
-    text, _, remark = re.sub(r"^\S+/\d+: ", "", guard).partition("  # ")
+    guard = _without_inputs(re.sub(r"^\S+/\d+: ", "", guard))
+    text, _, remark = guard.partition("  # ")
     lines = [line_at(found.file, found.line) for found in lines_in(stack)]
     # With a stack, the remark only quotes its last line.
     return DynamoReason(
         _one_line(text), None if lines else _one_line(remark) or None, stack=lines
     )
+
+
+def _without_inputs(guard: str) -> str:
+    """`prompt == 'Dear Ann'` quotes what the function was called with.
+
+    A whole number may be a size, and stays. So do the key in `d['key']`, and Dynamo's remark.
+    """
+    name, equals, value = guard.partition(" == ")
+
+    def hide(found: re.Match[str]) -> str:
+        return found["kept"] or ("<str>" if found["str"] else "<float>")
+
+    return name + equals + _VALUE.sub(hide, value)
 
 
 def _one_line(text: str) -> str:

@@ -25,6 +25,7 @@ from ...graphs.analysis import is_item
 from ...network.hook import shows_one_engine
 from ...record.causes.failure import find_cause
 from ...record.causes.warnings import broken_engine_findings
+from ...record.plain_data import outside_text
 from ..converters import converter_problems
 from ..precision.hook import CheckWithoutPreview
 from ..verify.hook import Verify
@@ -67,7 +68,8 @@ def run_trial(
             compile_with(keywords)
     except Exception as error:
         if not witness.failed:
-            witness.troubles.append(Trouble("failure", "input", "", first_line(error)))
+            reason = outside_text(first_line(error))
+            witness.troubles.append(Trouble("failure", "input", "", reason))
     findings = verify.findings + precision.findings
     troubles = witness.troubles + [
         _fault(found) for found in findings if found["kind"] in FAULT_KINDS
@@ -168,6 +170,7 @@ class _Witness:
                 self.troubles[-1] = replace(self.troubles[-1], kind="wrong")
 
     def _note(self, phase: str, stage: str, node: Node | None, reason: str) -> None:
+        reason = outside_text(reason)
         trouble = Trouble("failure", phase, stage, reason)
         if node is not None:
             source = origin.source_of(node) if node.op.startswith("call_") else None
