@@ -17,10 +17,14 @@ from typing import Any
 
 from ..query.model import suggestion
 
+_TRUE = ("true", "yes", "on", "1", "y", "t")
+_FALSE = ("false", "no", "off", "0", "n", "f")
 _BOOLEANS = {
-    **dict.fromkeys(("true", "yes", "on", "1", "y", "t"), True),
-    **dict.fromkeys(("false", "no", "off", "0", "n", "f"), False),
+    **dict.fromkeys((*_TRUE, "enable", "enabled"), True),
+    **dict.fromkeys((*_FALSE, "disable", "disabled"), False),
 }
+# Python's own functions can be nodes too. By the name that FX gives their module.
+_FUNCTIONS = {"_operator": operator, "math": math}
 _DTYPES = {
     **dict.fromkeys(("fp16", "f16"), "float16"),
     **dict.fromkeys(("fp32", "f32"), "float32"),
@@ -48,9 +52,9 @@ def boolean(text: str) -> bool:
 def boolean_or_path(text: str) -> bool | str:
     """A word that is nearly a boolean is more likely a slip than a file's name."""
     word = text.lower()
-    if word in _BOOLEANS or word == "none":
+    if word in _BOOLEANS or word in ("none", "null"):
         return _BOOLEANS.get(word, False)
-    near = difflib.get_close_matches(word, _BOOLEANS, cutoff=0.65)
+    near = difflib.get_close_matches(word, (*_TRUE, *_FALSE), cutoff=0.65)
     if not word or word.isdigit() or (near and word.isalpha()):
         raise ValueError("true, false or a file, such as ./report.txt")
     return path(text)
@@ -122,7 +126,8 @@ def items(text: str) -> list[str]:
             found = ast.literal_eval(text)
             return [found] if isinstance(found, str) else [str(item) for item in found]
         text = text[1:-1]
-    return [part.strip(" '\"") for part in text.split(",") if part.strip(" '\"")]
+    parts = re.split(r",(?!\d*})", text)  # not the comma of a pattern's {1,2}
+    return [part.strip(" '\"") for part in parts if part.strip(" '\"")]
 
 
 def ops(text: str) -> set[str]:
@@ -130,20 +135,39 @@ def ops(text: str) -> set[str]:
     return {name for item in items(text) for name in _overloads(item)}
 
 
+def _is_aten_overload(words: list[str]) -> bool:
+    """`add.Tensor`, which is spelled as an op of the user's own library is."""
+    import torch
+
+    packet = getattr(torch.ops.aten, words[0], None)
+    if not isinstance(packet, torch._ops.OpOverloadPacket):
+        return False
+    return len(words) == 2 and words[1] in packet.overloads()
+
+
 def _overloads(text: str) -> list[str]:
     import torch
 
+    text = re.sub(r"^(F|(torch\.)?nn\.functional)\.", "aten.", text)
+    text = re.sub(r"^operator\.", "_operator.", text)
     words = text.replace("::", ".").removeprefix("torch.ops.").split(".")
-    if len(words) > 3 or not all(word.isidentifier() for word in words):
+    is_module = text.startswith(("nn.", "torch.nn."))  # which is no node of a graph
+    if len(words) > 3 or is_module or not all(word.isidentifier() for word in words):
         raise ValueError("ops, such as aten.topk or torch.ops.aten.topk.default")
-    if words[0] in ("operator", "_operator") and hasattr(operator, words[-1]):
-        return [f"_operator.{words[-1]}"]
-    if words[0] in ("torch", "math") and not hasattr(torch.ops.aten, words[-1]):
-        return [text]  # a function that stays in the graph, such as torch.sym_max
-    if len(words) == 1 or words[0] == "torch":
+    if words[0] in _FUNCTIONS:
+        module, name = _FUNCTIONS[words[0]], words[-1]
+        if not hasattr(module, name):
+            hint = suggestion(name, dir(module))
+            raise LookupError(f"There is no function {text}.{hint}")
+        return [f"{words[0]}.{name}"]
+    if words[0] == "higher_order":
+        return [f"torch.ops.higher_order.{words[-1]}"]
+    if words[0] == "torch":
+        if not hasattr(torch.ops.aten, words[-1]) and hasattr(torch, words[1]):
+            return [text]  # a function that stays in the graph, such as torch.sym_max
         words = ["aten", words[-1]]
-    elif words[0] in ("math", "higher_order"):
-        return [text if words[0] == "math" else f"torch.ops.higher_order.{words[1]}"]
+    elif len(words) == 1 or _is_aten_overload(words):
+        words = ["aten", *words]
     library, name, *overload = words
     packet = getattr(getattr(torch.ops, library), name, None)
     if not isinstance(packet, torch._ops.OpOverloadPacket):
