@@ -37,6 +37,24 @@ class _BeforeTorch:
         return importlib.util.find_spec(name)  # now with debugtrt's own finders
 
 
+def _out_of_the_way(descriptor: int) -> int:
+    """Move an open file to a high number.
+
+    A daemon closes every descriptor. The next file that it opens gets the lowest number, and
+    a stack that is dumped to that number would end up in the program's own data.
+    """
+    if not hasattr(os, "sysconf"):
+        return descriptor
+    high = min(os.sysconf("SC_OPEN_MAX"), 1024) - 1
+    try:
+        os.fstat(high)
+    except OSError:  # so it is free
+        os.dup2(descriptor, high, inheritable=False)
+        os.close(descriptor)
+        return high
+    return descriptor
+
+
 def _dump_stack_on_death(folder: str) -> None:
     """Have a fatal signal write the Python stack to `folder`/PID.stack."""
     import _signal  # type: ignore[import-not-found]
@@ -57,7 +75,7 @@ def _dump_stack_on_death(folder: str) -> None:
         except OSError:
             pass
 
-    descriptor = own_file()
+    descriptor = _out_of_the_way(own_file())
     opened = [os.fstat(descriptor)]
     if not faulthandler.is_enabled():
         faulthandler.enable(descriptor)
