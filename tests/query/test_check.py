@@ -129,6 +129,40 @@ def test_what_was_lost_or_cut_short_does_not_pass(damage, whole, tmp_path):
     ]
 
 
+def test_a_lost_file_counts_against_its_own_run_and_no_later_one(tmp_path, monkeypatch):
+    def record(run):
+        monkeypatch.setenv("DEBUGTRT_RUN", run)
+        return exported(tmp_path, WHOLE)
+
+    record("first")
+    record("first").compiles[0].file.write_text("")
+    torn = debugtrt.load(tmp_path)
+    assert kinds(torn.check()) == ["unreadable"]
+    assert "Nothing failed" not in torn.why().text and "incomplete" in torn.why().text
+
+    later = record("second")
+    assert later.check() and kinds(later.check(all_runs=True)) == ["unreadable"]
+    # The second run now has no file left, and the first must not pass for it.
+    later.compiles[-1].file.write_text("")
+    assert len(debugtrt.load(tmp_path).check().problems[0]["where"]) == 2
+
+
+def test_each_rank_is_held_against_one_rank_of_the_baseline(
+    whole, split, tmp_path, monkeypatch
+):
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        two_whole = exported(tmp_path / "whole", WHOLE)
+        two_split = exported(tmp_path / "split", SPLIT)
+
+    assert two_split.check(baseline=split) and split.check(baseline=two_split)
+    assert "number of ranks" in two_split.check(baseline=split).text
+    assert kinds(split.check(baseline=two_whole)) == ["new_fallback", "new_engine"]
+    assert "2 engine(s) on rank 1" in two_split.check(baseline=whole).text
+    graphs = whole.compare(two_whole)["graphs"]
+    assert [bool(graph["before"]) for graph in graphs] == [True, False]
+
+
 def test_an_older_run_is_mentioned_or_checked_too(sample, whole):
     shutil.copy(whole.compile().file, sample)
     recording = debugtrt.load(sample)

@@ -12,6 +12,7 @@ from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTER
 
 import debugtrt
 from debugtrt.record import journal
+from programs import by_dynamo
 from support import InBlock, by_export, extra_pass
 
 
@@ -124,3 +125,46 @@ def test_no_file_holds_a_marked_value(tmp_path, monkeypatch):
     assert recording.why(str(raised.value)).text == recording.why().text
     for file in tmp_path.rglob("*.*"):
         assert b"0.424" not in file.read_bytes(), file
+
+
+def test_no_file_holds_data_that_dynamo_takes_as_python_values(stand_in, tmp_path):
+    source = """
+        import numpy
+        TABLE = [[4242 / 10000] * 2] * 2
+        ORDER = [3, 1, 1, 3]
+
+        def block(x, prompt, gain):
+            y = torch.tensor(TABLE) + x.new_tensor(tuple(TABLE[0]))
+            y = y * torch.from_numpy(numpy.array(TABLE, "float32"))
+            return x[ORDER].view([2, 2]) + y if prompt and gain > 0 else x
+    """
+    mark = 4242 / 10000
+    calls = [(4, "Dear Ann", mark), (4, "other", mark), (4, "other", 0.5)]
+    saved = debugtrt.SaveGraphs(tmp_path / "graphs")
+    with debugtrt.hooks(saved), torch._dynamo.config.patch(specialize_float=True):
+        recording = by_dynamo(tmp_path, source, calls)
+
+    reasons = [event["reason"] for event in recording.summary()["recompiles"]]
+    assert reasons == ["prompt == <str>", "gain == <float>"]
+    shown = " ".join(node["call"] for node in recording.show(0)["nodes"])
+    assert "tensor(<(2, 2)@?>)" in shown and "view(%getitem, [2, 2])" in shown
+    for file in {*tmp_path.rglob("*.*")} - {tmp_path / "model.py"}:
+        text = file.read_text()
+        assert not any(data in text for data in ("0.424", "Ann", "3, 1, 1")), file
+
+
+def test_a_full_disk_that_loses_only_dynamos_side_shows(stand_in, tmp_path):
+    options = {"graph_hooks": debugtrt.Recorder(tmp_path), "dryrun": True}
+
+    def call(function):
+        compiled = torch.compile(
+            function, backend="tensorrt", options=options, fullgraph=True
+        )
+        compiled(torch.ones(2))
+
+    call(lambda x: x.sin())
+    assert debugtrt.load(tmp_path).check()
+    with room_for(20), pytest.raises(Exception, match="Data-dependent"):
+        call(lambda x: x + 1 if x.sum() > 0 else x)
+    (problem,) = debugtrt.load(tmp_path).check().problems
+    assert problem["kind"] == "unreadable"

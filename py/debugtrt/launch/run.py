@@ -16,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..format.file_names import is_of_run
 from ..format.records import ProcessDeath
 from ..query.model import Compile
 from ..query.reader import read_recording
@@ -90,7 +91,9 @@ def _read_back(folder: Path, names: list[str], run: str) -> RecordedRun:
     ours = set(names)
     logs = (log for log in found.trace_logs if log.file.name in ours)
     compiles = [compile_ for compile_ in found.compiles if compile_.file.name in ours]
-    return RecordedRun(run, compiles, [trace for log in logs for trace in log.traces])
+    traces = [trace for log in logs for trace in log.traces]
+    lost = [name for name in found.lost_files if is_of_run(name, run)]
+    return RecordedRun(run, compiles, traces, lost)
 
 
 def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:

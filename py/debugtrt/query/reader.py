@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,8 @@ from pathlib import Path
 from .._announce import announce
 from .._collector import without_gc
 from ..format.checking import MAX_DEPTH
+from ..format.file_names import is_ours
+from ..format.from_core import printable
 from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
 from ..format.traces import TRACES_SUFFIX
 from .archives import (
@@ -27,7 +28,6 @@ from .model import Compile, RecordingError
 from .recording import Recording
 from .traces import TraceDecoder, TraceLog
 
-_OUR_NAME = re.compile(r"(compile|dynamo)-\d{8}-")
 _WARNINGS_SHOWN = 5
 
 
@@ -54,8 +54,7 @@ def load(directory: str | os.PathLike[str]) -> Recording:
         )
     for problem in problems[:_WARNINGS_SHOWN]:
         # Anyone can name a file, and the name must not steer the terminal.
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in problem)
-        announce(f"debugtrt: left out: {text}")
+        announce(f"debugtrt: left out: {printable(problem)}")
     if problems[_WARNINGS_SHOWN:]:
         announce(f"debugtrt: left out {len(problems) - _WARNINGS_SHOWN} more file(s).")
     return recording
@@ -75,7 +74,7 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
                 problems.append(str(error))
             if found is not None:
                 read.append(found)
-            is_lost = found is None and _OUR_NAME.match(file.path.name)
+            is_lost = found is None and is_ours(file.path.name)
             if is_lost or (isinstance(found, TraceLog) and found.is_cut_short):
                 lost.append(file.path.name)
     except RecordingError as error:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..format.file_names import is_of_earlier_run
 from .diff import diff, diff_from_previous, node_dict
 from .kernels import kernels
 from .model import Compile, RecordingError
@@ -105,13 +106,17 @@ class Recording:
 
     def why(self, name: str | None = None, compile: int | None = None) -> Answer:
         """Where a node, layer, module, line or error came from; with no name, the failure."""
-        if compile is None and not name:
-            run, _ = self._newest("This recording")
-            if answer := explain_tracing(run):
-                return answer
-            if not run.compiles:
-                raise RecordingError(_NO_GRAPH)
-        return why(self.select(compile), name)
+        if compile is not None or name:
+            return why(self.select(compile), name)
+        run, _ = self._newest("This recording")
+        answer = explain_tracing(run)
+        if answer is None and not run.compiles:
+            raise RecordingError(_NO_GRAPH)
+        answer = answer or why(self.compiles, None)
+        if run.lost_files and answer.kind == "success":
+            answer = replace(answer, headline="No failure is in what can be read.")
+        notes = filter(None, (run.about_losses(), answer.footnote))
+        return replace(answer, footnote=" ".join(notes) or None)
 
     def kernels(
         self, profile: Paths | None = None, compile: int | None = None
@@ -160,20 +165,28 @@ class Recording:
         if baseline is not None:
             old, more = _opened(baseline)._newest("The baseline", all_runs)
             notes += more
-        return check(run, limits, old, self.lost_files, notes)
+        return check(run, limits, old, notes)
 
     def _newest(
         self, called: str, or_all: bool = False
     ) -> tuple[RecordedRun, list[str]]:
         """The run to answer for, and a note on whatever that leaves out."""
         found = all_runs(self.compiles, self.trace_logs)
-        older = None if or_all else about_older_runs(found, called)
-        notes = [older] if older else []
-        if self.lost_files:
-            notes.append(
-                f"{called} has {len(self.lost_files)} file(s) that can't be read."
-            )
-        return as_one(found) if or_all else found[-1], notes
+        if or_all:
+            run = replace(as_one(found), lost_files=self.lost_files)
+        else:
+            run = replace(found[-1], lost_files=self._lost_since(found[-1]))
+        notes = (
+            None if or_all else about_older_runs(found, called),
+            run.about_losses(called),
+        )
+        return run, list(filter(None, notes))
+
+    def _lost_since(self, run: RecordedRun) -> list[str]:
+        """The lost files, but for those that are surely from a run before this one."""
+        files: list[Compile | TraceLog] = [*self.compiles, *self.trace_logs]
+        first = min((f for f in files if f.run == run.id), key=lambda f: f.started)
+        return [n for n in self.lost_files if not is_of_earlier_run(n, first.file.name)]
 
 
 def _opened(given: Recording | str | os.PathLike[str]) -> Recording:

@@ -20,6 +20,16 @@ class RecordedRun:
     id: str | None
     compiles: list[Compile] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
+    # The names of files that can't be read, and that may be this run's.
+    lost_files: list[str] = field(default_factory=list)
+
+    def about_losses(self, called: str = "This recording") -> str | None:
+        if not self.lost_files:
+            return None
+        return (
+            f"{called} is incomplete: {len(self.lost_files)} file(s) can't be read, and "
+            "may hold a failure."
+        )
 
 
 def all_runs(

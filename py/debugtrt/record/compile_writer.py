@@ -153,7 +153,7 @@ def write_early_failure(folder: Path, failure: EarlyFailure) -> Path:
 def _start_file(
     folder: Path, gm: GraphModule | None, settings: Settings | None
 ) -> Journal:
-    journal, caller = Journal(folder), calling_line()
+    journal, caller = Journal(folder, run_id()), calling_line()
     graph_break = None if gm is None else graph_break_of(gm)
     header = CompileHeader(
         started=journal.started,

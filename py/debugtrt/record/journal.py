@@ -5,12 +5,12 @@ from __future__ import annotations
 import errno
 import json
 import os
-import secrets
 import tempfile
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from ..format.file_names import new_name
 from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str)
@@ -31,13 +31,11 @@ def writable_folder(directory: str | os.PathLike[str]) -> Path:
 
 class Journal:
     def __init__(
-        self, folder: Path, kind: str = "compile", suffix: str = ".jsonl"
+        self, folder: Path, run: str, kind: str = "compile", suffix: str = ".jsonl"
     ) -> None:
         now = datetime.now(timezone.utc)
         self.started = now.isoformat()
-        # Sorts by time. The random part tells apart ranks on hosts that share the folder.
-        name = f"{kind}-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}{suffix}"
-        self.path = folder / name
+        self.path = folder / new_name(kind, suffix, run, now)
         self._size = 0
         folder.mkdir(parents=True, exist_ok=True)  # the program may have removed it
         # Unbuffered, so that nothing is lost when the process dies.

@@ -17,7 +17,7 @@ from .compile_writer import CompileWriter
 from .environment import run_id
 from .journal import writable_folder
 from .safety import warn_of_failure
-from .trace_writer import TraceWriter
+from .trace_writer import TraceWriter, mark_lost_traces
 
 
 class RecordingHook:
@@ -33,7 +33,7 @@ class RecordingHook:
         # By compile id. None once the writer has failed.
         self._writers: dict[int, CompileWriter | None] = {}
         self._traces: TraceWriter | None = None
-        self._warned = False
+        self._warned = self._lost_traces = False
 
     _checked = staticmethod(writable_folder)
 
@@ -42,7 +42,8 @@ class RecordingHook:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process records its own compiles, into the same folder."""
-        return dict(vars(self), files=[], _writers={}, _traces=None, _warned=False)
+        untouched = {"_warned": False, "_lost_traces": False}
+        return dict(vars(self), files=[], _writers={}, _traces=None, **untouched)
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._write(gm, info, lambda writer: writer.begin(gm, info))
@@ -60,6 +61,9 @@ class RecordingHook:
                 self._traces = TraceWriter(self.directory, run_id())
             self._traces.write(replace(trace, compiles=files))
         except OSError as error:
+            if not self._lost_traces:
+                mark_lost_traces(self.directory, run_id())
+            self._lost_traces = True
             self._warn_once(error)
 
     def _warn_once(self, error: Exception) -> None:

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ...format.traces import EAGER, LIMIT, RAISED
+from ..model import Compile
 from ..runs import RecordedRun
 from ..trace import short_op
 from .events import events_of, grouped
@@ -35,6 +36,16 @@ class RunFacts:
         """What Dynamo did, with repeats grouped."""
         found = grouped(events_of(self.run, self.graphs), by_call=True)
         return [event for event in found if event["kind"] in _DYNAMO_KINDS]
+
+    def by_rank(self) -> dict[str, RunFacts]:
+        """Each has the compiles of one rank. The traces are those of all."""
+        compiles: dict[str, list[Compile]] = {}
+        for graph in self.graphs:
+            compiles.setdefault(graph.rank, []).append(graph.compile)
+        return {
+            rank: RunFacts(replace(self.run, compiles=own))
+            for rank, own in compiles.items()
+        }
 
     @property
     def fallbacks(self) -> list[Item]:

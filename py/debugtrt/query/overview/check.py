@@ -80,20 +80,26 @@ def check(
     run: RecordedRun,
     limits: Limits,
     baseline: RecordedRun | None,
-    lost_files: list[str],
     notes: list[str],
 ) -> GateResult:
     facts = RunFacts(run)
-    problems = [*_incomplete(facts, lost_files), *_faults(facts)]
+    problems = [*_incomplete(facts), *_faults(facts)]
     not_checked = [*_gaps(facts, limits), *notes]
-    ranks: dict[str | None, list[CompiledGraph]] = {}
-    for graph in facts.graphs:
-        ranks.setdefault(graph.compile.rank, []).append(graph)
-    for rank, graphs in ranks.items():
-        problems += _over_limits(graphs, limits, f" on rank {rank}" * (len(ranks) > 1))
+    ranks = facts.by_rank()
+    on = {rank: f" on rank {rank}" * (len(ranks) > 1) for rank in ranks}
+    for rank, part in ranks.items():
+        problems += _over_limits(part.graphs, limits, on[rank])
     if baseline is not None:
         old = RunFacts(baseline)
-        problems += _new_since(old, facts)
+        old_ranks = old.by_rank()
+        first = old_ranks[min(old_ranks)] if old_ranks else old
+        for rank, part in ranks.items():
+            problems += _new_since(old_ranks.get(rank, first), part, on[rank])
+        if ranks and old_ranks and ranks.keys() != old_ranks.keys():
+            not_checked.append(
+                f"The number of ranks: the run has {len(ranks)}, and the baseline "
+                f"{len(old_ranks)}. A rank that the baseline lacks is compared with its first."
+            )
         if is_fully_traced([*old.graphs, *facts.graphs]):
             problems += _new_events(old, facts)
         else:
@@ -114,12 +120,13 @@ def _problem(kind: str, message: str, places: Iterable[str] = ()) -> Item:
     return {"kind": kind, "message": message, "where": list(places)}
 
 
-def _incomplete(facts: RunFacts, lost_files: list[str]) -> Iterator[Item]:
+def _incomplete(facts: RunFacts) -> Iterator[Item]:
     present = {compile_.file.name for compile_ in facts.run.compiles}
     named = (name for trace in facts.run.traces for name in trace.compiles)
-    if lost := sorted({*lost_files, *(name for name in named if name not in present)}):
+    if lost := sorted({*facts.run.lost_files, *(set(named) - present)}):
         message = (
-            "Part of the recording can't be read, and may hold a failure. Record again."
+            "Part of the recording can't be read, and may hold a failure. Record again, into a "
+            "new folder."
         )
         yield _problem("unreadable", message, lost)
     elif not facts.graphs:
@@ -172,15 +179,15 @@ def _added(changes: list[Item]) -> list[Item]:
     return [item for item in changes if item["change"] == "added"]
 
 
-def _new_since(old: RunFacts, new: RunFacts) -> Iterator[Item]:
+def _new_since(old: RunFacts, new: RunFacts, on: str) -> Iterator[Item]:
     if fallbacks := _added(changed_fallbacks(old, new)):
         message = (
-            f"{len(fallbacks)} op(s) stay in PyTorch that did not in the baseline."
+            f"{len(fallbacks)} op(s) stay in PyTorch{on} that did not in the baseline."
         )
         yield _problem("new_fallback", message, _fallback_places(fallbacks))
     was, now = len(old.engines), len(new.engines)
     if now > was:
-        message = f"There are {now} engine(s), and the baseline has {was}."
+        message = f"There are {now} engine(s){on}, and the baseline has {was}."
         spans = map(engine_span, _added(changed_engines(old, new)))
         yield _problem("new_engine", message, spans)
 

@@ -198,6 +198,12 @@ def _limits(
 ) -> Iterator[str]:
     if not old.graphs and not new.graphs:
         yield "Neither run has a graph."
+    ranks = [len(facts.by_rank()) for facts in (old, new)]
+    if all(ranks) and ranks[0] != ranks[1]:
+        yield (
+            f"The first run has {ranks[0]} rank(s) and the second {ranks[1]}, so all that "
+            "the extra ranks compiled shows as a change."
+        )
     if not traced:
         yield "Graph breaks and recompiles were not compared: a recording lacks Dynamo's side."
     first, second = (set().union(*map(checks_of, f.run.compiles)) for f in (old, new))

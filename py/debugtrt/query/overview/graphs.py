@@ -49,6 +49,11 @@ class CompiledGraph:
     trace: Trace | None  # Dynamo's, if it is recorded
 
     @property
+    def rank(self) -> str:
+        """A program that runs alone counts as the first rank."""
+        return self.compile.rank or "0"
+
+    @property
     def is_from_dynamo(self) -> bool:
         stages = (stage.name for stage in self.compile.stages[:3])
         return bool(self.trace or self.compile.graph_break) or _BACKEND_STAGE in stages

@@ -56,13 +56,13 @@ def pair_graphs(
     def function(graph: CompiledGraph) -> Hashable:
         # Not the title's line, and not the trace's class, which older recordings lack.
         name = str(graph.heading["function"]).rpartition(".")[2]
-        return graph.compile.rank, name
+        return graph.rank, name
 
     found = pair_up(
         before,
         after,
-        lambda graph: (graph.compile.rank, ops[id(graph)]),
-        lambda graph: (graph.compile.rank, frozenset(lines(graph))),
+        lambda graph: (graph.rank, ops[id(graph)]),
+        lambda graph: (graph.rank, frozenset(lines(graph))),
         lambda graph: (function(graph), *lines(graph)[:1]),
         lambda graph: (function(graph), *lines(graph)[-1:]),
         function,

@@ -1,0 +1,40 @@
+"""The names of a recording's files, which are all that is left of one that can't be read."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import secrets
+from datetime import datetime
+
+_OURS = re.compile(r"(compile|dynamo)-\d{8}-")
+_PARTS = re.compile(r"\w+-(?P<time>\d{8}-\d{6}-\d{6})-\w+-run(?P<tag>\w+)\.")
+
+
+def new_name(kind: str, suffix: str, run: str, now: datetime) -> str:
+    """Sorts by time. The random part tells apart ranks on hosts that share the folder."""
+    return (
+        f"{kind}-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}-run{_tag(run)}{suffix}"
+    )
+
+
+def is_ours(name: str) -> bool:
+    return _OURS.match(name) is not None
+
+
+def is_of_run(name: str, run: str) -> bool:
+    parts = _PARTS.match(name)
+    return parts is not None and parts["tag"] == _tag(run)
+
+
+def is_of_earlier_run(name: str, other: str) -> bool:
+    """Whether the names show that `name` is older than `other`, and from another run."""
+    ours, theirs = _PARTS.match(name), _PARTS.match(other)
+    if ours is None or theirs is None:
+        return False
+    return ours["tag"] != theirs["tag"] and ours["time"] < theirs["time"]
+
+
+def _tag(run: str) -> str:
+    """A user can give a run any text as its id."""
+    return hashlib.sha256(ascii(run).encode()).hexdigest()[:8]
