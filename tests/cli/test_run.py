@@ -40,9 +40,8 @@ def run(*arguments, cwd):
 )
 def test_an_unmodified_program(target, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    done = run(
-        "-o", "out", "--set", "min_block_size=1", *target, "-o", "x y", cwd=tmp_path
-    )
+    flags = ["-o", "out", "--set", "min_block_size=1"]
+    done = run(*flags, *target, "-o", "x y", cwd=tmp_path)
 
     assert (done.returncode, done.stdout) == (7, "False __main__ ['-o', 'x y']\n1\n"), (
         done.stderr
@@ -55,6 +54,15 @@ def test_an_unmodified_program(target, tmp_path):
     assert done.stderr.endswith("Next: debugtrt stages out\n")
     assert ("PyTorch stands in" in done.stderr) == (not torch.cuda.is_available())
     assert debugtrt.load(tmp_path / "out").why("cos").data["source"] == "script.py:9"
+
+
+def test_an_excluded_op_that_no_graph_has_is_named(tmp_path):
+    torch.export.save(export(torch.nn.Tanh(), [torch.ones(2)]), tmp_path / "model.pt2")
+    flags = ["--set", "dryrun=yes", "--set", "torch_executed_ops=tanh.default,atn.tanh"]
+    done = run(*flags, "model.pt2", cwd=tmp_path)
+    assert "1 op(s) left to PyTorch" in done.stderr
+    assert done.stderr.count("did nothing") == 1
+    assert "=atn.tanh did nothing" in done.stderr
 
 
 def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):

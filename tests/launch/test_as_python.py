@@ -41,6 +41,7 @@ SCRIPTS = {
             print("hello")
         sys.stderr.close()
     """,
+    "opens_a_file": "import os; print(os.open(__file__, os.O_RDONLY))",
     "raises": "1 / 0",
     "does_not_parse": "def",
     "exits_with_text": "raise SystemExit('no')",
@@ -71,16 +72,16 @@ def write(folder, code):
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_status_and_output_are_pythons(name, tmp_path):
     write(tmp_path, SCRIPTS[name])
-    target = ["script.py", "--verify", "--", "a b"]
+    target = ["script.py", "--verify", "--s", "--", "a b"]
     assert finish(RUN + target, tmp_path) == finish(PYTHON + target, tmp_path)
 
 
-@pytest.mark.parametrize("target", ["-m app", "app", "app.pyz"])
+@pytest.mark.parametrize("target", ["-m app", "-mapp", "app", "app.pyz", "-"])
 def test_so_are_those_of_other_targets(target, tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/__main__.py").write_text("import sys; print(sys.argv, sys.path)")
     zipapp.create_archive(tmp_path / "app")
-    target = [*target.split(), "-o", "x"]
+    target = [*target.split(), "-o", "x", "--s"]
     assert finish(RUN + target, tmp_path) == finish(PYTHON + target, tmp_path)
 
 

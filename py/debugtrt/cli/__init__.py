@@ -37,10 +37,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in _MODULES:
         module.add_commands(commands)
+    if argv[:1] in (["run"], ["fix"]):
+        ours, theirs = run.split_off_program_arguments(
+            commands.choices[argv[0]], argv[1:]
+        )
+        arguments = parser.parse_args([argv[0], *ours])
+        arguments.target += theirs
+        return arguments
     arguments, left_over = parser.parse_known_args(argv)
     if not left_over:
         return arguments
-    if argv[0] in ("run", "fix") or argv[0] not in commands.choices:
+    if argv[0] not in commands.choices:
         return parser.parse_args(argv)  # which reports them
     # A flag came between two positional arguments.
     return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
@@ -62,5 +69,5 @@ def _dispatch(arguments: argparse.Namespace) -> int:
             return 1
         if not is_user_error(error):
             raise
-        tell(f"debugtrt: {error}")
+        tell(*f"debugtrt: {error}".split("\n"))
         return 2

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._version import __version__
-from .terminal import say
+from .terminal import say, say_lines
 
 if TYPE_CHECKING:
     from ..patch.rewrite import Rewrite
@@ -47,15 +47,15 @@ def doctor(arguments: argparse.Namespace) -> int:
     problem = problem or mode.machine_problem()
 
     if problem:
-        say(f"\n{problem}", "red")
+        say_lines(f"\n{problem}", "red")
     elif left_out:
-        say(
+        say_lines(
             f"\nAttached, with {left_out} optional edit(s) left out: hooks will miss the "
             "stages, or the report the reasons, that are marked so above.",
             "yellow",
         )
     else:
-        say("\nAll is well.", "green")
+        say_lines("\nAll is well.", "green")
     return 1 if problem else 0
 
 
@@ -90,13 +90,17 @@ def _list_edits(result: Rewrite, attached: bool) -> None:
     from ..patch.table import FEATURES
 
     if len(result.built_in) == len(FEATURES):
-        say("\nThis Torch-TensorRT has the patch built in, so no edit is attached.")
+        say_lines(
+            "\nThis Torch-TensorRT has the patch built in, so no edit is attached."
+        )
         return
     for feature in FEATURES:
         if feature in result.built_in:
-            say(f"\n{feature.name}: built in", "bold")
+            say_lines(f"\n{feature.name}: built in", "bold")
             continue
-        say(f"\n{feature.name}{'' if feature.edits else ': needs no edit'}", "bold")
+        say_lines(
+            f"\n{feature.name}{'' if feature.edits else ': needs no edit'}", "bold"
+        )
         for fit in (fit for fit in result.fits if fit.feature is feature):
             state = "applied" if fit.state == "fits" and attached else fit.state
             style = {"does not fit": "red", "left out": "yellow", "not needed": "dim"}
@@ -122,6 +126,6 @@ def _list_other_patches() -> None:
 
 def _list_applied(purpose: str, names: Sequence[str]) -> None:
     if names:
-        say(f"\n{purpose}", "bold")
+        say_lines(f"\n{purpose}", "bold")
     for name in names:
         say(f"  applied       {name}")

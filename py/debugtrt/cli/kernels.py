@@ -8,7 +8,7 @@ from typing import Any
 from ..query.kernel_text import render_kernels
 from ..query.reader import load
 from .options import add_profile_option
-from .terminal import print_json, say
+from .terminal import print_json, say_lines
 
 
 def add_commands(commands: Any) -> None:
@@ -31,4 +31,4 @@ def kernels(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(report)
     else:
-        say(render_kernels(report))
+        say_lines(render_kernels(report))

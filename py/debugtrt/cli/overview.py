@@ -14,7 +14,7 @@ from ..query.overview.summary import summary_lines
 from ..query.reader import load
 from .errors import UsageError
 from .report import require_extra, write_page
-from .terminal import print_json, say
+from .terminal import print_json, say, say_lines
 
 
 def add_commands(commands: Any) -> None:
@@ -109,5 +109,7 @@ def check(arguments: argparse.Namespace) -> int:
         print_json(result.to_dict())
     else:
         headline, _, rest = result.text.partition("\n")
-        _show([(headline, "green" if result else "red"), *[(rest, None)] * bool(rest)])
+        say(headline, "green" if result else "red")
+        if rest:
+            say_lines(rest)
     return int(not result)

@@ -9,7 +9,7 @@ from typing import Any
 from ..format.from_core import PartitionReport, render_partition_report
 from ..format.nodes import node_line
 from ..query.reader import load
-from .terminal import print_json, say
+from .terminal import print_json, say, say_lines
 
 
 def add_commands(commands: Any) -> None:
@@ -136,7 +136,7 @@ def why(arguments: argparse.Namespace) -> None:
     headline, _, rows = answer.text.partition("\n")
     say(headline, "bold")
     if rows:
-        say(rows)
+        say_lines(rows)
 
 
 def partitions(arguments: argparse.Namespace) -> None:
@@ -145,4 +145,4 @@ def partitions(arguments: argparse.Namespace) -> None:
         return print_json(reports)
     for report in reports:
         say(f"compile {report.pop('compile')}", "bold")
-        say(render_partition_report(PartitionReport.from_dict(report)))
+        say_lines(render_partition_report(PartitionReport.from_dict(report)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,21 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def split_off_program_arguments(
+    parser: argparse.ArgumentParser, words: list[str]
+) -> tuple[list[str], list[str]]:
+    """The words up to the script or module, and those after it.
+
+    argparse must not see the latter: it would refuse `--s` as short for two of our flags.
+    """
+    for end, word in enumerate(words, 1):
+        if word == "-" or not word.startswith("-") or re.match("-m.", word):
+            found, _ = parser.parse_known_args(words[:end])
+            if found.target or found.module:
+                return words[:end], words[end:]
+    return words, []
+
+
 def run(arguments: argparse.Namespace) -> int:
     """Returns the program's status, which is negative if a signal killed it."""
     from ..launch.plan import LaunchPlan
@@ -90,8 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.check_converters,
     )
     result = run_program(command, plan)
-    for line in summary(result, arguments.output):
-        tell(line)
+    tell(*summary(result, arguments.output, arguments.settings))
     if arguments.open and result.recorded:
         report.open_report(Path(plan.folder))
     kinds = {finding.get("kind") for c in result.recorded for finding in c.findings}

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..format.findings import ALARM_KINDS
 from ..query.model import Compile
+from ..query.overview.graphs import graphs_of
 from ..query.overview.summary import summarise, summary_lines
 from ..query.runs import troubles as all_troubles
+from . import spellings
 from .notes import COMPILED, FAILED, RUNNING
+from .options import check_options
 from .run import RunResult
 from .shell import command
 
@@ -18,14 +21,17 @@ _FRAMES_SHOWN = 40
 _KILLED = "It leaves no stack. The system sends it when memory runs out, among others."
 
 
-def summary(result: RunResult, folder: str) -> Iterator[str]:
+def summary(
+    result: RunResult, folder: str, settings: Sequence[Sequence[str]]
+) -> Iterator[str]:
     """The lines to print. `folder` is the recording's, as the user gave it."""
     yield from _deaths(result)
-    if not result.compiles and not result.run.traces:
+    if not (result.compiles or result.run.traces or result.run.lost_files):
         yield "debugtrt: nothing was recorded: the program began no Torch-TensorRT compile."
         return
     if not result.compiles:
-        yield f"\ndebugtrt: recorded no compile in {folder}: Dynamo gave Torch-TensorRT no graph."
+        yield ""
+        yield f"debugtrt: recorded no compile in {folder}: Dynamo gave Torch-TensorRT no graph."
         yield from _overview(result, with_advice=True)
         return
 
@@ -37,10 +43,11 @@ def summary(result: RunResult, folder: str) -> Iterator[str]:
         for state, words in ((FAILED, "failed"), (RUNNING, "did not finish"))
         if states[state]
     ]
+    yield ""
     if missing := unrecorded(result):
         outcome = ", ".join([f"{states[COMPILED]} succeeded", *troubles])
         yield (
-            f"\ndebugtrt: {len(result.compiles)} compile(s) ran: {outcome}. The recording "
+            f"debugtrt: {len(result.compiles)} compile(s) ran: {outcome}. The recording "
             f"of {missing} in {folder} is incomplete, so findings may be missing. Free "
             "some space, or record to another folder with -o."
         )
@@ -48,28 +55,54 @@ def summary(result: RunResult, folder: str) -> Iterator[str]:
         engines = sum(report.engines for report in reports)
         built = f"{engines} engine(s), {left} op(s) left to PyTorch"
         outcome = ", ".join(troubles) or built
-        yield f"\ndebugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
+        yield f"debugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
     wrong = all_troubles(result.recorded)
     # A lone compile that failed has nothing to sum up, and what is wrong says what to change.
-    if reports or result.run.traces:
+    # Nor is half a recording summed up.
+    if (reports or result.run.traces) and not missing:
         yield from _overview(result, with_advice=not wrong)
     for answer in wrong:
         # The stack is above already.
-        yield replace(answer, rows=[r for r in answer.rows if r[0] != "stack"]).text
+        rows = [row for row in answer.rows if row[0] != "stack"]
+        yield from replace(answer, rows=rows).text.split("\n")
     for compile_ in result.recorded:
         for finding in compile_.findings:
             if finding.get("kind") not in (*ALARM_KINDS, "ranges"):
                 yield f"  {finding.get('message', finding)}"
+    if len(reports) == len(result.compiles):
+        yield from _idle_exclusions(result, settings)
     if result.recorded:
         query = "why" if troubles or wrong else "partitions" if left else "stages"
         yield f"Next: {command('debugtrt', query, folder)}"
 
 
 def _overview(result: RunResult, with_advice: bool) -> Iterator[str]:
-    found = summarise(result.run, [])
+    found = summarise(result.run, list(filter(None, [result.run.about_losses()])))
     lines = summary_lines(found if with_advice else {**found, "change_first": []})
     return (text for text, _ in lines)
+
+
+def _idle_exclusions(
+    result: RunResult, settings: Sequence[Sequence[str]]
+) -> Iterator[str]:
+    """Only now does it show that an op is misspelt, or is decomposed before partitioning."""
+    if not check_options(settings).get("torch_executed_ops"):
+        return
+    *_, given = (text for name, text in settings if name == "torch_executed_ops")
+    present = {
+        node.target
+        for graph in graphs_of(result.run)
+        for stage in graph.lowering[-1:]
+        for path in stage.graphs
+        for node in graph.compile.graph(stage, path)
+    }
+    for item in spellings.items(spellings.unquoted(given)):
+        if present.isdisjoint(spellings.ops(item)):
+            yield (
+                f"debugtrt: --set torch_executed_ops={item} did nothing: no lowered graph "
+                "has that op. `debugtrt why DIR file.py:LINE` lists the ops of a line."
+            )
 
 
 def unrecorded(result: RunResult) -> int:
@@ -88,7 +121,8 @@ def _deaths(result: RunResult) -> Iterator[str]:
             n for n in result.compiles if (n.process, n.state) == (process, RUNNING)
         )
         where = " and ".join(_place(recorded.get(note.file)) for note in notes)
-        yield f"\ndebugtrt: {who} {death.how} {f'in {where}' if where else 'outside any compile'}."
+        yield ""
+        yield f"debugtrt: {who} {death.how} {f'in {where}' if where else 'outside any compile'}."
         if death.how.endswith("SIGKILL"):
             yield _KILLED
         frames = list(death.stack)

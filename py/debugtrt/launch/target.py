@@ -28,6 +28,8 @@ def module_command(name: str, arguments: Sequence[str]) -> list[str]:
 
 def file_command(name: str, arguments: Sequence[str]) -> list[str]:
     """`name` may also be a command that starts Python, such as torchrun."""
+    if name == "-":  # the script is on standard input
+        return [*_python(), name, *arguments]
     path = Path(name)
     if path.suffix == ".pt2":
         check_program(path)

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
+from ..format.from_core import printable
+
 Data = Mapping[str, Any]
 
 _TOP = 12  # rows in a ranking
@@ -23,8 +25,12 @@ def render_kernels(report: Data) -> str:
     if not engines:
         return "There is no engine. `debugtrt summary` says why."
     if report["time"] is None:
-        return "\n\n".join("\n".join(_listing(engine)) for engine in engines)
-    return "\n".join(_rankings(engines, report["time"]))
+        return "\n\n".join(_joined(_listing(engine)) for engine in engines)
+    return _joined(_rankings(engines, report["time"]))
+
+
+def _joined(lines: Iterator[str]) -> str:
+    return "\n".join(map(printable, lines))
 
 
 def _heading(engine: Data) -> str:
@@ -108,19 +114,22 @@ def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
     lines = [(row, f"{row['line']}  {row['code'] or ''}") for row in time["lines"]]
     for title, rows in (("module", modules), ("line", lines)):
         if rows:
-            yield f"\n{'own ms':>9}      {'shared ms':>9}       {title}"
+            yield ""
+            yield f"{'own ms':>9}      {'shared ms':>9}       {title}"
         for row, place in rows[:_TOP]:
             yield f"{share(row['own_ms'])} {share(row['shared_ms'])}  {place}".rstrip()
         yield from _rest(rows)
 
     timed = [k for engine in engines for k in engine["kernels"] if k["ms"] is not None]
     timed.sort(key=lambda kernel: -kernel["ms"])
-    yield f"\n{'ms':>9}       kernel"
+    yield ""
+    yield f"{'ms':>9}       kernel"
     for kernel in timed[:_TOP]:
         yield f"{share(kernel['ms'])}  {_describe(kernel)}"
     yield from _rest(timed)
+    yield ""
     yield (
-        "\nShared time is in kernels that also hold other modules or lines. "
+        "Shared time is in kernels that also hold other modules or lines. "
         "Each of them shows all of it."
     )
 

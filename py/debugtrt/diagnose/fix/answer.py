@@ -138,7 +138,7 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
         which = f"the torch.compile call ({call['graphs']} graph(s){where})"
     if call["options"]:
         yield f"Add this to {which}:"
-        yield f"\n    {call['code']}\n"
+        yield from ("", f"    {call['code']}", "")
     elif call["options"] is None:
         yield f"No options found for {which}{'' if call['finished'] else ' so far'}."
     else:

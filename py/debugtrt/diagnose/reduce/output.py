@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...format.from_core import printable
 from ...nogpu import mode
 from ...record.environment import gpu_name, versions
 from ...record.journal import writable_folder
@@ -73,10 +74,7 @@ def bug_report(
 
         Control characters are spelled out: the report is printed as well as rendered.
         """
-        shown = (
-            "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-            for line in "\n".join(lines).split("\n")
-        )
+        shown = map(printable, "\n".join(lines).split("\n"))
         return textwrap.indent("\n".join(shown), "    ")
 
     where = " ".join(filter(None, (failure.phase, failure.step)))
