@@ -5,7 +5,8 @@ than the graph, and at the larger size its noise is more than all that debugtrt 
 does not subtract a stock compile, as overhead.py does. It samples the stack, and adds up the
 CPU time under debugtrt's frames. Garbage collections are left out; overhead.py counts them.
 
-Linux only. Exits with status 1 if a cost grows by more than `LIMIT`.
+Linux only. Exits with status 1 if a cost grows by more than `LIMIT`, and also faster than
+the compiler's own time.
 """
 
 import argparse
@@ -117,9 +118,10 @@ def measure(shape, scale):
             flush=True,
         )
     growth = Cost(*(large / small for small, large in zip(*costs, strict=True)))
-    held = max(growth.own, growth.megabytes, growth.reading) <= LIMIT
+    limit = max(LIMIT, growth.compiler)
+    held = max(growth.own, growth.megabytes, growth.reading) <= limit
     ratios = ", ".join(f"{name} x{by:.1f}" for name, by in growth._asdict().items())
-    print(f"  grows: {ratios}{'' if held else f'  OVER x{LIMIT}'}", flush=True)
+    print(f"  grows: {ratios}{'' if held else f'  OVER x{limit:.0f}'}", flush=True)
     return held
 
 
