@@ -11,6 +11,7 @@ import zipapp
 import pytest
 
 from debugtrt.cli import main
+from debugtrt.launch.signals import death_of
 
 PYTHON = [sys.executable]
 RUN = [sys.executable, "-m", "debugtrt", "run"]
@@ -127,7 +128,7 @@ def started(folder, code):
     return process
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["process", "group"])
+@pytest.mark.parametrize("send", ["kill", "killpg"], ids=["process", "group"])
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
 def test_a_signal_arrives_once(name, send, tmp_path):
     code = f"""
@@ -142,7 +143,7 @@ def test_a_signal_arrives_once(name, send, tmp_path):
         sys.exit(40 + len(got))
     """
     with started(tmp_path, code) as process:
-        send(process.pid, getattr(signal, name))
+        getattr(os, send)(process.pid, getattr(signal, name))
         assert process.wait(60) == 41
 
 
@@ -190,3 +191,8 @@ def test_called_in_process_it_returns_and_leaves_no_trace(tmp_path, capfd):
     assert status == 128 + signal.SIGSEGV
     assert "killed by SIGSEGV" in capfd.readouterr().err
     assert before == (dict(os.environ), sys.path, signal.getsignal(signal.SIGINT))
+
+
+def test_windows_statuses_tell_a_crash_from_ctrl_c_and_an_exit():
+    statuses = 0xC0000005, 0xC000013A, 3
+    assert list(map(death_of, statuses)) == ["exception 0xC0000005", "SIGINT", None]

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 import debugtrt
 import troubles
+from debugtrt.core.failure import tensorrt_errors
 from support import (
     PATHS,
     RELEASE,
@@ -281,3 +282,12 @@ def test_a_bad_input_is_named(second, said, tmp_path):
         torch_tensorrt.compile(Pair().eval(), inputs=[torch.ones(2), second()])
     answer = debugtrt.load(tmp_path).why()
     assert said in answer.headline and "next" in dict(answer.rows)
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["check at /_src/network.cpp:828", r"Layer::check at C:\_src\network.cpp:829"],
+)
+def test_tensorrts_own_source_line_is_no_part_of_a_reason(place):
+    message = f"ITensor::get: Error Code 3: API Usage Error (Too few. In {place})"
+    assert tensorrt_errors([("error", message)]) == ("Too few.",)

@@ -24,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ..launch.signals import die_of
 
         die_of(-status)
+    if status >= 1 << 31 and argv is None:
+        return status - (1 << 32)  # as for a crash on Windows; sys.exit takes it signed
     return 128 - status if status < 0 else status
 
 

@@ -21,8 +21,9 @@ from .text import printable
 from .values import brief, value_of
 
 # "ITensor::getDimensions: Error Code 3: API Usage Error (REASON In f at /file.cpp:828)"
+# On Windows, f comes with its class and namespace.
 _FRAMING = re.compile(
-    r"^.*?Error Code \d+: [\w ]+ \((.*?)(?: In \w+ at \S+)?\s*\)\s*$", re.S
+    r"^.*?Error Code \d+: [\w ]+ \((.*?)(?: In \S+ at \S+)?\s*\)\s*$", re.S
 )
 # On a machine with no driver, TensorRT follows each error with one about the driver.
 _NOISE = "catchCudaError"

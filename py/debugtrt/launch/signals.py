@@ -19,6 +19,7 @@ from collections import deque
 from contextlib import ExitStack, suppress
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
+_CTRL_C_ON_WINDOWS = 0xC000013A
 _WITNESS = """
 import os, signal, sys
 child = int(sys.stdin.readline() or sys.exit())
@@ -100,5 +101,7 @@ def death_of(status: int) -> str | None:
         with suppress(ValueError):
             return signal.Signals(-status).name
         return f"signal {-status}"
+    if status == _CTRL_C_ON_WINDOWS:
+        return "SIGINT"
     # Windows reports a crash as a status of its own, such as 0xC0000005.
     return f"exception 0x{status:08X}" if status >> 30 == 3 else None

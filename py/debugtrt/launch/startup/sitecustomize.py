@@ -43,9 +43,8 @@ def _out_of_the_way(descriptor: int) -> int:
     A daemon closes every descriptor. The next file that it opens gets the lowest number, and
     a stack that is dumped to that number would end up in the program's own data.
     """
-    if not hasattr(os, "sysconf"):
-        return descriptor
-    high = min(os.sysconf("SC_OPEN_MAX"), 1024) - 1
+    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 1024
+    high = min(limit, 1024) - 1
     try:
         os.fstat(high)
     except OSError:  # so it is free
