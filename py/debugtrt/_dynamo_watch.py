@@ -37,7 +37,7 @@ class TraceAttempt:
     started: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     breaks: list[Exception] = field(default_factory=list)
     failed_guards: list[str] = field(default_factory=list)  # the newest version's first
-    error: Exception | None = None
+    error: BaseException | None = None
     breaks_are_errors: bool = False  # as with fullgraph=True
     files: dict[Any, list[str]] = field(default_factory=dict)  # by the recorder
 
@@ -120,7 +120,7 @@ def _attempting(call: Mapping[str, Any]) -> Iterator[None]:
     token = _attempt.set(attempt)
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         attempt.error = error
         box = call.get("convert_frame_box")
         attempt.breaks_are_errors = bool(

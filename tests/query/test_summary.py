@@ -249,3 +249,13 @@ def test_each_recompile_of_a_pretrained_generate_has_its_reason(tmp_path):
     }
     assert len(summary["recompiles"]) == len(summary["graphs"]) - 1 >= 1
     assert all("mismatch" in found["reason"] for found in summary["recompiles"])
+
+
+def test_a_compile_that_ends_the_program_did_not_run_eagerly(stand_in, tmp_path):
+    def exits(gm, settings):
+        raise SystemExit(2)
+
+    with extra_pass(exits), pytest.raises(SystemExit):
+        by_dynamo(tmp_path, "def block(x):\n    return x.sin()\n")
+    (graph,) = debugtrt.load(tmp_path).summary()["graphs"]
+    assert (graph["status"], graph["ran_eagerly"]) == ("failed", False)

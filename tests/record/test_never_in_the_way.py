@@ -84,19 +84,22 @@ def test_a_file_stops_short_of_the_readers_limit(tmp_path, monkeypatch, caplog):
 
 
 class Marked(torch.nn.Module):
-    """Its weight, its constant and its input are all made of one telltale number."""
+    """Its weight, its constant and its input are all made of one telltale number.
+
+    That is negative, so that no time in a recording can be taken for it.
+    """
 
     def __init__(self):
         super().__init__()
-        self.weight = torch.nn.Parameter(torch.full((3, 4), 0.4242))
-        self.constant = torch.full((3, 4), 0.4242)
+        self.weight = torch.nn.Parameter(torch.full((3, 4), -0.4242))
+        self.constant = torch.full((3, 4), -0.4242)
 
     def forward(self, x):
         return torch.atan2(x, self.weight) + self.constant
 
 
 def test_no_file_holds_a_marked_value(tmp_path, monkeypatch):
-    x = torch.full((3, 4), 0.4242)
+    x = torch.full((3, 4), -0.4242)
 
     def quotes(ctx, target, args, kwargs, name):
         raise TypeError(f"no {args} with {x.numpy()} or {x.tolist()}")
@@ -124,22 +127,22 @@ def test_no_file_holds_a_marked_value(tmp_path, monkeypatch):
     assert "(3, 4)@" in recording.compile().failed.error.message
     assert recording.why(str(raised.value)).text == recording.why().text
     for file in tmp_path.rglob("*.*"):
-        assert b"0.424" not in file.read_bytes(), file
+        assert b"-0.424" not in file.read_bytes(), file
 
 
 def test_no_file_holds_data_that_dynamo_takes_as_python_values(stand_in, tmp_path):
     source = """
         import numpy
-        TABLE = [[4242 / 10000] * 2] * 2
+        TABLE = [[-4242 / 10000] * 2] * 2
         ORDER = [3, 1, 1, 3]
 
         def block(x, prompt, gain):
             y = torch.tensor(TABLE) + x.new_tensor(tuple(TABLE[0]))
             y = y * torch.from_numpy(numpy.array(TABLE, "float32"))
-            return x[ORDER].view([2, 2]) + y if prompt and gain > 0 else x
+            return x[ORDER].view([2, 2]) + y if prompt and gain < 0 else x
     """
-    mark = 4242 / 10000
-    calls = [(4, "Dear Ann", mark), (4, "other", mark), (4, "other", 0.5)]
+    mark = -4242 / 10000
+    calls = [(4, "Dear Ann", mark), (4, "other", mark), (4, "other", -0.5)]
     saved = debugtrt.SaveGraphs(tmp_path / "graphs")
     with debugtrt.hooks(saved), torch._dynamo.config.patch(specialize_float=True):
         recording = by_dynamo(tmp_path, source, calls)
@@ -150,7 +153,7 @@ def test_no_file_holds_data_that_dynamo_takes_as_python_values(stand_in, tmp_pat
     assert "tensor(<(2, 2)@?>)" in shown and "view(%getitem, [2, 2])" in shown
     for file in {*tmp_path.rglob("*.*")} - {tmp_path / "model.py"}:
         text = file.read_text()
-        assert not any(data in text for data in ("0.424", "Ann", "3, 1, 1")), file
+        assert not any(data in text for data in ("-0.424", "Ann", "3, 1, 1")), file
 
 
 def test_a_full_disk_that_loses_only_dynamos_side_shows(stand_in, tmp_path):

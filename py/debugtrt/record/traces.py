@@ -25,7 +25,7 @@ from .titles import calling_line, function_of, line_at, module_class
 _LIMIT_REACHED = "recompile limit exceeded"
 _MAX_REASON = 2000
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_FRACTION = r"(?<![\w.])\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+)"
+_FRACTION = r"(?<![\w.])-?\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+)"
 _VALUE = re.compile(
     rf"(?P<kept>  # .*|(?<=[\w\])])\[{_QUOTED}\])|(?P<str>{_QUOTED})|{_FRACTION}", re.S
 )
@@ -66,13 +66,14 @@ def _outcome(attempt: TraceAttempt) -> str:
     forgiven = torch._dynamo.config.suppress_errors or isinstance(
         error, (exc.Unsupported, exc.UserError)
     )
-    fatal = isinstance(error, exc.UncapturedHigherOrderOpError)
+    is_exit = not isinstance(error, Exception)  # SystemExit, or Ctrl-C
+    fatal = is_exit or isinstance(error, exc.UncapturedHigherOrderOpError)
     if attempt.breaks_are_errors or fatal or not forgiven:
         return RAISED
     return LIMIT if _LIMIT_REACHED in str(getattr(error, "gb_type", "")) else EAGER
 
 
-def _of_error(error: Exception) -> DynamoReason:
+def _of_error(error: BaseException) -> DynamoReason:
     """Dynamo's messages are a title, and then indented parts such as `Hint: ...`."""
     message = outside_text(getattr(error, "msg", error)).strip()
 
