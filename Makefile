@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test test-slow test-firefox lint lint-viewer docs smoke matrix bench series upstream-suite audit
+.PHONY: demo test test-slow test-firefox lint lint-viewer docs smoke matrix bench bench-growth series upstream-suite audit
 .SECONDARY:
 
 .venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
@@ -78,6 +78,10 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/network.py
 	$(BIN)/python benchmarks/verify.py memory
 	$(BIN)/python benchmarks/verify.py alarms
+
+# The Recorder's cost at ten times the size. It takes about an hour and a half.
+bench-growth: .venv/.ready
+	$(BIN)/python benchmarks/growth.py
 
 # The commit series against upstream: make series CHECKOUT=path/to/pytorch/TensorRT
 series: .venv/.ready

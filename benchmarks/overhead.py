@@ -8,7 +8,7 @@ compare whole, garbage collections included. `--mode stock` shows the noise that
 Two things still depend on what the program did before: how near the next full collection is,
 and how deep the stack is. So each run starts both sides at another offset of the two.
 
-Past about 5,000 nodes the two sides also differ by how their memory is laid out, which can
+At ten times the size, the two sides also differ by how their memory is laid out, which can
 outweigh all that debugtrt does. growth.py is for those sizes.
 
 Linux only. Exits with status 1 if the median of a Recorder's runs misses its target.
