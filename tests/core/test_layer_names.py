@@ -334,6 +334,7 @@ def test_a_saved_engine_reloads_without_debugtrt(tmp_path):
 
 
 def test_tensorrts_log_quotes_no_control_character_of_a_modules_name(caplog):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     model, (block, inputs) = nn.Sequential(), troubles.in_a_lazily_checked_layer()
     model.add_module("red\x1b[31m\nforged", block)
     with pytest.raises(Exception, match="While executing"):

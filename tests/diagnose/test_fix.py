@@ -7,6 +7,7 @@ import time
 import pytest
 import torch
 
+import troubles
 from debugtrt.diagnose.fix.answer import as_text
 from debugtrt.diagnose.fix.program import HeldProgram
 from support import RELEASE, ROOT, InBlock, export, python
@@ -49,6 +50,7 @@ def test_no_option_mends_an_engine_that_is_invalid_at_some_size(done, found):
 
 
 def test_two_failures_need_both_ops(done, found):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     call = found["two_failures"]
     pool = "torch.ops.aten._adaptive_avg_pool2d.default"
     assert call["options"] == {"torch_executed_ops": [pool, TOPK]}
@@ -90,6 +92,7 @@ def test_a_model_that_compiles_gets_more_into_tensorrt(found):
 
 
 def test_none_found(done, found):
+    troubles.skip_if_mended(troubles.in_decomposition)
     assert (done.returncode, json.loads(done.stdout)["options"]) == (1, None)
     text = text_of(done, found["hopeless"])
     assert text.startswith("No options found")
@@ -98,6 +101,7 @@ def test_none_found(done, found):
 
 
 def test_graphs_of_one_torch_compile_share_their_options(found):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     call = found["two_graphs"]
     ops = {"torch.ops.aten.sort.default", TOPK}
     assert eval(f"dict({call['code']})") == {"options": {"torch_executed_ops": ops}}
@@ -120,6 +124,7 @@ def test_a_sound_compile_needs_nothing(done, found):
 
 
 def test_without_fork_only_a_crash_runs_the_program_again(tmp_path, monkeypatch):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     command = [sys.executable, str(PROGRAM), "no_fork", "two_graphs", "crash_or_hang"]
     excluded = {"torch_executed_ops": ["torch.ops.fixing.stops.default"]}
@@ -143,6 +148,7 @@ def test_without_fork_only_a_crash_runs_the_program_again(tmp_path, monkeypatch)
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_keeps_the_best_so_far(tmp_path):
+    troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     model = InBlock(lambda x: x.sigmoid().topk(8).values * 2)
     torch.export.save(export(model, [torch.randn(64)]), tmp_path / "model.pt2")
     arguments = ["fix", "model.pt2", "--set", "min_block_size=1"]

@@ -264,7 +264,13 @@ def test_a_failed_export_has_its_line_and_sends_no_event(tmp_path):
 @pytest.mark.parametrize(
     ("second", "said"),
     [
-        (lambda: torch.ones(2, 3, 4).mT, "input 1 is not contiguous"),
+        pytest.param(
+            lambda: torch.ones(2, 3, 4).mT,
+            "input 1 is not contiguous",
+            marks=pytest.mark.skipif(
+                RELEASE >= (2, 15), reason="it compiles from 2.15"
+            ),
+        ),
         (
             lambda: torch_tensorrt.Input(
                 min_shape=(1, 3), opt_shape=(1, 3), max_shape=(5, 3)
