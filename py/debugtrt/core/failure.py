@@ -26,7 +26,8 @@ _FRAMING = re.compile(
     r"^.*?Error Code \d+: [\w ]+ \((.*?)(?: In \S+ at \S+)?\s*\)\s*$", re.S
 )
 # On a machine with no driver, TensorRT follows each error with one about the driver.
-_NOISE = "catchCudaError"
+# TensorRT-RTX 1.4 also starts each build with one, which has a place and no reason.
+_NOISE = re.compile(r"catchCudaError|Cuda Runtime \(In ")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def nodes_by_name(gm: GraphModule) -> dict[str, Node]:
 
 def tensorrt_errors(messages: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     """The distinct errors among TensorRT's messages, without their framing."""
-    logged = (text for kind, text in messages if "error" in kind and _NOISE not in text)
+    errors = (text for kind, text in messages if "error" in kind)
+    logged = (text for text in errors if not _NOISE.search(text))
     return tuple(dict.fromkeys(_FRAMING.sub(r"\1", text) for text in logged))
 
 
