@@ -14,7 +14,7 @@ from ..query.overview.summary import summary_lines
 from ..query.reader import load
 from .errors import UsageError
 from .report import require_extra, write_page
-from .terminal import print_json, say, say_lines
+from .terminal import print_json, say, say_answer
 
 
 def add_commands(commands: Any) -> None:
@@ -108,8 +108,5 @@ def check(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result.to_dict())
     else:
-        headline, _, rest = result.text.partition("\n")
-        say(headline, "green" if result else "red")
-        if rest:
-            say_lines(rest)
+        say_answer(result.text, "green" if result else "red")
     return int(not result)

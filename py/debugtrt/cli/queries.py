@@ -9,7 +9,7 @@ from typing import Any
 from ..format.from_core import PartitionReport, render_partition_report
 from ..format.nodes import node_line
 from ..query.reader import load
-from .terminal import print_json, say, say_lines
+from .terminal import print_json, say, say_answer, say_lines
 
 
 def add_commands(commands: Any) -> None:
@@ -133,10 +133,7 @@ def why(arguments: argparse.Namespace) -> None:
     answer = recording.why(name, arguments.compile)
     if arguments.json:
         return print_json(answer.to_dict())
-    headline, _, rows = answer.text.partition("\n")
-    say(headline, "bold")
-    if rows:
-        say_lines(rows)
+    say_answer(answer.text, "bold")
 
 
 def partitions(arguments: argparse.Namespace) -> None:

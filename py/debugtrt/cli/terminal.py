@@ -26,6 +26,14 @@ def say_lines(text: str, style: str | None = None) -> None:
         say(line, style)
 
 
+def say_answer(text: str, style: str) -> None:
+    """The same, with the first line in `style`."""
+    headline, _, rest = text.partition("\n")
+    say(headline, style)
+    if rest:
+        say_lines(rest)
+
+
 def print_json(data: object) -> None:
     print(json.dumps(data, indent=2))
 

@@ -104,9 +104,10 @@ def _all_troubles(compiles: Sequence[Compile]) -> Iterator[tuple[Compile, Answer
 
 
 def explain_run(compiles: Sequence[Compile]) -> Answer:
-    run = newest_run(compiles)
+    runs = all_runs(compiles)
+    run = runs[-1].compiles
     first, *others = troubles(run) or [explain_failure(run[-1])]
-    older = about_older_runs(all_runs(compiles))
+    older = about_older_runs(runs)
     footnote = (
         older and f"{older} `debugtrt stages` lists them, and --compile picks one."
     )
