@@ -5,8 +5,8 @@ than the graph, and at the larger size its noise is more than all that debugtrt 
 does not subtract a stock compile, as overhead.py does. It samples the stack, and adds up the
 CPU time under debugtrt's frames. Garbage collections are left out; overhead.py counts them.
 
-Linux only. Exits with status 1 if a cost grows by more than `LIMIT`, and also faster than
-the compiler's own time.
+Linux only. Exits with status 1 if a cost grows by more than `LIMIT`. The float64 engines are
+quadratic for the compiler too, and there a cost may grow as fast as the compiler's time.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def measure(shape, scale):
             flush=True,
         )
     growth = Cost(*(large / small for small, large in zip(*costs, strict=True)))
-    limit = max(LIMIT, growth.compiler)
+    limit = max(LIMIT, growth.compiler) if shape is shapes.doubles else LIMIT
     held = max(growth.own, growth.megabytes, growth.reading) <= limit
     ratios = ", ".join(f"{name} x{by:.1f}" for name, by in growth._asdict().items())
     print(f"  grows: {ratios}{'' if held else f'  OVER x{limit:.0f}'}", flush=True)
