@@ -42,7 +42,7 @@ test-slow: .venv/.ready
 # The report's tests in the Firefox on PATH, which needs a Playwright of its own.
 test-firefox: .venv/.ready
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/firefox -r toolchains/firefox.txt
-	PYTHONPATH=build/firefox DEBUGTRT_TEST_BROWSER=firefox $(BIN)/python -m pytest -m browser tests/viewer $(ARGS)
+	PYTHONPATH=build/firefox DEBUGTRT_TEST_BROWSER=firefox $(BIN)/python -m pytest -m browser tests/render $(ARGS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

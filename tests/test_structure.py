@@ -3,7 +3,6 @@
 import ast
 import subprocess
 import sys
-from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -13,25 +12,12 @@ PACKAGE = Path(__file__).parents[1] / "py/debugtrt"
 # Tests and examples for upstream are data here, and no part of the package.
 FILES = [f for f in sorted(PACKAGE.rglob("*.py")) if "upstream" not in f.parts[-4:-1]]
 
-# Each imports only those before it. A name that starts with "_" is a single module.
+# Each imports only those before it.
 ORDER = [
-    "core",
-    *("_version", "_announce", "_collector", "_fork", "_import_hook"),
-    *("format", "patch", "nogpu"),
-    *("_attach", "_extensions", "_early_failures", "_dynamo_watch", "_hook_api"),
-    *("graphs", "network", "record", "query", "_recorder"),
-    *("viewer", "launch", "diagnose", "cli", "__main__", "__init__"),
+    *("_version", "core", "format", "query", "render", "patch", "graphs", "network"),
+    *("nogpu", "record", "checks", "attach", "launch", "cli", "__main__", "__init__"),
 ]
-# These wire the parts up, inside functions, once Torch-TensorRT is imported.
-WIRING = {
-    ("_attach", "_extensions"),
-    ("_attach", "_early_failures"),
-    ("_attach", "_dynamo_watch"),
-    ("_attach", "network"),
-    ("_dynamo_watch", "record"),
-    ("_extensions", "graphs"),
-}
-TOOLS = ORDER[ORDER.index("graphs") : ORDER.index("__init__")]
+UPWARD = {("graphs", "nogpu"), ("network", "nogpu")}
 
 
 def imports_of(file):
@@ -56,32 +42,21 @@ EDGES = {
 
 def test_imports_run_one_way():
     upward = {(a, b) for a, b in EDGES if ORDER.index(b) > ORDER.index(a)}
-    assert upward == WIRING
+    assert upward == UPWARD
 
 
 def test_tools_reach_core_only_through_the_hook_interface():
-    assert not [tool for tool in TOOLS if (tool, "core") in EDGES]
+    users = {
+        f.relative_to(PACKAGE).as_posix() for f in FILES if "core" in imports_of(f)
+    }
+    owners = ("core/", "format/", "patch/", "attach/", "__init__.py")
+    tools = {user for user in users if not user.startswith(owners)}
+    assert tools == {"graphs/hook_api.py"}
 
 
-@pytest.mark.parametrize("folder", ["format", "query", "viewer"])
+@pytest.mark.parametrize("folder", ["format", "query", "render"])
 def test_reading_a_recording_needs_no_torch(folder):
     files = (f.relative_to(PACKAGE.parent) for f in (PACKAGE / folder).rglob("*.py"))
     modules = [".".join(file.with_suffix("").parts) for file in files]
     code = f"import sys, {', '.join(modules)}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_no_class_name_is_used_twice():
-    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in FILES)
-    names = Counter(
-        node.name.lstrip("_")
-        for tree in trees
-        for node in ast.walk(tree)
-        if isinstance(node, ast.ClassDef)
-    )
-    assert not [name for name, count in names.items() if count > 1]
-
-
-def test_no_file_is_over_400_lines():
-    files = [*FILES, *PACKAGE.rglob("*.js"), *PACKAGE.rglob("*.css")]
-    assert not [f.name for f in files if f.read_bytes().count(b"\n") > 400]

@@ -9,25 +9,25 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import _attach
-from ._attach import attach, detach
 from ._version import __version__
+from .attach.state import attach, detach, on_import
 
 if TYPE_CHECKING:
-    from ._hook_api import GraphHookError, GraphHookInfo, Phase, hooks, skip_passes
-    from ._recorder import Recorder
+    from .attach.extensions import hooks, skip_passes
+    from .checks.precision.hook import CheckPrecision
+    from .checks.profile import profile
+    from .checks.verify.findings import VerificationError
+    from .checks.verify.hook import Verify
     from .core.kernels import list_kernels
-    from .diagnose.precision.hook import CheckPrecision
-    from .diagnose.profile import profile
-    from .diagnose.verify.findings import VerificationError
-    from .diagnose.verify.hook import Verify
+    from .graphs.hook_api import GraphHookError, GraphHookInfo, Phase
     from .network.definition import Network
     from .network.errors import CannotEvaluate, UndefinedResult
     from .nogpu.mode import NoGpuError
     from .patch.rewrite import PatchError
     from .query.model import RecordingError
+    from .record.recorder import Recorder
     from .record.save_graphs import SaveGraphs
-    from .viewer.notebook import load
+    from .render.notebook import load
 
 __all__ = [
     "CannotEvaluate",
@@ -55,25 +55,25 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CheckPrecision": ".diagnose.precision.hook",
+    "CheckPrecision": ".checks.precision.hook",
     "CannotEvaluate": ".network.errors",
-    "GraphHookError": "._hook_api",
-    "GraphHookInfo": "._hook_api",
+    "GraphHookError": ".graphs.hook_api",
+    "GraphHookInfo": ".graphs.hook_api",
     "Network": ".network.definition",
     "NoGpuError": ".nogpu.mode",
     "PatchError": ".patch.rewrite",
-    "Phase": "._hook_api",
-    "Recorder": "._recorder",
+    "Phase": ".graphs.hook_api",
+    "Recorder": ".record.recorder",
     "RecordingError": ".query.model",
     "SaveGraphs": ".record.save_graphs",
     "UndefinedResult": ".network.errors",
-    "VerificationError": ".diagnose.verify.findings",
-    "Verify": ".diagnose.verify.hook",
-    "hooks": "._hook_api",
+    "VerificationError": ".checks.verify.findings",
+    "Verify": ".checks.verify.hook",
+    "hooks": ".attach.extensions",
     "list_kernels": ".core.kernels",
-    "load": ".viewer.notebook",
-    "profile": ".diagnose.profile",
-    "skip_passes": "._hook_api",
+    "load": ".render.notebook",
+    "profile": ".checks.profile",
+    "skip_passes": ".attach.extensions",
 }
 
 
@@ -87,4 +87,4 @@ def __dir__() -> list[str]:
     return list(__all__)
 
 
-_attach.on_import()
+on_import()

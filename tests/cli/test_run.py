@@ -87,7 +87,7 @@ def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):
 
 @pytest.mark.parametrize("family", ["resnet", "llama"])
 def test_checking_converters_raises_no_false_alarm(family):
-    from debugtrt.diagnose.converters import check_converters  # imports torch_tensorrt
+    from debugtrt.checks.converters import check_converters
 
     events = Events()
     by_export(

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import debugtrt
-from debugtrt._fork import FORK_FOLDER
 from debugtrt.patch.fork import fork_files
+from debugtrt.patch.fork_modules import FORK_FOLDER
 from debugtrt.patch.installed import Folder, installed
 from debugtrt.patch.rewrite import rewrite
 from debugtrt.patch.table import FEATURES

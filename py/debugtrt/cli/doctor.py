@@ -61,7 +61,7 @@ def doctor(arguments: argparse.Namespace) -> int:
 
 def _import_and_attach() -> str | None:
     """Print the versions that need an import. Returns what went wrong, if anything."""
-    from .._attach import attach
+    from ..attach.state import attach
     from ..nogpu import mode
     from ..patch.rewrite import PatchError
     from ..record.environment import gpu_name, versions
@@ -111,16 +111,14 @@ def _list_other_patches() -> None:
     from ..nogpu import mode
 
     if "torch" in sys.modules:
-        from .. import _dynamo_watch, _early_failures
+        from ..attach import dynamo_watch, early_failures
         from ..patch import helper_frames
 
         if helper_frames.is_installed():
             _list_applied("helper functions' lines", helper_frames.PATCHED)
-            early = _early_failures.PATCHED
+            early = early_failures.PATCHED
             _list_applied("recording failures before the first stage", early)
-            _list_applied(
-                "recording graph breaks and recompiles", _dynamo_watch.patched
-            )
+            _list_applied("recording graph breaks and recompiles", dynamo_watch.patched)
     _list_applied("the no-GPU mode", mode.patched())
 
 

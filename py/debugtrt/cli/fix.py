@@ -32,8 +32,8 @@ def add_commands(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..diagnose.fix.answer import as_data, as_text
-    from ..diagnose.fix.job import FixJob, fix
+    from ..launch.fix.answer import as_data, as_text
+    from ..launch.fix.job import FixJob, fix
     from ..launch.options import check_options
     from ..launch.shell import command
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._collector import without_gc
+from ..format.collector import without_gc
 from ..query.overview.compare_text import comparison_lines
 from ..query.overview.summary import summary_lines
 from ..query.reader import load
@@ -90,7 +90,7 @@ def compare(arguments: argparse.Namespace) -> None:
     found = before.compare(after)
     if arguments.output:
         require_extra()
-        from ..viewer.document import render_comparison
+        from ..render.document import render_comparison
 
         source = not arguments.no_source
         page = partial(render_comparison, before, after, source=source)

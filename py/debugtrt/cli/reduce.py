@@ -67,9 +67,9 @@ def _seconds(text: str) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..diagnose.reduce import output
     from ..launch.options import read_options
     from ..launch.program import check_program
+    from ..launch.reduce import output
     from ..launch.shell import command
 
     started = time.monotonic()
@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     output.check_folder(arguments.output, arguments.resume)
     options = read_options(arguments.settings)
 
-    from ..diagnose.reduce.reduction import Job, reduce
+    from ..launch.reduce.reduction import Job, reduce
     from ..nogpu import mode
 
     def progress(line: str) -> None:

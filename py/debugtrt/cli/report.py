@@ -55,7 +55,7 @@ def _run(text: str) -> int | str:
 
 
 def require_extra() -> None:
-    from ..viewer import layout
+    from ..render import layout
 
     if not layout.available():
         raise UsageError(layout.MISSING)
@@ -94,7 +94,7 @@ def open_report(folder: Path) -> None:
 
 def _is_free(file: Path) -> bool:
     """Whether writing to `file` loses nothing but an earlier report."""
-    from ..viewer.document import SIGNATURE
+    from ..render.document import SIGNATURE
 
     if not file.is_file():
         return not file.exists()
@@ -105,7 +105,7 @@ def _is_free(file: Path) -> bool:
 def _write(
     recording: Recording, file: Path, *, source: bool, profile: list[str] | None = None
 ) -> None:
-    from ..viewer.document import render
+    from ..render.document import render
 
     make_page = functools.partial(render, recording, source=source, profile=profile)
     write_page(file, make_page, source=source)

@@ -16,7 +16,7 @@ from .terminal import tell
 _HOOKS = {
     "verify": "debugtrt:Verify",
     "precision": "debugtrt:CheckPrecision",
-    "check_converters": "debugtrt.diagnose.converters:check_converters",
+    "check_converters": "debugtrt.checks.converters:check_converters",
 }
 
 

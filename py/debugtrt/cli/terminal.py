@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from .._announce import announce
+from ..format.announce import announce
 from ..format.from_core import printable
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}

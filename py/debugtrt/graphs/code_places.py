@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from .._hook_api import is_library_file
+from .hook_api import is_library_file
 
 
 def _code_of(function: Callable[..., Any] | None) -> CodeType | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch.fx import GraphModule
 
-from .._hook_api import NodeMatcher, branch_key
+from .hook_api import NodeMatcher, branch_key
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from torch.fx import Node, map_arg
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .._hook_api import arguments, branch_key, first_line, is_engine, value_of
 from .analysis import live_nodes, maybe_written, only_reads, tensors_in
 from .frozen import FrozenGraph, joined
+from .hook_api import arguments, branch_key, first_line, is_engine, value_of
 from .operations import call_op, generators, on_cpu, reference_mode, widened
 from .stored import CannotRun, Lender, StoredTensor, memory_of
 

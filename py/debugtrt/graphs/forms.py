@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .._hook_api import brief
+from .hook_api import brief
 
 # Indices and sizes are int32 in much of TensorRT, and outputs are cast back.
 _INDICES = (torch.int32, torch.int64)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from .._hook_api import nested_graphs
+from .hook_api import nested_graphs
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from torch.fx import Node
 
-from .._hook_api import origin
 from ..format.call_stacks import code_rows, users_line
 from ..format.findings import Finding
+from .hook_api import origin
 
 NO_NODE: Finding = {"node": None, "source": None, "module": None}
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import torch
 from torch.fx import Node
 
-from .._hook_api import Settings, origin
 from ..format.remedy import Remedy
+from .hook_api import Settings, origin
 
 
 def excluding(nodes: Iterable[Node], settings: Settings) -> Remedy | None:

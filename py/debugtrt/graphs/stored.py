@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from .._hook_api import value_of
+from .hook_api import value_of
 
 
 class CannotRun(Exception):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from .._attach import attach, when_imported
+from ..attach.state import attach, when_imported
 from .errors import LaunchError
 from .notes import Notes
 from .plan import NOTES, LaunchPlan
@@ -17,7 +17,7 @@ from .plan import NOTES, LaunchPlan
 if TYPE_CHECKING:
     from torch.fx import GraphModule
 
-    from .._hook_api import GraphHookInfo
+    from ..graphs.hook_api import GraphHookInfo
 
 
 def start(plan: str) -> None:
@@ -27,7 +27,8 @@ def start(plan: str) -> None:
 
 
 def _install(plan: LaunchPlan, notes: Notes) -> None:
-    from .._hook_api import add_process_hooks, skip_passes_in_process, watch_export
+    from ..attach.early_failures import watch_export
+    from ..attach.extensions import add_process_hooks, skip_passes_in_process
     from ..patch.rewrite import PatchError
     from .options import read_options
     from .progress import ReportingRecorder
@@ -66,7 +67,7 @@ class _PassNameCheck:
         self._names, self._notes = plan.skipped_passes, notes
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        from .._hook_api import check_pass_names
+        from ..attach.extensions import check_pass_names
 
         if info.index == 0 and info.error is None:
             try:
@@ -80,7 +81,7 @@ def _override(options: Mapping[str, Any]) -> None:
     from torch_tensorrt import _compile, dynamo
     from torch_tensorrt.dynamo import _compiler, _tracer, utils
 
-    from .._hook_api import in_hook
+    from ..graphs.hook_api import in_hook
     from ..patch.live import decorate
 
     def as_arguments(function: Callable[..., Any]) -> Callable[..., Any]:

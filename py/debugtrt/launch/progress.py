@@ -8,9 +8,10 @@ from pathlib import Path
 
 from torch.fx import GraphModule
 
-from .._hook_api import EarlyFailure, GraphHookInfo, Phase
-from .._recorder import Recorder
 from ..format.traces import Trace
+from ..graphs.hook_api import GraphHookInfo, Phase
+from ..record.attempts import EarlyFailure
+from ..record.recorder import Recorder
 from .notes import COMPILED, FAILED, Notes
 
 

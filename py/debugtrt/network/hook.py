@@ -17,7 +17,7 @@ from torch_tensorrt.dynamo.conversion import DYNAMO_CONVERTERS, TRTInterpreter
 from torch_tensorrt.dynamo.conversion._conversion import infer_module_output_dtypes
 from torch_tensorrt.dynamo.partitioning import construct_submodule_inputs
 
-from .._hook_api import GraphHookInfo, Phase, is_engine
+from ..graphs.hook_api import GraphHookInfo, Phase, is_engine
 from .definition import Network
 
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import torch
 from torch.utils import _pytree as pytree
 
-from .._announce import announce
+from ..format.announce import announce
 from ..patch.live import decorate
 from . import machine
 from .device import Overlay

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch._decomp import decompositions
 from torch._ops import OpOverload
 
-from .._announce import announce
+from ..format.announce import announce
 from .attention import attention_on_a_gpu
 from .cpu_kernels import CPU_KERNELS
 from .device import is_upstream

@@ -10,8 +10,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from .._fork import FORK_FOLDER, FORK_PACKAGE
 from .earlier import module_as_of
+from .fork_modules import FORK_FOLDER, FORK_PACKAGE
 from .imports import update_imports
 from .installed import Package
 from .rewrite import PatchError, rewrite

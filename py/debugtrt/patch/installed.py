@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._fork import FORK_FOLDER, versions_in
+from .fork_modules import FORK_FOLDER, versions_in
 
 
 class Package:

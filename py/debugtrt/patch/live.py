@@ -17,9 +17,9 @@ from contextlib import ExitStack
 from types import CodeType, FunctionType
 from typing import Any
 
-from .._fork import FORK_PACKAGE
 from .declarations import AddConstant, AddField, AddParameter
 from .edits import Decorate, SourceEdit
+from .fork_modules import FORK_PACKAGE
 from .rewrite import PatchError, Rewrite, module_name
 from .source import Line, SourceFile, last_line
 from .table import DEFAULTS, FEATURES, IMPORTS

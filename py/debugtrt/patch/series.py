@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._fork import FORK_FOLDER, FORK_PACKAGE
 from .docs import corrected_docs
 from .fork import Files, fork_files, formatted
+from .fork_modules import FORK_FOLDER, FORK_PACKAGE
 from .installed import Package
 from .table import FEATURES
 

@@ -1,7 +1,7 @@
 """Recognise pasted text: an error, a finding, a logged line, or the names in a message.
 
-The HTML report is given the `Clue`s, and matches them in `viewer/page/pasted.js` as this
-module does. tests/viewer/test_search.py holds the two together.
+The HTML report is given the `Clue`s, and matches them in `render/page/pasted.js` as this
+module does. tests/render/test_search.py holds the two together.
 """
 
 from __future__ import annotations

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from .._announce import announce
-from .._collector import without_gc
+from ..format.announce import announce
 from ..format.checking import MAX_DEPTH
+from ..format.collector import without_gc
 from ..format.file_names import is_ours
 from ..format.from_core import printable
 from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES

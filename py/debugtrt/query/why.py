@@ -32,7 +32,7 @@ def why(compiles: Sequence[Compile], question: str | None) -> Answer:
     """Take the most exact reading of the question that has an answer.
 
     For each reading, the newest run of `compiles` goes before the others. The report's
-    search tries the same readings in the same order, in `viewer/page/readings.js`.
+    search tries the same readings in the same order, in `render/page/readings.js`.
     """
     text = squeeze(question or "")
     if not text:

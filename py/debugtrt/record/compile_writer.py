@@ -8,7 +8,6 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from .._hook_api import EarlyFailure, GraphHookInfo, Phase, Settings, settings_table
 from ..format.records import (
     COLUMNS,
     FORMAT,
@@ -17,6 +16,8 @@ from ..format.records import (
     StageError,
     StageHeading,
 )
+from ..graphs.hook_api import GraphHookInfo, Phase, Settings, settings_table
+from .attempts import EarlyFailure
 from .causes.early import find_early_cause
 from .causes.failure import FailureCause, find_cause
 from .causes.warnings import broken_engine_findings

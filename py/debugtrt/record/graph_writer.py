@@ -7,9 +7,9 @@ from typing import Any
 
 from torch.fx import GraphModule, Node
 
-from .._hook_api import Changes, NodeMatcher, TrackedNode, nested_graphs, origin
 from ..format.from_core import branch_key
 from ..format.records import as_ranges
+from ..graphs.hook_api import Changes, NodeMatcher, TrackedNode, nested_graphs, origin
 
 
 class _InternTable(dict[Any, Any]):

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from .._hook_api import GraphHookInfo
 from ..format.kernels import KernelList, from_layer_information
 from ..format.plan import read_plan
+from ..graphs.hook_api import GraphHookInfo
 from .environment import versions
 from .plain_data import outside_text
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import Any
 
-from .._hook_api import brief
 from ..format.checking import MAX_DEPTH
 from ..format.tensor_text import without_values
+from ..graphs.hook_api import brief
 
 MAX_TEXT = 20_000
 _MAX_ITEMS = 100_000  # in one finding

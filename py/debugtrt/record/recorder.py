@@ -1,27 +1,51 @@
-"""The graph hook that writes a recording. `debugtrt.Recorder` adds explaining failures."""
+"""The graph hook that writes a recording, and explains a failure from what it wrote."""
 
 from __future__ import annotations
 
 import gc
+import logging
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch.fx import GraphModule
 
-from .._hook_api import GraphHookInfo, Phase, note_compile
 from ..format.traces import Trace
-from .compile_writer import CompileWriter
+from ..graphs.hook_api import (
+    NOTE_TITLE,
+    GraphHookInfo,
+    Phase,
+    add_note,
+    note_for,
+    titled,
+)
+from ..query.failure import explain_failure
+from ..query.model import RecordingError
+from ..query.reader import read_compile
+from .attempts import EarlyFailure, note_compile
+from .compile_writer import CompileWriter, write_early_failure
 from .environment import run_id
 from .journal import writable_folder
 from .safety import warn_of_failure
 from .trace_writer import TraceWriter, mark_lost_traces
 
+_LOGGER = logging.getLogger("debugtrt")
 
-class RecordingHook:
-    """Gives each compile a `CompileWriter`. A writer that fails never fails the compile."""
+
+class Recorder:
+    """A graph hook that records every stage of every compile that it is given to.
+
+    Each compile gets a new file in `directory`; read them with `debugtrt.load`. A failing
+    compile's exception gains a note that says where the failure came from.
+
+    Raises:
+        OSError: `directory` can't be written.
+    """
 
     read_only = True
     uses_code = False
@@ -37,7 +61,7 @@ class RecordingHook:
 
     _checked = staticmethod(writable_folder)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> RecordingHook:
+    def __deepcopy__(self, memo: dict[int, Any]) -> Recorder:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -53,6 +77,39 @@ class RecordingHook:
         writer = self._writers[info.compile_id]
         if writer and (info.error is not None or info.phase is Phase.COMPILED):
             writer.close()
+        if info.error is not None:
+            with suppress(Exception):  # the compile's own error matters more
+                self._explain(gm, info, info.error)
+
+    def failed_before_start(self, failure: EarlyFailure) -> None:
+        file = write_early_failure(self.directory, failure)
+        self.files.append(file)
+        text = explain_failure(read_compile(file)).text
+        title = f"{NOTE_TITLE} 0 (input {failure.step})."
+        add_note(failure.error, f"{title}\n{text}\nRecorded in {self.directory}")
+
+    def _explain(
+        self, gm: GraphModule, info: GraphHookInfo, error: BaseException
+    ) -> None:
+        if getattr(error, "finding", None):  # its own message is the explanation
+            return
+        note = self._note_from_recording(info) or note_for(gm, info)
+        add_note(error, note)
+        # Python 3.10 prints no notes, and torch.compile wraps the error without them.
+        wrapped = torch._guards.CompileContext.try_get() is not None
+        if sys.version_info < (3, 11) or (
+            wrapped and info.settings.pass_through_build_failures
+        ):
+            _LOGGER.error("%s", note)
+
+    def _note_from_recording(self, info: GraphHookInfo) -> str | None:
+        """What `debugtrt why` would say, which includes the guilty node's lineage."""
+        file = self._file_of(info)
+        if file is not None:
+            with suppress(RecordingError):
+                answer = explain_failure(read_compile(file))
+                return titled(info, f"{answer.text}\nRecorded in {self.directory}")
+        return None
 
     def traced(self, trace: Trace, files: list[str]) -> None:
         """Dynamo is done with a function. `files` are the compiles that it led to."""

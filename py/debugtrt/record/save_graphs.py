@@ -12,7 +12,9 @@ from typing import Any
 
 import torch
 
-from .._hook_api import (
+from ..format.nodes import node_line
+from ..format.tensor_text import without_values
+from ..graphs.hook_api import (
     GraphHookInfo,
     NodeMatcher,
     Phase,
@@ -22,8 +24,6 @@ from .._hook_api import (
     value_of,
     without_tensor_literals,
 )
-from ..format.nodes import node_line
-from ..format.tensor_text import without_values
 from .journal import writable_folder
 from .safety import warn_of_failure
 

@@ -11,8 +11,9 @@ from types import FrameType
 import torch
 from torch.fx import GraphModule
 
-from .._hook_api import TraceAttempt, current_attempt, is_library_file
 from ..format.from_core import SourceLine
+from ..graphs.hook_api import is_library_file
+from .attempts import TraceAttempt, current_attempt
 from .causes.frames import is_users
 
 

@@ -9,7 +9,6 @@ from traceback import FrameSummary
 import torch
 from torch._dynamo import exc
 
-from .._hook_api import TraceAttempt, is_library_file, lines_in
 from ..format.from_core import SourceLine
 from ..format.traces import (
     EAGER,
@@ -19,6 +18,8 @@ from ..format.traces import (
     DynamoReason,
     Trace,
 )
+from ..graphs.hook_api import is_library_file, lines_in
+from .attempts import TraceAttempt
 from .plain_data import outside_text
 from .titles import calling_line, function_of, line_at, module_class
 

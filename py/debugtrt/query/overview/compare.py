@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ..._collector import without_gc
+from ...format.collector import without_gc
 from ..model import Compile
 from ..runs import RecordedRun
 from . import changes

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
-from ..._hook_api import EarlyFailure, first_line, is_library_file, lines_in
 from ...format.from_core import SourceLine
+from ...graphs.hook_api import first_line, is_library_file, lines_in
+from ..attempts import EarlyFailure
 from .frames import frames_of, is_ours
 
 _DRAFT = "torch.export.draft_export(model, inputs) lists all such problems at once"

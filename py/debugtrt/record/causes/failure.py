@@ -11,7 +11,10 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from ..._hook_api import (
+from ...format.from_core import branch_key
+from ...format.remedy import Remedy
+from ...graphs.code_places import place_of_function
+from ...graphs.hook_api import (
     Blame,
     GraphHookError,
     GraphHookInfo,
@@ -21,9 +24,6 @@ from ..._hook_api import (
     nodes_by_name,
     value_of,
 )
-from ...format.from_core import branch_key
-from ...format.remedy import Remedy
-from ...graphs.code_places import place_of_function
 from ...graphs.remedies import excluding, setting
 from . import values
 from .frames import (

@@ -15,9 +15,9 @@ from typing import Any
 
 from torch.fx import Node
 
-from ..._hook_api import identities, is_library_file
 from ...format.call_stacks import package_of
 from ...format.from_core import SourceLine
+from ...graphs.hook_api import identities, is_library_file
 
 Frame = tuple[FrameType, int]
 # Which of the two depends on TensorRT's version.

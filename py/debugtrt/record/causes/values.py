@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch.fx import Node
 
-from ..._hook_api import brief, is_itensor, tensorrt_log, tensorrt_type, value_of
 from ...graphs.analysis import is_item, tensors_in
 from ...graphs.code_places import place_of_function
 from ...graphs.forms import form_problem, form_text
+from ...graphs.hook_api import brief, is_itensor, tensorrt_log, tensorrt_type, value_of
 
 MAX_RANK = 8  # of a tensor in TensorRT
 _KEEP_THE_SHAPE = {"ACTIVATION", "CAST", "IDENTITY", "UNARY"}  # types of layers

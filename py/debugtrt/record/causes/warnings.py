@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
-from ..._hook_api import GraphHookInfo, nodes_by_name
 from ...format.findings import Finding
+from ...graphs.hook_api import GraphHookInfo, nodes_by_name
 from ...graphs.node_facts import NO_NODE, about_node, place
 
 _INCONSISTENT = re.compile(

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from torch.fx import Node
 
-from ..._hook_api import brief, value_of
 from ...format.tensor_text import without_values
+from ...graphs.hook_api import brief, value_of
 from .frames import frames_of
 
 _OVERLOADS = re.compile(

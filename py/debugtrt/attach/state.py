@@ -1,0 +1,160 @@
+"""Attach the patch to Torch-TensorRT, now or when it is imported, and detach it again."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from ..format.announce import announce
+from ..format.collector import without_gc
+from ..patch.fork_modules import ForkModules
+from .import_hook import AroundImport
+
+_lock = threading.RLock()
+_wanted = True
+_undo: ExitStack | None = None
+_compiles = 0  # calls of entry points that are under way, in any thread
+_waiting: list[Callable[[], None]] = []
+
+
+def attach() -> None:
+    """Patch Torch-TensorRT if it is imported, and otherwise when it is.
+
+    `import debugtrt` does this, so call it only after `detach()`. Raises PatchError, and
+    leaves Torch-TensorRT as it was, if the patch does not fit the installed release.
+    """
+    global _wanted, _undo
+    with _lock:
+        _wanted = True
+        _keep_helper_frames()
+        if _undo is not None or "torch_tensorrt" not in sys.modules:
+            return
+        from ..patch import helper_frames, live
+        from ..patch.installed import installed
+        from ..patch.rewrite import rewrite
+
+        package = installed()
+        if package is None:
+            return
+        with without_gc():  # syntax trees
+            _undo = live.apply(rewrite(package, is_live=True))
+        helper_frames.obey_name_layers(_undo)
+        from . import dynamo_watch, early_failures, extensions  # noqa: F401
+
+        early_failures.watch_upstream(_undo)
+        dynamo_watch.watch_dynamo(_undo)
+
+
+def detach() -> None:
+    """Give Torch-TensorRT and torch their own code back. The no-GPU mode, if on, stays on.
+
+    During a compile, this takes effect when the compile ends.
+    """
+    global _wanted, _undo
+    with _lock:
+        _wanted = False
+        if _compiles:  # their code still needs the names that the patch brought in
+            return
+        _keep_helper_frames()
+        if _undo is not None:
+            _undo.close()
+            _undo = None
+
+
+@contextmanager
+def staying_attached() -> Iterator[None]:
+    """Put off any `detach()` until the block has ended."""
+    global _compiles
+    with _lock:
+        _compiles += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _compiles -= 1
+            if not _wanted:
+                detach()
+
+
+def require_attached() -> None:
+    """Raise PatchError now, rather than let a hook go uncalled."""
+    if _wanted:
+        attach()
+
+
+def when_imported(action: Callable[[], None]) -> None:
+    """Call `action` once Torch-TensorRT is imported and patched."""
+    if "torch_tensorrt" in sys.modules:
+        action()
+    else:
+        _waiting.append(action)
+
+
+def on_import() -> None:
+    sys.meta_path.insert(0, ForkModules())
+    AroundImport("torch", _importing_torch).install()
+    AroundImport("torch_tensorrt", _importing_upstream).install()
+    _attach_or_warn()
+
+
+def _attach_or_warn() -> None:
+    try:
+        require_attached()
+    except Exception as error:
+        from ..patch.rewrite import PatchError
+
+        if not isinstance(error, PatchError):
+            raise
+        message = f"debugtrt is not attached, so no hook will be called. {error}"
+        # Not a warning: upstream routes those to a logger that may have no handler.
+        print(message, file=sys.stderr)
+
+
+def _keep_helper_frames() -> None:
+    """A program may call `torch.export` itself, before it imports Torch-TensorRT."""
+    if "torch.fx" in sys.modules:
+        from ..patch import helper_frames
+
+        if _wanted:
+            helper_frames.install()
+        else:
+            helper_frames.remove()
+
+
+@contextmanager
+def _importing_torch() -> Iterator[None]:
+    yield
+    if "torch_tensorrt" not in sys.modules:  # or else that import attaches when it ends
+        _keep_helper_frames()
+
+
+def _with_network(*args: Any, **kwargs: Any) -> Any:
+    """The no-GPU mode lies below the interpreter, so it is handed this."""
+    from ..network.stand_in import with_network
+
+    return with_network(*args, **kwargs)
+
+
+@contextmanager
+def _importing_upstream() -> Iterator[None]:
+    from ..nogpu import mode
+
+    chosen = mode.choose()
+    if chosen is None:
+        yield
+    else:
+        from ..nogpu import device, engines, tracing
+
+        announce(chosen.announcement())
+        with device.while_importing(chosen):
+            yield
+        device.after_import(chosen)
+        engines.install(chosen, _with_network)
+        tracing.install(chosen)
+        mode.active = chosen
+    _attach_or_warn()
+    while _waiting:
+        _waiting.pop(0)()

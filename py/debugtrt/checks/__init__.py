@@ -1,0 +1,1 @@
+"""Hooks that judge a compile: `Verify`, `CheckPrecision` and the converter check."""

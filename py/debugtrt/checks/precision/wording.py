@@ -1,0 +1,181 @@
+"""The findings of `CheckPrecision`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+from torch.fx import Graph, Node
+
+from ...format.findings import Finding, about_remedy
+from ...graphs.analysis import tensors_in
+from ...graphs.hook_api import GraphHookInfo
+from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.remedies import setting
+from ...network.records import NetworkLayer
+from ..verify.findings import about_excluding, finding
+from .cures import Cure
+from .drift import Drift
+from .layers import LayerFault
+from .spread import Onset, Spread, is_close
+
+_LISTED = 5
+_RANGES = 19_000  # a recording cuts off a finding that holds many more
+
+
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def off_by(found: Drift) -> str:
+    if math.isinf(found.error):
+        return "NaN or infinite"
+    return f"off by {found.error:.2g} on values up to {found.peak:.2g}"
+
+
+def about_onset(
+    info: GraphHookInfo,
+    spread: Spread,
+    dtype: torch.dtype,
+    tried: Sequence[Cure],
+    preview: bool,
+) -> Finding:
+    onset = spread.onset
+    facts = NO_NODE if onset is None else about_node(onset.node)
+    what = "The model loses its digits" if onset is None else _what(onset, facts)
+    lead = f"Preview: in {name_of(dtype)}, " if preview else f"In {name_of(dtype)}, "
+    message = f"{lead}{what}. An output is then {off_by(spread.worst)}."
+    best = min(
+        (cure for cure in tried if cure.works and cure.options),
+        key=lambda cure: cure.left.share,
+        default=None,
+    )
+    measured: Finding = {
+        "dtype": name_of(dtype),
+        "preview": preview,
+        "cause": onset.cause if onset else None,
+        "range": [onset.drift.least, onset.drift.most] if onset else None,
+        "absolute_error": _finite(spread.worst.error),
+        "tried": [_tried(cure) for cure in tried],
+        "remedies": [
+            {
+                "text": cure.text,
+                "works": cure.works,
+                "absolute_error": _finite(cure.left.error),
+                "options": cure.options,
+                "modules": list(cure.modules),
+            }
+            for cure in tried
+        ],
+    }
+    remedy = about_remedy(setting(**best.options) if best and best.options else None)
+    return finding("precision", info, message, facts, measured, remedy)
+
+
+def about_layers(info: GraphHookInfo, fault: LayerFault, output: Drift) -> Finding:
+    facts, layer = about_node(fault.node), fault.layer
+    what = "lose its digits" if layer is None else "overflow"
+    if layer is not None and _has_infinite_weights(layer):
+        what += " in a constant that the converter worked out"
+    unless = "" if fault.is_certain else ", unless TensorRT fuses them in float32"
+    message = (
+        f"The layers of {_where(facts)} {what}{unless}. In PyTorch its values run "
+        f"{_span(fault.drift)}. An output is then {off_by(output)}."
+    )
+    measured: Finding = {
+        "dtype": name_of(fault.value.dtype),
+        "preview": False,
+        "cause": "digits" if layer is None else "overflow",
+        "range": [fault.drift.least, fault.drift.most],
+        "absolute_error": _finite(output.error),
+        "layers": [] if layer is None else [layer.name],
+        "graph_path": fault.path,
+    }
+    remedy = about_excluding(fault.node, info)
+    return finding("precision", info, message, facts, measured, remedy)
+
+
+def about_close(
+    info: GraphHookInfo, close: Sequence[tuple[Node, float]], what: str
+) -> Iterator[Finding]:
+    """`what` is "{}" for the nodes' own values, or words round it."""
+    limit = torch.finfo(torch.float16).max
+    ranked = sorted(close, key=lambda pair: -pair[1])
+    for node, peak in ranked[:_LISTED]:
+        facts = about_node(node)
+        message = (
+            f"{what.format(_where(facts))} reaches {peak:.3g}, {peak / limit:.0%} of "
+            "float16's limit. Other inputs may pass it."
+        )
+        yield finding("warning", info, message, facts, {"cause": "close"})
+    if more := ranked[_LISTED:]:
+        names = ", ".join(node.name for node, _ in more)
+        yield finding("warning", info, f"Also close to float16's limit: {names}.")
+
+
+def about_ranges(info: GraphHookInfo, spread: Spread, graph: Graph) -> Finding:
+    """What the HTML report draws on the nodes of `graph`."""
+
+    def row(found: Drift, dtype: torch.dtype) -> list[float | str]:
+        if not found.infinite:
+            state = "close" if is_close(found.peak, dtype) else "fits"
+        else:
+            state = "overflow" if found.peak > torch.finfo(dtype).max else "not finite"
+        ends = (float(f"{end:.3g}") for end in (found.least, found.most))
+        return [*ends, state, name_of(dtype)]
+
+    largest = sorted(spread.ranges.items(), key=lambda pair: -pair[1][0].peak)
+    ranges = {
+        node.name: row(found, dtype)
+        for node, (found, dtype) in largest[:_RANGES]
+        if node.graph is graph and not found.is_partial
+    }
+    message = f"CheckPrecision kept the range of {len(ranges)} node(s) for the report."
+    return finding("ranges", info, message, {"ranges": ranges})
+
+
+def about_gaps(
+    info: GraphHookInfo, what: str, gaps: Mapping[str, str]
+) -> Iterator[Finding]:
+    listed = [f"{name}: {why}" for name, why in gaps.items()]
+    if len(listed) > _LISTED:
+        listed[_LISTED:] = [f"and {len(listed) - _LISTED} more"]
+    if listed:
+        message = f"Precision was not checked in {what} {'; '.join(listed)}."
+        yield finding("not_checked", info, message)
+
+
+def _what(onset: Onset, facts: Finding) -> str:
+    found = onset.drift
+    if onset.cause == "digits":
+        verb = (
+            f"loses its digits: its inputs are off by {onset.input_share:.2%}, and its "
+            f"result by {min(found.share, 1):.0%}"
+        )
+    else:
+        verb = "overflows" if onset.cause == "overflow" else "underflows to zero"
+    return f"{_where(facts)} {verb}. In float32 its values run {_span(found)}"
+
+
+def _has_infinite_weights(layer: NetworkLayer) -> bool:
+    weights = tensors_in(list(layer.options.values()))
+    return any(not weight.float().isfinite().all() for weight in weights)
+
+
+def _where(facts: Finding) -> str:
+    return place(facts) + (f" in module {facts['module']}" if facts["module"] else "")
+
+
+def _span(found: Drift) -> str:
+    return f"from {found.least:.3g} to {found.most:.3g}"
+
+
+def _tried(cure: Cure) -> str:
+    code = f", by {setting(**cure.options)}" if cure.options else ""
+    verdict = "" if cure.works else ", so it does not help"
+    return f"{cure.text}{code}: {off_by(cure.left)}{verdict}"
+
+
+def _finite(error: float) -> float | None:
+    return error if math.isfinite(error) else None  # JSON has no infinity

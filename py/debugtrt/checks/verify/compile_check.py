@@ -1,0 +1,108 @@
+"""All that Verify does during one compile."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from torch.fx import GraphModule
+
+from ...format.findings import FAULT_KINDS, Finding
+from ...graphs.frozen import FrozenGraph, freeze
+from ...graphs.hook_api import GraphHookInfo, Phase
+from .findings import finding
+from .graph_check import GraphCheck
+from .submodule_check import SubmoduleCheck
+
+
+class CompileCheck:
+    """Sends each event to the check that it concerns.
+
+    ::
+
+        before_stage()      before a build: keep the graph, which conversion damages
+        after_stage()
+        ├── GraphCheck.after_stage()        a stage that may have changed the graph
+        ├── SubmoduleCheck.check()          a build, or a dry run's submodule
+        └── _conclude()                     `compiled`
+        summary()
+    """
+
+    def __init__(self, graphs: GraphCheck, submodules: SubmoduleCheck) -> None:
+        self._graphs, self._submodules = graphs, submodules
+        self._building: FrozenGraph | None = None
+
+    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        if info.is_build:
+            self._building = freeze(gm)
+
+    def after_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
+        from ...network.hook import shows_one_engine  # imports Torch-TensorRT
+
+        graphs, submodules = self._graphs, self._submodules
+        if info.phase is Phase.INPUT:
+            submodules.ranges.note_declared(info.inputs)
+        if info.is_build and self._building is not None:
+            graph, self._building = self._building, None
+            graphs.keep_engine_graph(info.graph_path, graph)
+            yield from self._check_submodule(graph, info)
+            if not info.settings.lazy_engine_init:
+                yield from submodules.check_engines()
+        elif info.settings.dryrun and shows_one_engine(gm, info):
+            yield from self._check_submodule(freeze(gm), info)
+        elif info.phase not in (Phase.SUBMODULE, Phase.COMPILED):
+            yield from graphs.after_stage(gm, info)
+
+        if info.phase is Phase.PARTITION:
+            yield from graphs.lasting_aliases()
+        elif info.phase is Phase.COMPILED:
+            yield from self._conclude(gm, info)
+
+    def _check_submodule(
+        self, graph: FrozenGraph, info: GraphHookInfo
+    ) -> Iterator[Finding]:
+        self._graphs.release_outputs()
+        yield from self._submodules.check(graph, info, self._graphs.latest)
+
+    def _conclude(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
+        yield from self._submodules.check_engines(gm)
+        yield from self._graphs.lasting_aliases()
+        yield from self._submodules.engines_not_run(info)
+        yield from self._graphs.warnings(info)
+
+    def summary(self, info: GraphHookInfo, findings: list[Finding]) -> Finding:
+        """What was and was not checked, and then how many faults `findings` hold."""
+        graphs, checked = self._graphs.passed, self._submodules
+        kinds = Counter(found["kind"] for found in findings)
+        faults = sum(kinds[kind] for kind in FAULT_KINDS)
+        sizes = f" (sizes {'; '.join(checked.sizes)})" if checked.sizes else ""
+        networks = f"{checked.networks} network(s) on the CPU{sizes}"
+        parts = {
+            f"{graphs} changed graph(s)": graphs,
+            f"{checked.nodes} node(s) of {networks}": checked.nodes,
+            f"{checked.engines} engine(s)": checked.engines,
+        }
+        done = ", ".join(text for text, count in parts.items() if count)
+        message = f"Verify checked {done or 'nothing'}."
+
+        not_run = [f["engines"] for f in findings if isinstance(f.get("engines"), list)]
+        gaps = [
+            f"{len(paths)} engine(s)" for paths in not_run if isinstance(paths, list)
+        ]
+        if others := kinds["not_checked"] - len(not_run):
+            gaps.append(f"{others} other part(s), each with a finding that says why")
+        if gaps:
+            message += f" Not checked: {', and '.join(gaps)}."
+        if done or faults:
+            message += (
+                f" {faults} fault(s) found{' in what was checked' if gaps else ''}."
+            )
+        counts: Finding = {
+            "graphs": graphs,
+            "networks": checked.networks,
+            "nodes": checked.nodes,
+            "sizes": list(checked.sizes),
+            "engines": checked.engines,
+            "faults": faults,
+        }
+        return finding("summary", info, message, counts)

@@ -1,0 +1,212 @@
+"""Run an engine against its graph and its network, and narrow a difference down to a node."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from ...format.findings import Finding
+from ...graphs.analysis import is_discrete, is_item, used_items
+from ...graphs.execution import NodeValue, execute
+from ...graphs.frozen import FrozenGraph
+from ...graphs.hook_api import Engine, GraphHookInfo, Settings, first_line, value_of
+from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.operations import call_op, on_cpu
+from ...network.definition import Network
+from ...network.errors import LayerError
+from .comparison import Difference, Tolerance, coarsest, difference
+from .findings import about_error, about_excluding, finding, not_checked
+from .runner import EngineRunner
+from .ties import without_ties
+from .whole import as_scalar_if, network_outputs
+
+
+@dataclass(frozen=True)
+class EngineCheck:
+    """One engine, on the inputs that reach its graph in PyTorch.
+
+    ::
+
+        run(engine)
+        ├── _matches_network()      the network's fault, which is reported already?
+        └── _mismatch()
+            ├── _first_bad_node()   bisects, building an engine for each part
+            └── _is_tie()
+    """
+
+    info: GraphHookInfo  # of its build
+    graph: FrozenGraph
+    inputs: Sequence[Any]
+    runner: EngineRunner
+    tolerance: Tolerance
+    network: Network | None
+    network_is_right: bool | None  # None if it was not checked whole
+
+    def run(self, engine: Engine) -> Finding | None:
+        """None if the engine is right, or does just what a faulty network asks of it."""
+        info, expected = self.info, execute(self.graph, self.inputs)
+        if expected.error is not None:
+            return not_checked(info, expected.error)
+        if expected.draws:
+            return not_checked(info, "the engine draws random numbers of its own.")
+        try:
+            outputs = self.runner.run(engine, self.inputs, info.settings)
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            return not_checked(info, f"running the engine raised {first_line(error)}")
+        except Exception as error:
+            detail = f"running it raised {first_line(error)}"
+            return self._finding(detail, NO_NODE, about_error(Difference(detail)))
+        tolerance = _for_engines(self.tolerance, expected.dtypes, info.settings)
+        found = _compare(expected.outputs, outputs, tolerance)
+        if found is None or self._matches_network(outputs, tolerance):
+            return None
+        return self._mismatch(found, tolerance)
+
+    def _matches_network(self, outputs: list[Any], tolerance: Tolerance) -> bool:
+        if self.network is None or self.network_is_right is not False:
+            return False
+        try:
+            asked = network_outputs(self.network, self.inputs)
+        except LayerError:  # then TensorRT may give anything
+            return True
+        return _compare(outputs, list(asked), tolerance) is None
+
+    def _mismatch(self, found: Difference, tolerance: Tolerance) -> Finding:
+        errors = about_error(found)
+        try:
+            first = self._first_bad_node(tolerance)
+            tie = first is not None and self._is_tie(first[0], tolerance)
+        except Exception as error:
+            unknown = f"The node is unknown: a part raised {first_line(error)}"
+            return self._finding(f"{found.text}. {unknown}", NO_NODE, errors)
+        if first is None:
+            detail = f"{found.text}. No part of it goes wrong when built alone"
+            return self._finding(detail, NO_NODE, errors)
+        node, at_node = first
+        facts = about_node(node)
+        if tie:
+            reason = (
+                f"rounding tips a near tie at {place(facts)}, so its output differs."
+            )
+            return not_checked(self.info, reason)
+        return self._finding(
+            f"{place(facts)} is the first node to differ: {at_node.text}",
+            facts,
+            about_error(at_node),
+            {"output": found.text, "rtol": found.rtol, "atol": found.atol},
+            about_excluding(node, self.info),
+        )
+
+    def _finding(self, detail: str, *facts: Finding) -> Finding:
+        info, known = self.info, self.network_is_right is True
+        message = (
+            f"Engine {info.name} (stage {info.index}) differs from its graph: {detail}."
+        )
+        # After a refit, it may be Torch-TensorRT that put the wrong weights in.
+        blamed = "TensorRT" if known and not info.is_refit else None
+        if blamed:
+            message += " Its network is right, so report this to TensorRT."
+        elif info.is_refit:
+            message += " It has just been refitted."
+        return finding("engine_mismatch", info, message, *facts, {"fault_of": blamed})
+
+    def _first_bad_node(self, tolerance: Tolerance) -> tuple[Node, Difference] | None:
+        """A node such that the engine up to it is wrong, and up to just before it right.
+
+        Making every node an output would take one build, but would stop TensorRT fusing them.
+        """
+        calls = (node for node in self.graph.graph.nodes if node.op == "call_function")
+        ops = [node for node in calls if not is_item(node) and _results(node)]
+        found: dict[int, Difference | None] = {}
+
+        def is_wrong_up_to(last: int) -> bool:
+            part = self.graph.returning(_still_needed(ops[: last + 1]))
+            expected = execute(part, self.inputs)
+            if expected.error is not None:
+                raise RuntimeError(expected.error)
+            found[last] = _compare(expected.outputs, self._built(part), tolerance)
+            return found[last] is not None
+
+        first = bisect.bisect_left(range(len(ops)), True, key=is_wrong_up_to)
+        differs = found.get(first)
+        return None if differs is None else (ops[first], differs)
+
+    def _is_tie(self, node: Node, tolerance: Tolerance) -> bool:
+        """Whether a discrete op is right for the inputs that it had inside the engine."""
+        if not is_discrete(node, value_of(node)):
+            return False
+        computed = [
+            used
+            for used in node.all_input_nodes
+            if used.op == "call_function" and isinstance(value_of(used), torch.Tensor)
+        ]
+        results = _results(node)
+        part = self.graph.returning([*computed, *results.values()])
+        outputs = self._built(part)
+        seen: list[NodeValue] = []
+
+        def keep(ran: NodeValue) -> None:
+            seen.extend([ran] if ran.key == node.name else [])
+
+        execute(part, self.inputs, on_value=keep)
+        (ran,) = seen
+        theirs = {
+            used.name: value for used, value in zip(computed, outputs, strict=False)
+        }
+        ran = replace(
+            ran,
+            inputs={n: on_cpu(theirs.get(n.name, v)) for n, v in ran.inputs.items()},
+        )
+        value = call_op(node, *on_cpu(ran.arguments()))
+        return not any(
+            difference(
+                without_ties(ran, at, value if at is None else value[at]),
+                without_ties(ran, at, actual),
+                tolerance,
+            )
+            for at, actual in zip(results, outputs[len(computed) :], strict=False)
+        )
+
+    def _built(self, part: FrozenGraph) -> list[Any]:
+        settings = self.info.settings
+        return self.runner.run(self.runner.build(part, settings), self.inputs, settings)
+
+
+def _compare(
+    expected: list[Any], outputs: list[Any], tolerance: Tolerance
+) -> Difference | None:
+    # An engine that updates a cache in place returns that too, after the graph's outputs.
+    return difference(expected, list(map(as_scalar_if, expected, outputs)), tolerance)
+
+
+def _for_engines(
+    tolerance: Tolerance, dtypes: set[torch.dtype], settings: Settings
+) -> Tolerance:
+    allowed = [*dtypes, torch.float32]
+    if not settings.disable_tf32:
+        allowed.append(torch.float16)  # TF32 has as many significant bits
+    enabled = getattr(settings, "enabled_precisions", None) or ()
+    allowed += [
+        p.try_to(torch.dtype, use_default=True) or torch.bfloat16 for p in enabled
+    ]
+    return replace(tolerance, precision=coarsest(allowed), recast=True)
+
+
+def _results(node: Node) -> dict[int | None, Node]:
+    """By position, the nodes that hold those of its tensors that something uses."""
+    if isinstance(value_of(node), torch.Tensor):
+        return {None: node} if node.users else {}
+    items = used_items(node).items()
+    return {at: item for at, item in items if isinstance(value_of(item), torch.Tensor)}
+
+
+def _still_needed(ops: Sequence[Node]) -> list[Node]:
+    """The results of `ops` that later nodes read."""
+    inside = set(ops)
+    results = [result for op in ops for result in _results(op).values()]
+    return [result for result in results if not inside.issuperset(result.users)]

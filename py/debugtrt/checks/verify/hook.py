@@ -1,0 +1,111 @@
+"""The graph hook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any, cast
+
+from torch.fx import GraphModule
+
+from ...format.findings import FAULT_KINDS, Finding
+from ...graphs.hook_api import GraphHookInfo, Phase, first_line
+from .comparison import Tolerance
+from .compile_check import CompileCheck
+from .findings import VerificationError, error_for, not_checked
+from .graph_check import GraphCheck
+from .runner import EngineRunner
+from .submodule_check import SubmoduleCheck
+
+
+class Verify:
+    """A graph hook that finds the stage, converter or engine that changed the numbers.
+
+    ::
+
+        torch_tensorrt.compile(model, inputs=[x], graph_hooks=[debugtrt.Verify()])
+
+    It runs each changed graph on the example inputs, each converted node's TensorRT layers
+    on the CPU and, on a GPU, each engine. The first that differs raises `VerificationError`.
+
+    Args:
+        rtol: The relative tolerance for floats. By default it follows the dtype.
+        atol: The absolute one. By default it follows the dtype and the tensor's scale.
+        collect: Raise nothing, and go on to find every difference.
+        memory_budget: With dynamic sizes, the bytes that any one tensor may grow to.
+
+    Attributes:
+        findings: What it has found in all its compiles, and what it could not check.
+    """
+
+    uses_code = False  # it interprets graphs, and never calls `gm.forward`
+
+    def __init__(
+        self,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        collect: bool = False,
+        memory_budget: int = 64 << 20,
+    ) -> None:
+        numbers = {"rtol": rtol, "atol": atol, "memory_budget": memory_budget}
+        for name, value in numbers.items():
+            optional = value is None and name != "memory_budget"
+            if not optional and not (isinstance(value, Real) and value >= 0):
+                raise ValueError(f"{name} is {value!r}. Give a number, 0 or more.")
+        self.findings: list[Finding] = []
+        self._tolerance = Tolerance(rtol, atol)
+        self._collect = collect
+        self._budget = memory_budget
+        # By compile id: the check, and what it has found.
+        self._checks: dict[int, tuple[CompileCheck, list[Finding]]] = {}
+
+    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        if info.compile_id in self._checks:
+            with self._giving_up_on_errors(info):
+                self._checks[info.compile_id][0].before_stage(gm, info)
+
+    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        if info.error is not None:
+            self._checks.pop(info.compile_id, None)
+            return
+        if info.phase is Phase.INPUT:
+            submodules = SubmoduleCheck(self._tolerance, self._runner(), self._budget)
+            check = CompileCheck(GraphCheck(gm, self._tolerance), submodules)
+            self._checks[info.compile_id] = check, []
+        if info.compile_id not in self._checks:
+            if info.changed or info.is_build:
+                self._note(
+                    not_checked(info, "there is nothing to compare it with."), info
+                )
+            return
+        check, findings = self._checks[info.compile_id]
+        if info.phase is Phase.COMPILED:
+            del self._checks[info.compile_id]
+        with self._giving_up_on_errors(info):
+            for found in check.after_stage(gm, info):
+                findings.append(found)
+                self._note(found, info)
+            if info.phase is Phase.COMPILED:
+                self._note(check.summary(info, findings), info)
+
+    def _runner(self) -> EngineRunner:
+        return EngineRunner.for_this_process()
+
+    @contextmanager
+    def _giving_up_on_errors(self, info: GraphHookInfo) -> Iterator[None]:
+        try:
+            yield
+        except VerificationError:
+            raise
+        except Exception as error:  # such as memory running out; the compile can go on
+            self._checks.pop(info.compile_id, None)
+            reason = f"Verify gave up on this compile after {first_line(error)}"
+            self._note(not_checked(info, reason), info)
+
+    def _note(self, found: Finding, info: GraphHookInfo) -> None:
+        self.findings.append(found)
+        info.findings.append(cast(dict[str, Any], found))
+        if found["kind"] in FAULT_KINDS and not self._collect:
+            raise error_for(found)

@@ -1,0 +1,120 @@
+"""Compare the run of a stage's graph with the runs before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...format.findings import Finding
+from ...graphs.hook_api import SignatureChange
+from ...graphs.node_facts import NO_NODE, about_node, place
+from .comparison import Difference, difference
+from .divergence import Divergence, call_of, first_divergence
+from .findings import about_error, about_skipping, finding, not_checked, title
+from .graph_run import StageEvidence
+
+
+def judge(evidence: StageEvidence) -> Iterator[Finding]:
+    """Nothing, if the stage kept what the graph computes."""
+    reference, current = evidence.reference, evidence.current
+    if current.execution.error is not None:
+        yield _unfinished(evidence, current.execution.error)
+        return
+    if len(reference.outputs) != len(current.outputs):
+        counts = f"{len(current.outputs)} outputs in place of {len(reference.outputs)}"
+        yield _mismatch(evidence, "the graph", Difference(counts), None)
+        return
+
+    redrawn = reference.execution.draws != current.execution.draws
+    random = []
+    for index, pair in enumerate(zip(reference.outputs, current.outputs, strict=True)):
+        found = difference(*pair, evidence.tolerance)
+        if found is None:
+            continue
+        drawn = reference.is_random(index) or current.is_random(index)
+        if redrawn and drawn and found.absolute is not None:
+            random.append(str(index))
+            continue
+        yield _differing(evidence, f"output {index}", found)
+        return
+    if random:
+        outputs = ", ".join(random)
+        reason = f"it changed how random numbers are drawn for output {outputs}."
+        yield not_checked(evidence.info, reason)
+    elif not (redrawn and current.execution.draws):
+        yield from _judge_updates(evidence)
+
+
+def _judge_updates(evidence: StageEvidence) -> Iterator[Finding]:
+    """Stages rename buffers and inputs, so the updates are matched by value."""
+    info, tolerance = evidence.info, evidence.tolerance
+    before, now = evidence.previous.updates, evidence.current.updates
+    unmatched = dict(now)
+    missing = {}
+    for name, value in before.items():
+        same = [k for k, v in now.items() if not difference(value, v, tolerance)]
+        if not same:
+            missing[name] = value
+        for key in same:
+            unmatched.pop(key, None)
+    # AOTAutograd applies some updates outside the graph that it hands over.
+    if not missing or info.changes_signature is SignatureChange.AUTOGRAD:
+        return
+    names = ", ".join(missing)
+    if len(unmatched) == len(missing) and len(before) == len(now):
+        name, key = next(iter(missing)), next(iter(unmatched))
+        found = difference(missing[name], unmatched[key], tolerance)
+        assert found is not None
+        yield _differing(evidence, f"the update of {name}", found)
+    elif info.changes_signature is SignatureChange.BUFFERS_LIFTED:
+        yield not_checked(info, f"it leaves the update of {names} to an engine.")
+    else:
+        message = (
+            f"{title(info)} dropped the in-place update of {names}. "
+            "The first call is right; a later one may not be."
+        )
+        yield finding("warning", info, message)
+
+
+def _differing(evidence: StageEvidence, what: str, found: Difference) -> Finding:
+    first = first_divergence(evidence)
+    if first is not None and first.tie:
+        node = place(about_node(first.new, first.old))
+        reason = f"rounding tips a near tie at {node}, so {what} differs."
+        return not_checked(evidence.info, reason)
+    return _mismatch(evidence, what, found, first)
+
+
+def _unfinished(evidence: StageEvidence, error: str) -> Finding:
+    """PyTorch can't run every graph that TensorRT can, so a crash alone proves nothing."""
+    comparable = evidence.info.is_pass and not evidence.tolerance.recast
+    first = first_divergence(evidence) if comparable else None
+    if first is None or first.tie or first.difference is None:
+        return not_checked(evidence.info, error)
+    found = Difference(f"it no longer runs: {error}")
+    return _mismatch(evidence, "the graph", found, first)
+
+
+def _mismatch(
+    evidence: StageEvidence, what: str, found: Difference, first: Divergence | None
+) -> Finding:
+    info = evidence.info
+    culprit = title(info)
+    if evidence.unchecked:
+        culprit += f", or the unchecked {', '.join(evidence.unchecked)} before it,"
+    facts: Finding = {**NO_NODE, **about_error(found)}
+    facts["altered"] = ", ".join(evidence.altered) or None
+    facts["unchecked"] = list(evidence.unchecked)
+    detail = found.text
+    if first is not None:
+        facts.update(about_node(first.new, first.old))
+        facts["output"] = f"{what}: {found.text}"
+        if call_of(first.old) != call_of(first.new):
+            facts["was"], facts["now"] = call_of(first.old), call_of(first.new)
+        detail = f"{place(facts)} is the first node to read a weight that it overwrote"
+    if first is not None and first.difference is not None:
+        at_node = about_error(first.difference)
+        facts["absolute_error"] = at_node["absolute_error"]
+        facts["relative_error"] = at_node["relative_error"]
+        detail = f"{place(facts)} is the first node to differ: {first.difference.text}"
+    message = f"{culprit} changed {what}: {detail}."
+    return finding("mismatch", info, message, facts, about_skipping(info))

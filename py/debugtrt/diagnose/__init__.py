@@ -1,1 +1,0 @@
-"""Tools that look for the culprit: checking converters, `Verify`, and `reduce`."""

@@ -1,0 +1,136 @@
+"""A graph hook that turns a failed compile into a `Failure`."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable, Iterable
+
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from ...checks.verify.findings import VerificationError
+from ...format.tensor_text import without_values
+from ...graphs.hook_api import (
+    GraphHookInfo,
+    Phase,
+    blame,
+    first_line,
+    identities,
+    nodes_by_name,
+    origin,
+)
+from ...record.causes.frames import frames_of, is_ours
+from ...record.causes.wording import binding_error, short_reason, without_dump
+from .outcome import Failure, frame_text, step_of, without_names
+
+
+class Watcher:
+    uses_code = False
+
+    def __init__(
+        self, program: ExportedProgram, progress: Callable[[str, str], None]
+    ) -> None:
+        self._progress = progress
+        self._graph_id = id(program.graph)
+        self._places = {
+            node.name: (str(origin.source_of(node)), origin.module_path(node))
+            for node in program.graph.nodes
+        }
+        self.failure: Failure | None = None
+
+    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        self._progress(str(info.phase), info.name)
+
+    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        if isinstance(info.error, VerificationError):
+            self.failure = self._wrong_result(info.error)
+        elif info.error is not None:
+            self.failure = self._exception(gm, info, info.error)
+
+    def _wrong_result(self, error: VerificationError) -> Failure:
+        found = error.finding
+        # A pass's own nodes have no ancestry.
+        place = (found["source"], found.get("module"))
+        return Failure(
+            found["phase"],
+            step_of(found["stage"]),
+            type(error).__name__,
+            (found["kind"], found.get("op") or ""),
+            found["message"],
+            tuple(name for name, at in self._places.items() if at == place),
+            found,
+        )
+
+    def _exception(
+        self, gm: GraphModule, info: GraphHookInfo, error: BaseException
+    ) -> Failure:
+        found, nodes = blame(gm, info), nodes_by_name(gm)
+        layers = [layer.name for made in (info.layers or {}).values() for layer in made]
+        names = [*self._places, *(node.name for node in nodes.values())]
+        # Repeating a name is an error in TensorRT's log, but stops no compile.
+        # The builder's dump of its operands is cut off at a length that depends on names.
+        logged = [without_dump(t) for t in found.tensorrt if "::setName" not in t]
+        cause = [
+            without_names(text, layers, names)
+            for text in logged[:1] or [first_line(error)]
+        ]
+        if not logged:
+            cause.append(_raised_in(error))
+        guilty = nodes.get(found.node or "")
+        if (
+            guilty is not None
+            and guilty.op == "call_function"
+            and (found.layer or found.tripped)
+        ):
+            cause.append(origin.op_name(guilty.target))
+        suspects = [
+            nodes[name] for name in (found.node, found.tripped) if name in nodes
+        ]
+        if not suspects and info.phase is Phase.CONVERSION:
+            suspects = list(nodes.values())
+        return Failure(
+            str(info.phase),
+            step_of(info.name),
+            type(error).__name__,
+            tuple(cause),
+            without_values(binding_error(error) or short_reason(found.reason, guilty)),
+            self._in_program(suspects),
+            traceback=_traceback(error),
+        )
+
+    def _in_program(self, nodes: Iterable[Node]) -> tuple[str, ...]:
+        """Where to start looking. A wrong name here costs a trial, and nothing else."""
+        names = []
+        for node in nodes:
+            ancestry = identities(node)
+            exact = [name for graph, name in ancestry if graph == self._graph_id]
+            names += exact or [ancestry[-1][1]]
+        return tuple(names)
+
+
+def unstaged(phase: str, error: BaseException) -> Failure:
+    """A failure before the compiler's first stage."""
+    message = without_values(first_line(error))
+    cause = (without_names(message, (), ()), _raised_in(error))
+    return Failure(
+        phase, "", type(error).__name__, cause, message, traceback=_traceback(error)
+    )
+
+
+def _traceback(error: BaseException) -> tuple[str, ...]:
+    codes = ((frame.f_code, line) for frame, line in frames_of(error))
+    return tuple(
+        frame_text(code.co_filename, line, code.co_name)
+        for code, line in codes
+        if not is_ours(code.co_filename)
+    )
+
+
+def _raised_in(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    # Generated code has no stable file name.
+    written = (f for f in frames if not f.filename.startswith("<"))
+    return " ".join(f"{os.path.basename(f.filename)}:{f.name}" for f in written)
