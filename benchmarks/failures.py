@@ -224,7 +224,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             text, result = "", "compiles"
             if fails(Path(folder), model, *rest):
-                if any(Path(folder).glob("*.jsonl")):
+                if any(Path(folder).glob("compile-*.jsonl")):
                     text = debugtrt.load(folder).why().text
                 result = verdict(model, text)
                 score[result] += 1

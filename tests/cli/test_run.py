@@ -51,7 +51,10 @@ def test_an_unmodified_program(target, tmp_path):
         in done.stderr
     )
     assert "1 graph break(s)" in done.stderr
-    assert done.stderr.endswith("Next: debugtrt stages out\n")
+    assert done.stderr.endswith(
+        "Next: debugtrt stages out\ndebugtrt: Failed. The program exited with status 7.\n"
+    )
+    assert debugtrt.load(tmp_path / "out").check().verdict == "failed"
     assert ("PyTorch stands in" in done.stderr) == (not torch.cuda.is_available())
     assert debugtrt.load(tmp_path / "out").why("cos").data["source"] == "script.py:9"
 
@@ -80,7 +83,7 @@ def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):
 
     compile_ = debugtrt.load(tmp_path / "out").compile()
     lines = [line_of(twice_wrong, text) for text in ("x.topk", "wide.topk")]
-    assert sorted(finding["source"] for finding in compile_.findings) == lines
+    assert sorted(finding.place.source for finding in compile_.findings) == lines
     assert done.returncode == 1 and done.stderr.count("at least 2 dimensions") == 2
     assert compile_.status == "compiled" and not compile_.layers
 

@@ -11,7 +11,7 @@ import models
 import troubles
 from debugtrt.core import partition_notes
 from debugtrt.core.partitions import PartitionReport
-from debugtrt.format.migrations import migrate
+from debugtrt.format.migrations import Migration
 from support import (
     RELEASE,
     Events,
@@ -120,8 +120,8 @@ def test_a_getitem_counts_with_the_op_that_it_unpacks(fast, capsys):
 
     older = report.to_dict()
     del older["tensorrt_share"], older["fallbacks"][1]["unpacks"]
-    record = {"type": "stage", "report": {**older, "causes": []}}
-    migrate(record, 2)
+    record = {"type": "stage", "name": "x", "report": {**older, "causes": []}}
+    Migration(2)(record)
     assert record["report"] == report.to_dict()
 
 

@@ -5,8 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import debugtrt
+from debugtrt.format.findings import Finding, FindingDict
 from debugtrt.format.records import FORMAT
 from debugtrt.format.remedy import Remedy
 
@@ -87,3 +90,70 @@ def test_a_remedy_prints_as_code_and_survives_json():
     }
     assert Remedy.from_dict(json.loads(json.dumps(remedy.to_dict()))) == remedy
     assert str(Remedy(skip_passes=["fold"])) == "with debugtrt.skip_passes('fold'): ..."
+
+
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_a_stage_after_which_a_hook_raised_is_there_once(version):
+    recording = debugtrt.load(SAMPLES / f"format_{version}" / "stopped")
+    compile_ = recording.compile()
+    (build,) = [stage for stage in compile_.stages if stage.layers]
+    assert compile_.failed is build and build.error.type == "VerificationError"
+    assert len(compile_.layers[build.error.node]) == len(
+        build.error.finding.facts["layers"]
+    )
+    assert compile_.checks == ["Verify"] and len(recording.check().problems) == 1
+
+
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_titles_and_graph_breaks_are_fields(version):
+    first, second, *_ = debugtrt.load(SAMPLES / f"format_{version}" / "dynamo").compiles
+    assert (first.function, first.source.partition(":")[0]) == (
+        "in_pieces",
+        "make_sample.py",
+    )
+    assert first.break_source == second.source and "builtin" in first.break_reason
+    assert second.from_dynamo and second.break_reason is None
+    assert not debugtrt.load(SAMPLES / f"format_{version}").compile(0).from_dynamo
+
+
+@pytest.mark.parametrize("in_a_log", [False, True])
+@pytest.mark.parametrize(
+    ("level", "verdict"), [("fault", "failed"), ("note", "passed")]
+)
+def test_a_later_kind_of_finding_counts_by_its_level(
+    level, verdict, in_a_log, tmp_path
+):
+    good = min((SAMPLES / f"format_{FORMAT}").glob("*.jsonl"))
+    file = Path(shutil.copy(good, tmp_path))
+    if in_a_log:
+        header = json.loads(good.read_text().partition("\n")[0])
+        file = tmp_path / "later.jsonl"
+        file.write_text(json.dumps({**header, "type": "later"}) + "\n")
+    finding = {"kind": "later", "level": level, "message": "the third call differs"}
+    with file.open("a") as stream:
+        print(json.dumps({"type": "finding", "finding": finding}), file=stream)
+
+    recording = debugtrt.load(tmp_path)
+    assert recording.check().verdict == verdict
+    assert ("the third call differs" in recording.why().text) == (level == "fault")
+
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from(["", "fault", "precision"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.dictionaries(st.sampled_from([*FindingDict.__annotations__, "mine"]), VALUES))
+def test_any_dict_is_the_same_after_being_a_finding(data):
+    finding = Finding.from_dict(data)
+    assert finding.to_dict() == data
+    assert all(isinstance(text, str) for _, text in finding.rows if text is not None)

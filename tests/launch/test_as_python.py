@@ -1,6 +1,7 @@
 """`debugtrt run script.py` beside `python script.py`. No script here imports torch."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,13 +11,14 @@ import zipapp
 
 import pytest
 
+import debugtrt
 from debugtrt.cli import main
 from debugtrt.launch.signals import death_of
 
 PYTHON = [sys.executable]
 RUN = [sys.executable, "-m", "debugtrt", "run"]
-NOTHING = (
-    "debugtrt: nothing was recorded: the program began no Torch-TensorRT compile.\n"
+VERDICT = re.compile(
+    r"debugtrt: (Unchecked\. No graph reached Torch-TensorRT|Failed\. The program .*)\.\n\Z"
 )
 
 SCRIPTS = {
@@ -63,7 +65,7 @@ def finish(command, cwd, **environment):
         text=True,
         timeout=60,
     )
-    return done.returncode, done.stdout, done.stderr.removesuffix(NOTHING)
+    return done.returncode, done.stdout, VERDICT.sub("", done.stderr)
 
 
 def write(folder, code):
@@ -169,6 +171,7 @@ def test_killing_the_command_kills_the_program(tmp_path):
         process.kill()
         assert process.stdout.read() == ""  # at its end once every writer has gone
     assert time.monotonic() - began < 50
+    assert "has no end" in debugtrt.load(tmp_path / "debugtrt-recording").why().headline
 
 
 def test_a_forked_worker_that_crashes_is_told_from_the_program(tmp_path):

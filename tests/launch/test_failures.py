@@ -60,6 +60,7 @@ def test_the_programs_own_export_is_explained(tmp_path):
     done, answer = run(tmp_path, code)
     assert done.returncode == 1 and "1 failed" in done.stderr
     assert answer.text in done.stderr.rpartition("debugtrt: recorded")[2]
+    assert done.stderr.count(answer.headline) == 1
     assert (answer.data["error"]["source"], answer.data["error"]["module"]) == (
         "script.py:8",
         "block",

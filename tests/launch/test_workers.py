@@ -23,7 +23,7 @@ def run(code, folder, *options):
 
 
 def headers(folder):
-    files = sorted((folder / "out").glob("*.jsonl"))
+    files = sorted((folder / "out").glob("compile-*.jsonl"))
     return [json.loads(file.read_text().partition("\n")[0]) for file in files]
 
 
@@ -86,6 +86,7 @@ for room in (3000, 0):
     done = run(code, tmp_path)
     assert done.returncode == 0 and "failed" not in done.stderr, done.stderr
     assert "2 compile(s) ran: 2 succeeded. The recording of 2 in out" in done.stderr
+    assert debugtrt.load(tmp_path / "out").check().verdict == "unchecked"
 
 
 def test_a_pool_does_not_outlive_a_wrong_pass_name(tmp_path):

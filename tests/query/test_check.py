@@ -139,6 +139,7 @@ def test_a_lost_file_counts_against_its_own_run_and_no_later_one(tmp_path, monke
     torn = debugtrt.load(tmp_path)
     assert kinds(torn.check()) == ["unreadable"]
     assert "Nothing failed" not in torn.why().text and "incomplete" in torn.why().text
+    assert not torn.check(allow_unchecked=True)
 
     later = record("second")
     assert later.check() and kinds(later.check(all_runs=True)) == ["unreadable"]
@@ -189,7 +190,7 @@ def test_another_call_of_a_helper_that_breaks_is_a_new_break(stand_in, tmp_path)
     assert kinds(after.check(baseline=before)) == ["new_graph_break"]
     assert "around a break" in after.check(min_tensorrt=100).not_checked[-1]
 
-    file = after.trace_logs[0].file
+    file = after.logs[0].file
     file.write_bytes(file.read_bytes()[:-20])
     assert kinds(debugtrt.load(after.path).check()) == ["unreadable"]
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import debugtrt
 from debugtrt.cli import main
+from debugtrt.format.findings import Finding
 from debugtrt.query import archives, reader
 
 SAMPLE = Path(__file__).parents[1] / "samples/format_1"
@@ -42,7 +43,9 @@ def test_the_format_1_sample_opens_whole():
     assert recording.partitions(0)[0]["fallbacks"][0]["reason"] == "no_converter"
     assert recording.why("_frozen_param0").data["folded"][-1]["target"] == "scale.gain"
     assert recording.why().text.startswith("mul failed, but the cause is topk")
-    assert good.findings == [{"kind": "note", "message": "a finding"}]
+    assert [f.to_dict() for f in good.findings] == [
+        {"kind": "note", "message": "a finding"}
+    ]
     assert everything(recording)
 
 
@@ -173,7 +176,7 @@ def test_a_finding_that_is_text_does_not_spoil_an_old_file(sample):
     file = first_file(sample)
     old = b'{"kind":"note","message":"a finding"}'
     file.write_bytes(file.read_bytes().replace(old, b'"text"'))
-    assert debugtrt.load(sample).compile(0).findings == [{"message": "text"}]
+    assert debugtrt.load(sample).compile(0).findings == [Finding("", "text")]
 
 
 def packed(folder, kind):

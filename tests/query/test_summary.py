@@ -110,8 +110,9 @@ def test_a_run_with_no_graph_says_why(tmp_path):
     ]
     assert not recording.summary()["breaks"]
     assert of(recording.check().problems, "kind") == [("nothing_compiled",)]
+    assert recording.why().kind == "unchecked"
     with pytest.raises(debugtrt.RecordingError, match="summary"):
-        recording.why()
+        recording.stages()
 
 
 def test_a_break_under_fullgraph_is_a_failure(tmp_path):
@@ -164,7 +165,7 @@ def test_without_dynamos_file_the_gap_is_stated(tmp_path):
     packed = shutil.make_archive(tmp_path / "packed", "zip", recording.path)
     assert debugtrt.load(packed).summary() == recording.summary()
 
-    recording.trace_logs[0].file.unlink()
+    recording.logs[0].file.unlink()
     summary = debugtrt.load(recording.path).summary()
     assert not summary["dynamo_recorded"] and "not recorded" in summary["notes"][-1]
     assert of(summary["breaks"], "source") == [("model.py:2",), ("model.py:7",)]

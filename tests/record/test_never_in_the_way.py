@@ -61,7 +61,9 @@ def test_any_finding_can_be_read_back(tmp_path):
 
     dry_run(hook, debugtrt.Recorder(tmp_path))
     compile_ = debugtrt.load(tmp_path).compile()
-    assert compile_.status == "compiled" and compile_.findings[:4] == [
+    assert compile_.status == "compiled" and [
+        f.to_dict() for f in compile_.findings[:4]
+    ] == [
         {"message": "text"},
         {"message": "None"},
         {"[1, 2]": [3], "big": "<int>", "weight": "(2,)@float32", "loss": 1.0},

@@ -60,3 +60,7 @@ def in_sight(locator):
         canvas[at] <= found[at] and found[at] + found[size] <= canvas[at] + canvas[size]
         for at, size in (("x", "width"), ("y", "height"))
     )
+
+
+def faults(compile_):
+    return [found.to_dict() for found in compile_.findings if found.level == "fault"]

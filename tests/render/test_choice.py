@@ -7,7 +7,6 @@ import pytest
 import debugtrt
 import models
 from debugtrt.cli import main
-from debugtrt.query.selection import only_compile, only_run
 from programs import by_dynamo
 from render.reading import blocks
 from support import by_export
@@ -54,8 +53,8 @@ def test_the_page_holds_the_chosen_compiles_and_no_other(
 
 
 def test_dynamos_records_follow_the_choice(two_runs):
-    assert len(only_run(two_runs, 0).trace_logs) == 1
-    (log,) = only_compile(two_runs, 2).trace_logs
+    assert len(two_runs.run(0).logs) == 1
+    (log,) = two_runs.only_compile(2).logs
     (trace,) = log.traces
     assert trace.breaks and trace.compiles == [two_runs.compiles[2].file.name]
 

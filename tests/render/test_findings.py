@@ -2,7 +2,7 @@
 
 import pytest
 
-from render.reading import box, current_stage, find, group, lit
+from render.reading import box, current_stage, faults, find, group, lit
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -10,7 +10,7 @@ expect = pytest.importorskip("playwright.sync_api").expect
 
 def test_a_finding_in_an_earlier_graph_is_not_hidden(page, visit):
     recording = visit("early_finding")
-    (finding,) = recording.compile(0).alarms
+    (finding,) = faults(recording.compile(0))
     page.get_by_role("button", name="Graph", exact=True).click()
     assert (current_stage(page), lit(page)) == (finding["index"], [finding["node"]])
 
@@ -25,7 +25,7 @@ def test_a_finding_in_an_earlier_graph_is_not_hidden(page, visit):
 
 
 def test_a_fault_that_stopped_the_compile_is_told_once(page, visit):
-    (finding,) = visit("stopped_by_verify").compile().alarms
+    (finding,) = faults(visit("stopped_by_verify").compile())
     assert (current_stage(page), lit(page)) == (finding["index"], [finding["node"]])
     expect(page.locator(".stage", has_text="faulty")).to_have_count(1)
     for view in "15":
@@ -37,7 +37,7 @@ def test_a_fault_that_stopped_the_compile_is_told_once(page, visit):
 
 def test_right_and_wrong_values_stand_beside_the_layers(page, visit):
     recording = visit("wrong_converter")
-    (finding,) = recording.compile().alarms
+    (finding,) = faults(recording.compile())
     section = page.locator("#details .layers")
     assert section.locator("dd").all_inner_texts() == [
         finding["right"],

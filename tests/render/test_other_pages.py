@@ -48,11 +48,11 @@ def test_it_opens_on_what_verify_found(page, visit):
     compile_ = visit("miscompiled").compile()
     stage = compile_.stage("sine_to_cosine")
     (finding,) = stage.findings
-    assert (current_stage(page), lit(page)) == (stage.index, [finding["node"]])
-    expect(page.locator("#banner")).to_contain_text(finding["message"])
+    assert (current_stage(page), lit(page)) == (stage.index, [finding.place.node])
+    expect(page.locator("#banner")).to_contain_text(finding.message)
     page.get_by_role("button", name="Summary").click()
     expect(page.locator("#view .message")).to_have_text(
-        [f["message"] for f in compile_.findings]
+        [f.message for f in compile_.findings]
     )
 
 

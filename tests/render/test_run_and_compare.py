@@ -3,8 +3,7 @@
 import pytest
 
 from debugtrt.cli import main
-from debugtrt.query.selection import only_compile
-from debugtrt.render.document import render
+from debugtrt.render.html import render
 from render.compiles import MARKUP
 from render.reading import box, current_stage, find, in_sight, lit
 
@@ -52,7 +51,7 @@ def test_several_graphs_open_on_the_summary(page, visit):
 @pytest.mark.slow
 def test_a_report_of_one_compile_keeps_its_number(page, recorded, tmp_path):
     file = tmp_path / "one.html"
-    file.write_text(render(only_compile(recorded("broken_up"), 2)), "utf-8")
+    file.write_text(render(recorded("broken_up").only_compile(2)), "utf-8")
     page.goto(file.as_uri())
     find(page, "tanh")
     assert lit(page) == ["tanh"] and "compile=2" in page.url

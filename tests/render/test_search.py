@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from debugtrt.query.model import RecordingError
-from render.reading import find, lit, type_in
+from render.reading import faults, find, lit, type_in
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -42,7 +42,7 @@ def things_said(recording):
             yield from (traceback_of(compile_), *compile_.failed.error.tensorrt)
         for stage in compile_.stages:
             yield from (text for _, text in stage.messages)
-            yield from (finding["message"] for finding in stage.findings)
+            yield from (finding.message for finding in stage.findings)
             for layer in stage.layers:
                 yield from (layer.name, f"{layer.name}#9", f"{layer.name}-[graph 99/0]")
                 yield f"Error Code 4: Internal Error ({layer.name}: bad)"
@@ -174,7 +174,7 @@ def test_a_layer_leads_to_its_own_graph(page, visit):
 
 def test_a_finding_is_found_from_another_compile(page, visit):
     recording = visit("early_finding", "compile=1")
-    (finding,) = recording.compile(0).alarms
+    (finding,) = faults(recording.compile(0))
     assert recording.why(finding["message"]).data["finding"] == finding
     find(page, finding["message"])
     expect(page.locator("#banner")).to_contain_text(finding["message"])

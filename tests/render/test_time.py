@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from debugtrt.render.document import render
+from debugtrt.render.html import render
 from render.reading import find, lit
 
 pytestmark = [pytest.mark.browser, pytest.mark.nogpu]

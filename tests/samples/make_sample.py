@@ -5,6 +5,7 @@ A released sample is never made again: it stands for the recordings that users h
 
 import contextlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -71,6 +72,17 @@ compiled = torch.compile(in_pieces, backend="tensorrt", options=options)
 for size in (4, 8):
     compiled(torch.ones(size))
 
+# Under `debugtrt run`, in a third folder: Verify stops a compile, and the program with it.
+command = ["-m", "debugtrt", "run", "--verify", "-o", folder / "stopped"]
+subprocess.run(
+    [sys.executable, *command, "examples/wrong_total.py"], cwd=here.parents[1]
+)
+
 prefix = str(Path(torch.__file__).parents[4])  # the environment that holds torch
 for file in folder.rglob("*.*json*"):  # leave out this machine's paths
-    file.write_text(file.read_text().replace(f"{here}/", "").replace(prefix, ""))
+    file.write_text(
+        file.read_text()
+        .replace(f"{here}/", "")
+        .replace(prefix, "")
+        .replace(f"{here.parents[1]}/", "")
+    )

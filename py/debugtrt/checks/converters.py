@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 from torch_tensorrt import dtype
 from torch_tensorrt.dynamo.conversion._TRTInterpreter import TRTInterpreter
 
-from ..format.findings import Finding
+from ..format.findings import FAULT, WARNING, Finding, Place
 from ..graphs.analysis import used_items
 from ..graphs.forms import form_problem
 from ..graphs.hook_api import (
@@ -35,31 +36,33 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
         return
     unsplit = info.report.segments[0].name if info.report else "the engine"
     engine = info.graph_path or unsplit
-    for node, reason, fails in converter_problems(gm, info.settings):
+    nodes = {node.name: node for node in gm.graph.nodes}
+    for problem in converter_problems(gm, info.settings):
+        node = nodes[problem.place.node]
         source, module = origin.source_of(node), origin.module_path(node)
-        place = f"{source or 'source unknown'}" + (
-            f", module {module}" if module else ""
+        place = Place(
+            graph_path=info.graph_path,
+            node=node.name,
+            op=origin.op_name(node.target),
+            module=module,
+            source=source and str(source),
         )
-        verdict = "would fail" if fails else "would differ from the graph"
-        found: Finding = {
-            "kind": "converter_failure",
-            "message": f"{node.name} ({place}) {verdict} in {engine}: {reason}",
-            "node": node.name,
-            "op": origin.op_name(node.target),
-            "module": module,
-            "source": str(source) if source else None,
-            "graph_path": info.graph_path,
-        }
-        info.findings.append(dict(found))
+        at = f"{source or 'source unknown'}{f', module {module}' if module else ''}"
+        would = (
+            "would fail" if problem.level == FAULT else "would differ from the graph"
+        )
+        message = f"{node.name} ({at}) {would} in {engine}: {problem}"
+        found = Finding("converter_failure", message, FAULT, place)
+        unknown = dict.fromkeys(("module", "source"))
+        info.findings.append(unknown | found.to_dict())
 
 
-class ConverterProblem(NamedTuple):
-    node: Node
-    reason: str
-    fails: bool = True  # False: it converts, to another shape or dtype than the graph's
+def _problem(node: Node, reason: str, level: str = FAULT) -> Finding:
+    """A node that converts, but to another shape or dtype than the graph's, is a warning."""
+    return Finding("converter_failure", reason, level, Place(node=node.name))
 
 
-def converter_problems(gm: GraphModule, settings: Any) -> Iterator[ConverterProblem]:
+def converter_problems(gm: GraphModule, settings: Any) -> Iterator[Finding]:
     """Each node that goes wrong in conversion, given inputs that did not.
 
     A rejected layer spoils its whole network, so after a failure a new network takes up
@@ -71,13 +74,13 @@ def converter_problems(gm: GraphModule, settings: Any) -> Iterator[ConverterProb
         value = value_of(node)
         if isinstance(value, torch.Tensor) and dtype.try_from(value.dtype) is None:
             reason = f"its value {brief(value)} can't go into or out of an engine"
-            yield ConverterProblem(node, reason)
+            yield _problem(node, reason)
     while remaining:
         with tensorrt_log(quiet=True) as log:
             done, problem = _convert(gm, remaining, settings)
         errors = tensorrt_errors(log)
-        if problem is not None and problem.fails and errors:
-            yield problem._replace(reason=f"TensorRT says: {errors[0]}")
+        if problem is not None and problem.level == FAULT and errors:
+            yield replace(problem, message=f"TensorRT says: {errors[0]}")
         elif problem is not None:
             yield problem
         remaining = remaining[done + 1 :]
@@ -85,7 +88,7 @@ def converter_problems(gm: GraphModule, settings: Any) -> Iterator[ConverterProb
 
 def _convert(
     gm: GraphModule, nodes: list[Node], settings: Any
-) -> tuple[int, ConverterProblem | None]:
+) -> tuple[int, Finding | None]:
     """Convert `nodes` until one goes wrong. Returns how many did not, and its problem."""
     empty = torch.fx.Graph()
     empty.output(())
@@ -103,15 +106,13 @@ def _convert(
         try:
             result = interpreter.env[node] = interpreter.run_node(node)
         except Exception as error:
-            return count, ConverterProblem(node, first_line(error))
+            return count, _problem(node, first_line(error))
         # TensorRT validates a layer only when asked for a shape.
         for output in result if isinstance(result, (list, tuple)) else [result]:
             if is_itensor(output) and tensorrt_type(output)[0] is None:
-                return count, ConverterProblem(node, "TensorRT rejects its layers")
+                return count, _problem(node, "TensorRT rejects its layers")
         if problem := _wrong_form(node, result, settings.truncate_double):
-            return count, ConverterProblem(
-                node, f"its converter gives {problem}", False
-            )
+            return count, _problem(node, f"its converter gives {problem}", WARNING)
     return len(nodes), None
 
 

@@ -9,17 +9,31 @@ import sys
 from collections.abc import Sequence
 
 from .._version import __version__
-from . import doctor, fix, kernels, overview, patch, queries, reduce, report, run
+from ..format.announce import tell
+from . import doctor, fix, patch, queries, reduce, report, run
 from .errors import is_broken_pipe, is_user_error
-from .terminal import tell
 
 # Each has `add_commands(commands)`, and imports what is slow only when its command runs.
-_MODULES = (run, overview, queries, kernels, report, reduce, fix, patch, doctor)
+_MODULES = (run, queries, report, reduce, fix, patch, doctor)
+_GROUPS = {
+    "Start here": ("run", "report"),
+    "It fails, or gives wrong numbers": ("why", "fix", "reduce"),
+    "It is slow, or falls back to PyTorch": ("summary", "partitions", "kernels"),
+    "It has changed, or must not change": ("compare", "check"),
+    "What did a pass do?": ("stages", "show", "diff"),
+    "Setting up": ("doctor", "patch"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. Without `argv`, be the command itself."""
-    status = _dispatch(_parse(sys.argv[1:] if argv is None else list(argv)))
+    words = sys.argv[1:] if argv is None else list(argv)
+    try:
+        status = _dispatch(_parse(words))
+    except SystemExit as refusal:
+        if refusal.code and words[:1] == ["run"]:
+            run.note_bad_arguments(words[1:])
+        raise
     if status < 0 and argv is None:
         from ..launch.signals import die_of
 
@@ -31,14 +45,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="debugtrt", description="See what Torch-TensorRT does to a model."
+        prog="debugtrt",
+        description="See what Torch-TensorRT does to a model.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
         "--version", action="version", version=f"debugtrt {__version__}"
     )
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        metavar="COMMAND", required=True, help="one of those below"
+    )
     for module in _MODULES:
         module.add_commands(commands)
+    parser.epilog = "\n\n".join(
+        "\n".join(
+            [title, *(f"  {n:<12}{commands.choices[n].description}" for n in names)]
+        )
+        for title, names in _GROUPS.items()
+    )
     if argv[:1] in (["run"], ["fix"]):
         ours, theirs = run.split_off_program_arguments(
             commands.choices[argv[0]], argv[1:]

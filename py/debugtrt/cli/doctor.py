@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._version import __version__
-from .terminal import say, say_lines
+from ..render.terminal import say, say_lines
+from .options import add_command
 
 if TYPE_CHECKING:
     from ..patch.rewrite import Rewrite
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 
 def add_commands(commands: Any) -> None:
     summary = "show versions, whether there is a GPU, and all that is patched"
-    parser = commands.add_parser("doctor", help=summary, description=summary)
-    parser.set_defaults(command=doctor)
+    add_command(commands, "doctor", doctor, summary)
 
 
 def doctor(arguments: argparse.Namespace) -> int:

@@ -7,15 +7,17 @@ import signal
 import time
 from typing import Any
 
-from .options import add_set_option
+from ..format.announce import tell
+from ..query.document import DictDocument, plain
+from ..render.terminal import show
+from .options import add_command, add_set_option
 from .reduce import _seconds
 from .run import add_target, target_command
-from .terminal import print_json, say, tell
 
 
 def add_commands(commands: Any) -> None:
     summary = "find compile options that work, or that give fewer engines"
-    parser = commands.add_parser("fix", help=summary, description=summary)
+    parser = add_command(commands, "fix", run, summary)
     parser.add_argument("--json", action="store_true", help="print the answer as JSON")
     add_set_option(parser)
     limits = (
@@ -28,7 +30,6 @@ def add_commands(commands: Any) -> None:
             flag, type=_seconds, default=default, metavar="SECONDS", help=text
         )
     add_target(parser)
-    parser.set_defaults(command=run, parser=parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -57,11 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
         signal.signal(signal.SIGTERM, previous)
 
     data = as_data(result)
-    if arguments.json:
-        print_json(data)
-    else:
-        settings = [w for pair in arguments.settings for w in ("--set", "=".join(pair))]
-        target = command(*settings, *(words[:1] if is_saved else words))
-        for line in as_text(data, target, is_saved):
-            say(line)
+    settings = [w for pair in arguments.settings for w in ("--set", "=".join(pair))]
+    target = command(*settings, *(words[:1] if is_saved else words))
+    show(
+        DictDocument(data, lambda _: plain(as_text(data, target, is_saved))),
+        arguments.json,
+    )
     return 130 if result.stopped == "interrupted" else int(data["options"] is None)

@@ -9,11 +9,12 @@ from typing import Any
 
 from ..launch.shell import command
 from .errors import UsageError
+from .options import add_command
 
 
 def add_commands(commands: Any) -> None:
     summary = "build the patch into a Torch-TensorRT wheel or git checkout"
-    parser = commands.add_parser("patch", help=summary, description=summary)
+    parser = add_command(commands, "patch", patch, summary)
     parser.add_argument(
         "target", type=Path, metavar="TARGET", help="a wheel or a checkout"
     )
@@ -31,7 +32,6 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--diff", action="store_true", help="print the patch; change nothing"
     )
-    parser.set_defaults(command=patch)
 
 
 def patch(arguments: argparse.Namespace) -> None:

@@ -1,29 +1,36 @@
-"""`stages`, `show`, `diff`, `why` and `partitions`. None of them imports torch."""
+"""The commands that answer from a recording. None of them imports torch."""
 
 from __future__ import annotations
 
 import argparse
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from ..format.from_core import PartitionReport, render_partition_report
-from ..format.nodes import node_line
+from ..format.collector import without_gc
 from ..query.reader import load
-from .terminal import print_json, say, say_answer, say_lines
+from ..render import terminal
+from .errors import UsageError
+from .options import (
+    add_allow_unchecked,
+    add_command,
+    add_compile_option,
+    add_profile_option,
+    add_query,
+    add_run_option,
+    recording_of,
+)
+from .report import require_extra, write_page
 
 
 def add_commands(commands: Any) -> None:
-    def query(name: str, command: Any, summary: str) -> Any:
-        parser = commands.add_parser(name, help=summary, description=summary)
-        parser.add_argument("directory", metavar="DIR", help="a recording")
-        parser.add_argument(
-            "--compile", type=int, metavar="N", help="a compile's number"
-        )
-        parser.add_argument("--json", action="store_true", help="print JSON")
-        parser.set_defaults(command=command)
+    def query(name: str, command: Any, summary: str) -> argparse.ArgumentParser:
+        parser = add_query(commands, name, command, summary)
+        add_compile_option(parser)
         return parser
 
-    stage = {"metavar": "STAGE", "help": "an index or a name"}
+    stage: Any = {"metavar": "STAGE", "help": "an index or a name"}
     query("stages", stages, "list the stages of each compile")
     query("show", show, "print the graph after a stage").add_argument("stage", **stage)
     parser = query("diff", diff, "print what a stage changed, or how two differ")
@@ -37,109 +44,145 @@ def add_commands(commands: Any) -> None:
         "standard input; leave it out to explain the failure",
     )
     query("partitions", partitions, "say what runs in TensorRT, what does not, and why")
+    about = "list what TensorRT fused and, with a profile, what each line costs"
+    add_profile_option(query("kernels", kernels, about))
+    about = "show the newest run on one screen, and what to change first"
+    add_query(commands, "summary", summary, about)
+    _add_compare(commands)
+    _add_check(commands)
+
+
+def _add_compare(commands: Any) -> None:
+    parser = add_command(
+        commands, "compare", compare, "say what changed between two runs"
+    )
+    parser.add_argument("before", metavar="DIR", help="the earlier recording")
+    parser.add_argument(
+        "after",
+        metavar="DIR",
+        nargs="?",
+        help="the later one; without it, two runs of the first",
+    )
+    add_run_option(
+        parser,
+        "; once for the earlier run, twice for both",
+        action="append",
+        default=[],
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="also write an HTML page of the two side by side",
+    )
+    parser.add_argument(
+        "--no-source",
+        action="store_true",
+        help="leave code and folders out of that page",
+    )
+
+
+def _add_check(commands: Any) -> None:
+    about = "exit with status 1 if the run failed, is unchecked, or got worse"
+    parser = add_query(commands, "check", check, about)
+    add_allow_unchecked(parser)
+    parser.add_argument(
+        "--baseline",
+        metavar="DIR",
+        help="fail on a fallback, graph break or engine that this recording lacks",
+    )
+    parser.add_argument(
+        "--min-tensorrt",
+        type=percent,
+        metavar="PERCENT",
+        help="fail if a smaller share of the ops runs in TensorRT",
+    )
+    parser.add_argument(
+        "--max-engines", type=int, metavar="N", help="fail if there are more engines"
+    )
+    parser.add_argument(
+        "--all-runs",
+        action="store_true",
+        help="take all the runs in each recording as one, and not the newest alone",
+    )
+
+
+def percent(text: str) -> float:
+    return float(text.removesuffix("%"))
 
 
 def stages(arguments: argparse.Namespace) -> None:
-    compiles = load(arguments.directory).stages(arguments.compile)
-    if arguments.json:
-        return print_json(compiles)
-    for found in compiles:
-        rank = f", rank {found['rank']}" if found["rank"] else ""
-        facts = f"started {found['started'][:19]} UTC, {found['gpu'] or 'no GPU'}{rank}"
-        say(f"compile {found['compile']}: {found['status']} ({facts})", "bold")
-        if found["title"]:
-            say(f"      {found['title']}")
-        if found["graph_break"]:
-            say(f"      ends in a graph break at {found['graph_break']}", "yellow")
-        width = max((len(_title(stage)) for stage in found["stages"]), default=0)
-        for stage in found["stages"]:
-            _print_stage(stage, width)
-        if running := found["running"]:
-            line = f"{running['index']:>4}  {running['phase']:<13}  {_title(running)}"
-            say(f"{line}  was running when the recording ends", "red")
-
-
-def _title(stage: dict[str, Any]) -> str:
-    path, name = stage["graph_path"], stage["name"]
-    return str(name if path in ("", name) else f"{name} in {path}")
-
-
-def _print_stage(stage: dict[str, Any], width: int) -> None:
-    counts = (("+", stage["added"]), ("-", stage["removed"]), ("~", stage["edited"]))
-    remarks = [f"{sign}{count}" for sign, count in counts if count and stage["index"]]
-    remarks += [stage["runs_in"]] if stage["phase"] == "submodule" else []
-    remarks += [f"{stage['layers']} layers"] if stage["layers"] else []
-    remarks += [word for word in ("skipped", "cached") if stage[word]]
-    remarks += [f"FAILED: {stage['error']}"] if stage["error"] else []
-    line = (
-        f"{stage['index']:>4}  {stage['phase']:<13}  {_title(stage):<{width}}  "
-        f"{stage['nodes']:>5} nodes  {stage['elapsed'] * 1000:>8.1f} ms  "
-    )
-    style = (
-        "red" if stage["error"] else None if remarks or not stage["index"] else "dim"
-    )
-    say((line + " ".join(map(str, remarks))).rstrip(), style)
-    for finding in stage["findings"]:
-        say(f"        {finding.get('message', finding)}", "yellow")
-
-
-def _node_line(node: dict[str, Any]) -> str:
-    value = f": {node['value']}" if node["value"] else ""
-    statement = f"%{node['name']}{value} = {node['call']}"
-    return node_line(statement, node["module"], node["source"])
+    terminal.show(recording_of(arguments).stages(arguments.compile), arguments.json)
 
 
 def show(arguments: argparse.Namespace) -> None:
-    shown = load(arguments.directory).show(arguments.stage, arguments.compile)
-    if arguments.json:
-        return print_json(shown)
-    title = f"compile {shown['compile']}, stage {shown['index']}: {shown['phase']}"
-    graphs = {f"{title} {_title(shown)}": shown["nodes"], **shown["subgraphs"]}
-    for heading, nodes in graphs.items():
-        say(heading, "bold")
-        for node in nodes:
-            say(
-                f"  {_node_line(node)}",
-                None if node["op"].startswith("call_") else "dim",
-            )
+    found = recording_of(arguments).show(arguments.stage, arguments.compile)
+    terminal.show(found, arguments.json)
 
 
 def diff(arguments: argparse.Namespace) -> None:
-    recording = load(arguments.directory)
-    delta = recording.diff(arguments.stage, arguments.other, arguments.compile)
-    if arguments.json:
-        return print_json(delta)
-    found = recording.compile(delta["compile"])
-    before = "nothing" if delta["before"] is None else found.stages[delta["before"]]
-    counts = ", ".join(
-        f"{len(delta[key])} {key}" for key in ("created", "erased", "edited")
+    found = recording_of(arguments).diff(
+        arguments.stage, arguments.other, arguments.compile
     )
-    say(
-        f"compile {found.number}, {before} to {found.stages[delta['after']]}: {counts}",
-        "bold",
-    )
-    for node in delta["erased"]:
-        say(f"- {_node_line(node)}", "red")
-    for node in delta["created"]:
-        say(f"+ {_node_line(node)}", "green")
-    for edit in delta["edited"]:
-        say(f"~ {_node_line(edit['after'])}", "yellow")
-        say(f"    was {_node_line(edit['before'])}", "dim")
+    terminal.show(found, arguments.json)
 
 
 def why(arguments: argparse.Namespace) -> None:
-    recording = load(arguments.directory)
+    recording = recording_of(arguments)
     name = sys.stdin.read() if arguments.name == "-" else arguments.name
-    answer = recording.why(name, arguments.compile)
-    if arguments.json:
-        return print_json(answer.to_dict())
-    say_answer(answer.text, "bold")
+    terminal.show(recording.why(name, arguments.compile), arguments.json)
 
 
 def partitions(arguments: argparse.Namespace) -> None:
-    reports = load(arguments.directory).partitions(arguments.compile)
-    if arguments.json:
-        return print_json(reports)
-    for report in reports:
-        say(f"compile {report.pop('compile')}", "bold")
-        say_lines(render_partition_report(PartitionReport.from_dict(report)))
+    terminal.show(recording_of(arguments).partitions(arguments.compile), arguments.json)
+
+
+def kernels(arguments: argparse.Namespace) -> None:
+    found = recording_of(arguments).kernels(arguments.profile, arguments.compile)
+    terminal.show(found, arguments.json)
+
+
+def summary(arguments: argparse.Namespace) -> None:
+    terminal.show(recording_of(arguments).summary(), arguments.json)
+
+
+@without_gc()  # nor between reading the two and comparing them
+def compare(arguments: argparse.Namespace) -> None:
+    if arguments.no_source and not arguments.output:
+        raise UsageError("--no-source is for the page. Add -o page.html.")
+    if arguments.run[2:]:
+        raise UsageError(
+            "Give --run at most twice: the earlier run, and the later one."
+        )
+    sides, runs = [load(arguments.before)] * 2, arguments.run
+    if arguments.after is not None:
+        sides[1] = load(arguments.after)
+    elif len(sides[0].runs) < 2:
+        raise UsageError(f"{arguments.before} holds one run. Give a second recording.")
+    else:
+        runs = [*(runs or [-2]), -1][:2]
+    for place, number in enumerate(runs):
+        sides[place] = sides[place].run(number)
+    before, after = sides
+    found = before.compare(after)
+    if arguments.output:
+        require_extra()
+        from ..render.html import render_comparison
+
+        source = not arguments.no_source
+        page = partial(render_comparison, before, after, source=source)
+        write_page(Path(arguments.output), page, source=source)
+    terminal.show(found, arguments.json)
+
+
+def check(arguments: argparse.Namespace) -> int:
+    result = recording_of(arguments).check(
+        baseline=arguments.baseline,
+        min_tensorrt=arguments.min_tensorrt,
+        max_engines=arguments.max_engines,
+        all_runs=arguments.all_runs,
+        allow_unchecked=arguments.allow_unchecked,
+    )
+    terminal.show(result, arguments.json)
+    return int(not result.passed)

@@ -9,14 +9,15 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..format.announce import tell
+from ..render.terminal import say
 from .errors import UsageError
-from .options import add_set_option
-from .terminal import say, tell
+from .options import add_command, add_set_option
 
 
 def add_commands(commands: Any) -> None:
     summary = "shrink a model that fails to compile or to verify to a short script"
-    parser = commands.add_parser("reduce", help=summary, description=summary)
+    parser = add_command(commands, "reduce", run, summary)
     parser.add_argument("program", type=Path, metavar="MODEL.pt2")
     parser.add_argument(
         "-o",
@@ -53,7 +54,6 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--resume", action="store_true", help="go on from the best result in DIR"
     )
-    parser.set_defaults(command=run)
 
 
 def _seconds(text: str) -> float:

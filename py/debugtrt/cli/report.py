@@ -10,18 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..format.announce import tell
 from ..query.reader import load
-from ..query.recording import Recording
-from ..query.runs import about_older_runs, all_runs
-from ..query.selection import only_compile, only_run
+from ..query.recording import ALL, Recording
+from ..query.verdict import about_older_runs, verdict_of
 from .errors import UsageError
-from .options import add_profile_option
-from .terminal import tell
+from .options import add_command, add_compile_option, add_profile_option, add_run_option
 
 
 def add_commands(commands: Any) -> None:
     summary = "write a recording as one HTML file that opens offline"
-    parser = commands.add_parser("report", help=summary, description=summary)
+    parser = add_command(commands, "report", report, summary)
     parser.add_argument("directory", metavar="DIR", help="a recording")
     parser.add_argument(
         "-o",
@@ -36,22 +35,9 @@ def add_commands(commands: Any) -> None:
         help="leave out code, folders and assertion messages; file.py:LINE stays",
     )
     part = parser.add_mutually_exclusive_group()
-    part.add_argument(
-        "--run",
-        type=_run,
-        metavar="N",
-        help="a run's number, counted from 0, or `all` (default: the newest)",
-    )
-    part.add_argument("--compile", type=int, metavar="N", help="a compile's number")
+    add_run_option(part, " (default: the newest)")
+    add_compile_option(part)
     add_profile_option(parser)
-    parser.set_defaults(command=report)
-
-
-def _run(text: str) -> int | str:
-    try:
-        return text if text == "all" else int(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is no number, nor `all`") from None
 
 
 def require_extra() -> None:
@@ -65,20 +51,20 @@ def report(arguments: argparse.Namespace) -> None:
     require_extra()
     recording = load(arguments.directory)
     if arguments.compile is not None:
-        recording = only_compile(recording, arguments.compile)
+        recording = recording.only_compile(arguments.compile)
     elif arguments.run is None:
         recording = _newest_run(recording)
-    elif arguments.run != "all":
-        recording = only_run(recording, arguments.run)
+    elif arguments.run != ALL:
+        recording = recording.run(arguments.run)
     output = Path(arguments.output)
     _write(recording, output, source=not arguments.no_source, profile=arguments.profile)
 
 
 def _newest_run(recording: Recording) -> Recording:
     """A folder keeps every earlier attempt, which nobody means to hand on with this one."""
-    if older := about_older_runs(all_runs(recording.compiles, recording.trace_logs)):
+    if older := about_older_runs(recording.runs):
         tell(f"{older} `report --run all` takes them too.")
-    return only_run(recording, -1)
+    return recording.run(-1)
 
 
 def open_report(folder: Path) -> None:
@@ -94,7 +80,7 @@ def open_report(folder: Path) -> None:
 
 def _is_free(file: Path) -> bool:
     """Whether writing to `file` loses nothing but an earlier report."""
-    from ..render.document import SIGNATURE
+    from ..render.html import SIGNATURE
 
     if not file.is_file():
         return not file.exists()
@@ -105,8 +91,12 @@ def _is_free(file: Path) -> bool:
 def _write(
     recording: Recording, file: Path, *, source: bool, profile: list[str] | None = None
 ) -> None:
-    from ..render.document import render
+    from ..render.html import render
 
+    if not recording.compiles:
+        raise UsageError(
+            f"This run has no graph to show. {verdict_of(recording.runs[-1])}"
+        )
     make_page = functools.partial(render, recording, source=source, profile=profile)
     write_page(file, make_page, source=source)
 

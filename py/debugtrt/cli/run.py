@@ -7,11 +7,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ..format.announce import tell
+from ..query.verdict import PASSED, UNCHECKED, verdict_of
 from . import report
 from .errors import UsageError
-from .options import add_set_option
-from .terminal import tell
+from .options import add_allow_unchecked, add_command, add_set_option
 
+_FOLDER = "debugtrt-recording"
 # The hook that each flag adds, by name: only the program's processes import it.
 _HOOKS = {
     "verify": "debugtrt:Verify",
@@ -22,11 +24,11 @@ _HOOKS = {
 
 def add_commands(commands: Any) -> None:
     summary = "run a script, a module or a .pt2 file, and record every compile"
-    parser = commands.add_parser("run", help=summary, description=summary)
+    parser = add_command(commands, "run", run, summary)
     parser.add_argument(
         "-o",
         "--output",
-        default="debugtrt-recording",
+        default=_FOLDER,
         metavar="DIR",
         help="where to record (default: %(default)s); earlier recordings there are kept",
     )
@@ -56,12 +58,12 @@ def add_commands(commands: Any) -> None:
         action="store_true",
         help="build no engines; run the converters and list every node that would fail",
     )
+    add_allow_unchecked(parser)
     add_target(parser)
-    parser.set_defaults(command=run, parser=parser)
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    """What to run. `target_command` reads it, and needs `parser` among the defaults."""
+    """What to run. `target_command` reads it."""
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m"
     )
@@ -89,15 +91,21 @@ def split_off_program_arguments(
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Returns the program's status, which is negative if a signal killed it."""
+    """Returns the program's status, negative if a signal killed it, or else the verdict's."""
+    from ..launch.options import check_options
     from ..launch.plan import LaunchPlan
-    from ..launch.run import run_program
-    from ..launch.summary import summary, unrecorded
+    from ..launch.run import record_refusal, run_program
+    from ..launch.summary import summary
     from ..record.journal import writable_folder
 
-    command = target_command(arguments)
-    if arguments.open:
-        report.require_extra()
+    try:
+        command = target_command(arguments)
+        if arguments.open:
+            report.require_extra()
+        check_options(arguments.settings)
+    except Exception as error:
+        record_refusal(Path(arguments.output), str(error))
+        raise
     plan = LaunchPlan(
         folder=str(writable_folder(arguments.output)),
         settings=arguments.settings,
@@ -106,12 +114,23 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.check_converters,
     )
     result = run_program(command, plan)
-    tell(*summary(result, arguments.output, arguments.settings))
+    verdict = verdict_of(result.run)
+    tell(*summary(result, verdict, arguments.output, arguments.settings))
     if arguments.open and result.recorded:
         report.open_report(Path(plan.folder))
-    kinds = {finding.get("kind") for c in result.recorded for finding in c.findings}
-    unchecked = arguments.check_converters and unrecorded(result) > 0
-    return result.status or int("converter_failure" in kinds or unchecked)
+    if verdict.state == UNCHECKED and (arguments.allow_unchecked or not plan.hooks):
+        return result.status  # no check was asked for, or none is insisted on
+    return result.status or int(verdict.state != PASSED)
+
+
+def note_bad_arguments(words: list[str]) -> None:
+    """argparse has refused `words`, so only their -o can be read."""
+    from ..launch.run import record_refusal
+
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("-o", "--output", nargs="?", action="append")
+    folder, *_ = parser.parse_known_args(words)[0].output or [None]
+    record_refusal(Path(folder or _FOLDER), "Its arguments were wrong.")
 
 
 def target_command(arguments: argparse.Namespace) -> list[str]:

@@ -18,13 +18,17 @@ class CodeLine(Protocol):
 
 
 def layout(headline: str, rows: Iterable[tuple[str, str | None]]) -> str:
+    return "\n".join(map(printable, [headline, *row_lines(rows)]))
+
+
+def row_lines(rows: Iterable[tuple[str, str | None]]) -> list[str]:
     """Rows with no text are left out. A label that repeats is shown once."""
-    lines, last = [headline], None
+    lines, last = [], None
     for label, text in rows:
         if text:
             lines.append(f"  {'' if label == last else label:<11} {text}")
             last = label
-    return "\n".join(map(printable, lines))
+    return lines
 
 
 def code_row(source: CodeLine | None, module: str | None) -> str:
@@ -49,15 +53,17 @@ def failure_rows(
     tensorrt: Iterable[str],
     workaround: str | None,
 ) -> list[tuple[str, str | None]]:
-    """The rows below `failure_headline`. `origin` says where the guilty node came from."""
+    """The rows below `failure_headline`. `origin` starts with the user's line."""
     # Once a layer is named, TensorRT's other errors only follow from that layer's.
     logged = [] if layer else [text for text in tensorrt if text not in reason]
+    rows = list(origin)
     return [
+        *rows[:1],
+        ("workaround", workaround),
+        *rows[1:],
         ("op", op),
-        *origin,
         ("layer", layer),
         *(("TensorRT", text) for text in logged),
-        ("workaround", workaround),
     ]
 
 

@@ -6,6 +6,8 @@ import os
 import sys
 from contextlib import suppress
 
+from .from_core import printable
+
 
 def announce(text: str) -> None:
     """A terminal that has gone, or a closed stream, loses the line and nothing else."""
@@ -22,3 +24,8 @@ def announce(text: str) -> None:
                 data = data[os.write(stream.fileno(), data) :]
         else:
             print(text, file=stream, flush=True)
+
+
+def tell(*lines: str) -> None:
+    """Announce lines that may hold a user's text, which must not steer the terminal."""
+    announce("\n".join(map(printable, lines)))

@@ -7,15 +7,13 @@ import re
 import secrets
 from datetime import datetime
 
-_OURS = re.compile(r"(compile|dynamo)-\d{8}-")
+_OURS = re.compile(r"(compile|dynamo|run)-\d{8}-")
 _PARTS = re.compile(r"\w+-(?P<time>\d{8}-\d{6}-\d{6})-\w+-run(?P<tag>\w+)\.")
 
 
-def new_name(kind: str, suffix: str, run: str, now: datetime) -> str:
+def new_name(kind: str, run: str, now: datetime) -> str:
     """Sorts by time. The random part tells apart ranks on hosts that share the folder."""
-    return (
-        f"{kind}-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}-run{_tag(run)}{suffix}"
-    )
+    return f"{kind}-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}-run{_tag(run)}.jsonl"
 
 
 def is_ours(name: str) -> bool:
@@ -25,6 +23,10 @@ def is_ours(name: str) -> bool:
 def is_of_run(name: str, run: str) -> bool:
     parts = _PARTS.match(name)
     return parts is not None and parts["tag"] == _tag(run)
+
+
+def is_of_other_run(name: str, run: str) -> bool:
+    return _PARTS.match(name) is not None and not is_of_run(name, run)
 
 
 def is_of_earlier_run(name: str, other: str) -> bool:

@@ -1,21 +1,126 @@
-"""What a tool has to say about a compile."""
+"""What went wrong, or is worth knowing, and where.
+
+Hooks append plain dicts to `info.findings`, and recordings and JSON hold such dicts. All that
+reads them works on `Finding`, and `Finding.from_dict` and `to_dict` are the only way between.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from typing import Any, TypedDict
 
+from .checking import checked
+from .lists import at_most
 from .remedy import Remedy
 
+# What a finding does to the verdict of its run.
+FAULT = "fault"  # it fails the run
+UNCHECKED = "unchecked"  # the run can't pass, since what was asked for was not checked
+WARNING = "warning"
+NOTE = "note"  # it says what a check did, and nothing about the model
 
-class Finding(TypedDict, total=False):
-    """A plain dict. debugtrt's own always have `kind` and `message`; None means unknown.
+# The kinds that Verify raises for.
+FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch")
+# Any other kind is a warning, unless the finding states its `level`.
+_LEVELS = {
+    **dict.fromkeys(FAULT_KINDS, FAULT),
+    **dict.fromkeys(("converter_failure", "broken_engine", "precision"), FAULT),
+    **dict.fromkeys(("summary", "not_checked", "ranges"), NOTE),
+}
 
-    A user's hook may append one with any keys, so readers rely on none of them.
-    """
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the compile and in the model something is. None is unknown."""
+
+    index: int | None = None  # of the stage
+    phase: str | None = None
+    stage: str | None = None
+    graph_path: str | None = None
+    node: str | None = None
+    op: str | None = None
+    module: str | None = None
+    source: str | None = None  # file.py:LINE
+    user_source: str | None = None  # the innermost line outside installed packages
+    code: str | None = None  # that line with its text and module, as a row to show
+    library: str | None = None  # the same for `source`, if that is a library's
+
+    @property
+    def code_row(self) -> str | None:
+        """`code`, or as much of it as is known without the text of the line."""
+        line = self.user_source or self.source
+        module = f"   in module {self.module}" if self.module else ""
+        return self.code or (line and line + module)
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    level: str = WARNING
+    place: Place = Place()
+    remedy: Remedy | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)  # the dict's other keys
+    compile: int | None = None  # its number in the recording, once that is read
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Finding:
+        """A user's hook may put anything under any key. What has another type stays a fact."""
+        facts = dict(data)
+
+        def take(key: str, kind: type = str) -> Any:
+            is_typed = type(facts.get(key)) is kind and facts[key] != ""
+            return facts.pop(key) if is_typed else None
+
+        kind, message = take("kind") or "", take("message") or ""
+        place = {k: take(k, int if k == "index" else str) for k in _PLACE_KEYS}
+        remedy = None
+        with suppress(LookupError, TypeError, ValueError, AttributeError):
+            remedy = checked(Remedy.from_dict(facts["remedy"]))
+        stated = facts.get("level") in (FAULT, UNCHECKED, WARNING, NOTE)
+        level = facts["level"] if stated else _usual_level(kind, facts)
+        return cls(kind, message, level, Place(**place), remedy, facts)
+
+    def to_dict(self) -> dict[str, Any]:
+        typed = {"kind": self.kind or None, "message": self.message or None}
+        data = {k: v for k, v in (typed | vars(self.place)).items() if v is not None}
+        if self.level != _usual_level(self.kind, self.facts):
+            data["level"] = self.level
+        if self.remedy is not None and "remedy" not in self.facts:
+            data |= about_remedy(self.remedy)
+        return {**data, **self.facts}
+
+    def __str__(self) -> str:
+        return self.message or str(self.facts.get("message", self.to_dict()))
+
+    @property
+    def way_round(self) -> str | None:
+        """The remedy as code to paste."""
+        said = self.facts.get("way_round") or self.remedy
+        return str(said) if said else None
+
+    @property
+    def rows(self) -> list[tuple[str, str | None]]:
+        """(label, text) for what it says beyond its message."""
+        return [("your code", self.place.code_row), *facts_of(self.to_dict())]
+
+
+_PLACE_KEYS = [each.name for each in fields(Place)]
+
+
+def _usual_level(kind: str, facts: Mapping[str, Any]) -> str:
+    """A preview is about a dtype that the model does not use."""
+    return WARNING if facts.get("preview") else _LEVELS.get(kind, WARNING)
+
+
+class FindingDict(TypedDict, total=False):
+    """The keys that debugtrt's own checks write. None means unknown."""
 
     kind: str
     message: str
+    level: str  # if it is not the usual one for the kind
     # The stage
     stage: str
     index: int
@@ -26,9 +131,7 @@ class Finding(TypedDict, total=False):
     op: str
     module: str | None
     source: str | None  # file.py:LINE
-    user_source: (
-        str | None
-    )  # the same, for the innermost line outside installed packages
+    user_source: str | None
     code: str  # that, with the line's text and the module
     library: str | None  # the package, line and text of `source`, if it is a library's
     # A difference
@@ -40,9 +143,7 @@ class Finding(TypedDict, total=False):
     was: str  # the node's call before the stage
     now: str
     altered: str | None  # the constants whose values the stage changed
-    unchecked: list[
-        str
-    ]  # earlier stages that could not be run, and so are suspects too
+    unchecked: list[str]  # earlier stages that did not run, and so are suspects too
     right: str | None  # a few of the elements that differ, or the shape and dtype
     wrong: str | None
     # A network or an engine
@@ -71,13 +172,8 @@ class Finding(TypedDict, total=False):
     faults: int
 
 
-# The kinds that mean that the compiled model is wrong.
-FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch")
-
-# These too are what a user must hear of first, though the compile may have gone on.
-ALARM_KINDS = (*FAULT_KINDS, "converter_failure", "broken_engine", "precision")
-
 _LABELS = {
+    "way_round": "workaround",
     "library": "library",
     "was": "was",
     "now": "now",
@@ -89,7 +185,6 @@ _LABELS = {
     "fault_of": "fault of",
     "output": "result",
     "tried": "tried",
-    "way_round": "workaround",
 }
 _LISTED = 6
 
@@ -99,12 +194,10 @@ def facts_of(finding: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key, label in _LABELS.items():
         said = finding.get(key) or []
         texts = said if isinstance(said, list) else [said]
-        yield from ((label, str(text)) for text in texts[:_LISTED])
-        if len(texts) > _LISTED:
-            yield label, f"and {len(texts) - _LISTED} more"
+        yield from ((label, text) for text in at_most(map(str, texts), _LISTED))
 
 
-def about_remedy(remedy: Remedy | None) -> Finding:
+def about_remedy(remedy: Remedy | None) -> FindingDict:
     if remedy is None:
         return {"way_round": None}
     return {"way_round": str(remedy), "remedy": remedy.to_dict()}

@@ -1,7 +1,13 @@
 """The plain data and text that the fork defines, and that recordings share with it."""
 
 from ..core import layer_metadata
-from ..core.explanation import code_row, failure_headline, failure_rows, layout
+from ..core.explanation import (
+    code_row,
+    failure_headline,
+    failure_rows,
+    layout,
+    row_lines,
+)
 from ..core.naming import branch_key, is_engine, is_segment
 from ..core.node_versions import SLOT, differences
 from ..core.partition_text import render as render_partition_report
@@ -25,4 +31,5 @@ __all__ = [
     "percent",
     "printable",
     "render_partition_report",
+    "row_lines",
 ]

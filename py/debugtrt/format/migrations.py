@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from ..core.partitions import PartitionReport, causes_of, worth_trying
 from .checking import checked, require
-from .records import FORMAT
+from .findings import FAULT_KINDS
 from .remedy import Remedy
 
 Record = dict[str, Any]
@@ -25,6 +24,11 @@ _FORMAT_1_COLUMNS = {
 
 def _from_format_1(record: Record) -> None:
     """Its rows had fixed columns, and an error's workaround was Python text."""
+    if "findings" in record:  # it kept whatever a hook had appended
+        record["findings"] = [
+            found if type(found) is dict else {"message": str(found)}
+            for found in record["findings"]
+        ]
     if record["type"] == "compile":
         record["columns"] = {k: names.split() for k, names in _FORMAT_1_COLUMNS.items()}
     elif "error" in record:
@@ -50,10 +54,66 @@ def _from_format_2(record: Record) -> None:
     record["report"] = replace(report, advice=worth_trying(report)).to_dict()
 
 
-_STEPS: dict[int, Callable[[Record], None]] = {1: _from_format_1, 2: _from_format_2}
+def _header_from_format_3(header: Record) -> None:
+    """A compile's title and its graph break were each one text."""
+    title, said = header.pop("title", None), header.pop("graph_break", None)
+    if title is not None:
+        titled = re.fullmatch(r"(.*) \((.*)\)", title)
+        header["function"], header["source"] = (
+            titled.groups() if titled else (title, None)
+        )
+    if said is not None:
+        placed = re.fullmatch(r"(.+?:\d+): (.*)", said, re.S)
+        header["break_source"], header["break_reason"] = (
+            placed.groups() if placed else (None, said)
+        )
+        header["from_dynamo"] = True
 
 
-def migrate(record: Record, version: int) -> None:
-    """Edit `record`, of format `version`. Raises as `checking.check` does if it is corrupt."""
-    for step in range(version, FORMAT):
-        _STEPS[step](record)
+def _stage_from_format_3(stage: Record, previous: Record | None) -> None:
+    """The path and the checks showed only by their effects. A hook's error repeated its stage.
+
+    `previous` is the record on the line before.
+    """
+    if stage["name"] == "repair_input_aliasing" and stage["index"] < 3:
+        stage["from_dynamo"] = True
+    for finding in stage.get("findings", ()):
+        kind = finding.get("kind")
+        if kind in FAULT_KINDS or (kind == "summary" and "faults" in finding):
+            stage.setdefault("checks", []).append("Verify")
+        elif kind in ("summary", "precision"):
+            stage.setdefault("checks", []).append("CheckPrecision")
+
+    by_hook = ("GraphHookError", "VerificationError")
+    if (
+        "error" in stage
+        and stage["error"]["type"] in by_hook
+        and not stage.get("nodes")
+        and previous is not None
+        and previous["type"] == "stage"
+        and all(stage[key] == previous[key] for key in ("phase", "name", "graph_path"))
+    ):
+        stage["type"] = "error"
+
+
+class Migration:
+    """Call it with each record of one file of format `version`, in order. It edits them.
+
+    A corrupt record raises as `checking.check` does.
+    """
+
+    def __init__(self, version: int) -> None:
+        self._version = version
+        self._previous: Record | None = None
+
+    def __call__(self, record: Record) -> None:
+        if self._version <= 1:
+            _from_format_1(record)
+        if self._version <= 2:
+            _from_format_2(record)
+        if self._version <= 3:
+            if record["type"] == "compile":
+                _header_from_format_3(record)
+            elif record["type"] == "stage":
+                _stage_from_format_3(record, self._previous)
+            self._previous = record

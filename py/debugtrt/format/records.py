@@ -12,11 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from .checking import checked, require
+from .checking import check, checked, require
+from .findings import Finding
 from .from_core import SourceLine
 from .remedy import Remedy
 
-FORMAT = 3
+FORMAT = 4
 # A reader refuses more, so a writer stops before.
 MAX_FILE_BYTES = 1 << 30
 MAX_LINE_BYTES = 256 << 20
@@ -75,13 +76,13 @@ class CompileHeader:
     versions: dict[str, str]
     gpu: str | None
     settings: list[list[Any]]  # [name, value, whether it is the default]
-    run: str | None = (
-        None  # shared by the compiles of one `debugtrt run`, or one process
-    )
+    run: str | None = None  # shared by the compiles of one run
     process: int | None = None
-    title: str | None = None  # the model or function, and its line
+    function: str | None = None  # the model or the function
+    source: str | None = None  # file.py:LINE of that function, or of the compile call
     caller: str | None = None  # file.py:LINE of the user's call that compiles
-    graph_break: str | None = None  # where and why torch.compile ended this graph
+    break_reason: str | None = None  # why torch.compile ended this graph early
+    break_source: str | None = None  # and at which line
 
 
 @dataclass(frozen=True)
@@ -104,25 +105,22 @@ class StageOutcome:
     skipped: bool = False
     cached: bool = False
     messages: list[list[str]] = field(default_factory=list)
-    findings: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class StageError:
-    """The `error` of a `"stage"`."""
+    """The `error` of a `"stage"`, or of the `"error"` that follows one if a hook raised."""
 
     type: str
     message: str
     reason: str
-    node: int | None  # the guilty one
-    tripped: int | None  # the one that the exception was raised for
-    layer: str | None
-    tensorrt: list[str]
-    remedy: Remedy | None
+    node: int | None = None  # the guilty one
+    tripped: int | None = None  # the one that the exception was raised for
+    layer: str | None = None
+    tensorrt: list[str] = field(default_factory=list)
+    remedy: Remedy | None = None
     details: list[list[str]] = field(default_factory=list)  # [label, text]
-    finding: dict[str, Any] | None = (
-        None  # if a check such as Verify stopped the compile
-    )
+    finding: Finding | None = None  # if a check such as Verify stopped the compile
     # Before the first stage there are no nodes, so the error has an origin of its own.
     stack: list[SourceLine] = field(default_factory=list)
     module: str | None = None
@@ -133,14 +131,18 @@ class StageError:
         return None if self.remedy is None else str(self.remedy)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "remedy": self.remedy and self.remedy.to_dict()}
+        remedy = self.remedy and self.remedy.to_dict()
+        finding = self.finding and self.finding.to_dict()
+        return {**vars(self), "remedy": remedy, "finding": finding}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> StageError:
         remedy = None if data["remedy"] is None else Remedy.from_dict(data["remedy"])
         stack = [checked(SourceLine(*line)) for line in data.get("stack", ())]
         require(all(len(row) == 2 for row in data.get("details", ())))
-        return from_fields(cls, {**data, "remedy": remedy, "stack": stack})
+        plain = {**data, "remedy": remedy, "stack": stack, "finding": None}
+        error, finding = checked(from_fields(cls, plain)), data.get("finding")
+        return dataclasses.replace(error, finding=finding and read_finding(finding))
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,11 @@ class ProcessDeath:
 
     how: str  # such as "was killed by SIGSEGV"
     stack: list[str]  # Python's, as text, outermost first
+
+
+def read_finding(data: Any) -> Finding:
+    check(data, dict[str, Any])
+    return Finding.from_dict(data)
 
 
 def from_fields(kind: type[T], record: Mapping[str, Any]) -> T:

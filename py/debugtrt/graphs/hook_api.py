@@ -80,6 +80,7 @@ __all__ = [
     "nodes_by_name",
     "note_for",
     "origin",
+    "running_hooks",
     "settings_table",
     "tensorrt_errors",
     "tensorrt_log",
@@ -93,6 +94,11 @@ __all__ = [
 def in_hook() -> bool:
     """Whether the caller runs inside a graph hook."""
     return bool(current_scope().calling)
+
+
+def running_hooks() -> tuple[GraphHook, ...]:
+    """Inside a graph hook, all the hooks of its compile and of any compile around that."""
+    return current_scope().calling
 
 
 def lowering_passes() -> dict[str, Callable[..., object]]:

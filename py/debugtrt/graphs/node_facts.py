@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch.fx import Node
 
 from ..format.call_stacks import code_rows, users_line
-from ..format.findings import Finding
+from ..format.findings import FindingDict as Finding
 from .hook_api import origin
 
 NO_NODE: Finding = {"node": None, "source": None, "module": None}

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..format.records import ProcessDeath
-from .notes import RUNNING, CompileNote
+from ..format.runs import RUNNING
+from .notes import CompileNote
 from .signals import death_of
 
 

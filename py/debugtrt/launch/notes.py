@@ -16,13 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-RUNNING, COMPILED, FAILED = "running", "compiled", "failed"
+from ..format.runs import COMPILED, FAILED, RUNNING
 
 
 class CompileNote(NamedTuple):
     process: int
     state: str
-    file: str  # its name in the recording's folder; "" if the writing has stopped
+    file: str  # its name in the recording's folder; "" if it has none
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ PLAN = "_DEBUGTRT_PLAN"
 NOTES = "_DEBUGTRT_NOTES"
 
 
+def new_run_id() -> str:
+    return os.environ.get(RUN) or secrets.token_hex(8)
+
+
 @dataclass(frozen=True)
 class LaunchPlan:
     """
@@ -39,14 +43,14 @@ class LaunchPlan:
     def parse(text: str) -> LaunchPlan:
         return LaunchPlan(**json.loads(text))
 
-    def environment(self, notes: Path) -> dict[str, str]:
+    def environment(self, notes: Path, run: str) -> dict[str, str]:
         """The environment in which every Python process follows this plan."""
         startup = str(Path(__file__).with_name("startup"))
         path = filter(None, (startup, os.environ.get("PYTHONPATH")))
         return {
             STAND_IN: "1",
             **os.environ,
-            RUN: os.environ.get(RUN) or secrets.token_hex(8),
+            RUN: run,
             PLAN: json.dumps(dataclasses.asdict(self)),
             NOTES: str(notes),
             "PYTHONPATH": os.pathsep.join(path),

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from torch.fx import GraphModule
 
-from ..format.traces import Trace
-from ..graphs.hook_api import GraphHookInfo, Phase
+from ..format.runs import COMPILED, FAILED, Trace
+from ..graphs.hook_api import GraphHookError, GraphHookInfo, Phase
 from ..record.attempts import EarlyFailure
 from ..record.recorder import Recorder
-from .notes import COMPILED, FAILED, Notes
+from .notes import Notes
 
 
 class ReportingRecorder(Recorder):
@@ -29,12 +29,8 @@ class ReportingRecorder(Recorder):
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         super().before_stage(gm, info)
-        file = self._file_of(info)
-        if (
-            info.compile_id not in self._noted
-            or self._noted[info.compile_id] is not file
-        ):
-            self._noted[info.compile_id] = file
+        if info.compile_id not in self._noted:
+            file = self._noted[info.compile_id] = self._file_of(info)
             self._notes.compile_runs(info.compile_id, file)
         if self._on_terminal:
             line = ascii(f"debugtrt: stage {info.index}, {info.phase} {info.name}")[
@@ -51,6 +47,16 @@ class ReportingRecorder(Recorder):
             self._noted[compile_id] = self.files[-1]
         self._notes.compile_runs(compile_id, self._noted[compile_id])
         self._notes.compile_ends(compile_id, FAILED)
+
+    def _explain(
+        self, gm: GraphModule, info: GraphHookInfo, error: BaseException
+    ) -> None:
+        """The parent explains each failure at the end, so an exception need not do it too."""
+        if isinstance(error, GraphHookError) and getattr(error, "finding", None):
+            error.args = (str(error).partition("\n")[0],)
+
+    def _explain_early(self, file: Path, failure: EarlyFailure) -> None:
+        """The parent explains this too."""
 
     def traced(self, trace: Trace, files: list[str]) -> None:
         super().traced(trace, files)

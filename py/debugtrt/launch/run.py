@@ -8,6 +8,7 @@ run_program (this process)           every Python process of the program
 
 from __future__ import annotations
 
+import os
 import subprocess
 import tempfile
 import time
@@ -16,18 +17,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..format.file_names import is_of_run
+from ..format.file_names import is_of_run, is_ours
 from ..format.records import ProcessDeath
-from ..query.model import Compile
+from ..format.runs import RUN_LOG, RUNNING, RunEnd
+from ..query.model import Compile, RunLog
 from ..query.reader import read_recording
 from ..query.runs import RecordedRun
-from ..record.trace_writer import TraceWriter
+from ..record.log_writer import LogWriter
 from .deaths import add_to_recording, deaths
 from .errors import LaunchError
 from .notes import CompileNote, Notes
-from .options import check_options
-from .plan import RUN, LaunchPlan
-from .signals import SignalRelay
+from .plan import LaunchPlan, new_run_id
+from .signals import SignalRelay, failure_of_status
 
 _SECONDS_TO_STOP = 5
 
@@ -41,6 +42,7 @@ class RunResult:
         compiles: How each compile of any process ended, recorded or not.
         run: What can be read back of them.
         deaths: By process id, those that crashed or ended in the middle of a compile.
+        end: What the recording says of the program's end.
     """
 
     process: int
@@ -48,6 +50,7 @@ class RunResult:
     compiles: Sequence[CompileNote]
     run: RecordedRun
     deaths: Mapping[int, ProcessDeath]
+    end: RunEnd
 
     @property
     def recorded(self) -> Sequence[Compile]:
@@ -55,21 +58,26 @@ class RunResult:
 
 
 def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
-    """`command` is from `launch.target`. Raises LaunchError if the plan is wrong."""
-    check_options(plan.settings)
+    """`command` is from `launch.target`. Raises LaunchError if a process refuses the plan."""
+    folder, run_id, log = Path(plan.folder), new_run_id(), None
+    with suppress(
+        OSError
+    ):  # a full disk keeps an empty file, which readers count as lost
+        log = LogWriter(folder, run_id, RUN_LOG)
     with tempfile.TemporaryDirectory(
         prefix="debugtrt-", ignore_cleanup_errors=True
     ) as scratch:
         notes = Notes(Path(scratch))
         with SignalRelay() as relay:
-            environment = plan.environment(notes.folder)
+            environment = plan.environment(notes.folder, run_id)
             # Descriptors that the shell opened, as for 3<file, are the program's.
             child = subprocess.Popen(command, env=environment, close_fds=False)
             relay.watch(child)
             status = _wait(child, relay, notes)
         if (refusal := notes.refusal()) is not None:
+            _write_end(folder, run_id, log, RunEnd(refusal=refusal))
             raise LaunchError(refusal)
-        run = _read_back(Path(plan.folder), notes.recordings(), environment[RUN])
+        run = _read_back(folder, notes.recordings(), run_id)
         compiles = notes.compiles()
         died = deaths(child.pid, status, compiles, notes.stacks())
     for compile_ in run.compiles:
@@ -79,21 +87,48 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
         if death is not None and is_dead and compile_.status == "unfinished":
             add_to_recording(compile_.file, death)
             compile_.death = death
-    return RunResult(child.pid, status, compiles, run, died)
+    stack = died[child.pid].stack if child.pid in died else []
+    end = RunEnd(failure_of_status(status), None, stack, _unrecorded(compiles, run))
+    _write_end(folder, run_id, log, end)
+    # Not read back, since a full disk may have taken none of it.
+    run.logs.append(RunLog(RUN_LOG, "", run_id, None, os.getpid(), folder, end=end))
+    return RunResult(child.pid, status, compiles, run, died, end)
+
+
+def record_refusal(folder: Path, reason: str) -> None:
+    """Note that a run could not start, or else the one before it would pass for it."""
+    if folder.is_dir() and any(is_ours(file.name) for file in folder.iterdir()):
+        _write_end(folder, new_run_id(), None, RunEnd(refusal=reason))
+
+
+def _write_end(folder: Path, run: str, log: LogWriter | None, end: RunEnd) -> None:
+    with suppress(OSError):  # a run with no end does not pass either
+        if log is None or not log.path.exists():  # the program may empty the folder
+            log = LogWriter(folder, run, RUN_LOG)
+        log.write({"type": "end", **vars(end)})
+
+
+def _unrecorded(compiles: Sequence[CompileNote], run: RecordedRun) -> dict[str, str]:
+    """The state of each compile whose file does not show it."""
+    status = {compile_.file.name: compile_.status for compile_ in run.compiles}
+    return {
+        note.file or f"a compile of process {note.process} (#{number})": note.state
+        for number, note in enumerate(compiles)
+        if note.file not in status
+        or (note.state != RUNNING and status[note.file] == "unfinished")
+    }
 
 
 def _read_back(folder: Path, names: list[str], run: str) -> RecordedRun:
     """The whole folder is read, so that compiles have the numbers that --compile takes."""
     found, _ = read_recording(folder)  # the summary counts what is missing
-    if not names and (found.compiles or found.trace_logs):
-        with suppress(OSError):  # or else an older run would pass for this one
-            TraceWriter(folder, run)
     ours = set(names)
-    logs = (log for log in found.trace_logs if log.file.name in ours)
-    compiles = [compile_ for compile_ in found.compiles if compile_.file.name in ours]
-    traces = [trace for log in logs for trace in log.traces]
-    lost = [name for name in found.lost_files if is_of_run(name, run)]
-    return RecordedRun(run, compiles, traces, lost)
+    return RecordedRun(
+        run,
+        [compile_ for compile_ in found.compiles if compile_.file.name in ours],
+        [log for log in found.logs if log.file.name in ours],
+        [name for name in found.lost_files if is_of_run(name, run)],
+    )
 
 
 def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:

@@ -105,3 +105,10 @@ def death_of(status: int) -> str | None:
         return "SIGINT"
     # Windows reports a crash as a status of its own, such as 0xC0000005.
     return f"exception 0x{status:08X}" if status >> 30 == 3 else None
+
+
+def failure_of_status(status: int) -> str | None:
+    """How a process that ended with `status` went wrong, as the rest of a sentence."""
+    if death := death_of(status):
+        return f"was killed by {death}"
+    return f"exited with status {status}" if status else None

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..format.findings import ALARM_KINDS
+from ..format.findings import FAULT, UNCHECKED
+from ..format.runs import COMPILED, FAILED, RUNNING
 from ..query.model import Compile
+from ..query.outcome import explanations
 from ..query.overview.graphs import graphs_of
-from ..query.overview.summary import summarise, summary_lines
-from ..query.runs import troubles as all_troubles
+from ..query.overview.summary import overview_lines, summarise
+from ..query.verdict import Verdict
 from . import spellings
-from .notes import COMPILED, FAILED, RUNNING
 from .options import check_options
 from .run import RunResult
 from .shell import command
@@ -22,19 +23,19 @@ _KILLED = "It leaves no stack. The system sends it when memory runs out, among o
 
 
 def summary(
-    result: RunResult, folder: str, settings: Sequence[Sequence[str]]
+    result: RunResult, verdict: Verdict, folder: str, settings: Sequence[Sequence[str]]
 ) -> Iterator[str]:
     """The lines to print. `folder` is the recording's, as the user gave it."""
     yield from _deaths(result)
-    if not (result.compiles or result.run.traces or result.run.lost_files):
-        yield "debugtrt: nothing was recorded: the program began no Torch-TensorRT compile."
-        return
-    if not result.compiles:
+    if result.compiles or result.run.traces or result.run.lost_files:
         yield ""
-        yield f"debugtrt: recorded no compile in {folder}: Dynamo gave Torch-TensorRT no graph."
-        yield from _overview(result, with_advice=True)
-        return
+        yield from _account(result, verdict, folder, settings)
+    yield f"debugtrt: {verdict}"
 
+
+def _account(
+    result: RunResult, verdict: Verdict, folder: str, settings: Sequence[Sequence[str]]
+) -> Iterator[str]:
     states = Counter(note.state for note in result.compiles)
     reports = [c.report for c in result.recorded if c.report and c.status == "compiled"]
     left = sum(not f.unpacks for report in reports for f in report.fallbacks)
@@ -43,44 +44,48 @@ def summary(
         for state, words in ((FAILED, "failed"), (RUNNING, "did not finish"))
         if states[state]
     ]
-    yield ""
-    if missing := unrecorded(result):
+    if missing := len(result.end.unrecorded):
         outcome = ", ".join([f"{states[COMPILED]} succeeded", *troubles])
         yield (
             f"debugtrt: {len(result.compiles)} compile(s) ran: {outcome}. The recording "
             f"of {missing} in {folder} is incomplete, so findings may be missing. Free "
             "some space, or record to another folder with -o."
         )
+    elif not result.compiles:
+        yield f"debugtrt: recorded no compile in {folder}: Dynamo gave Torch-TensorRT no graph."
     else:
         engines = sum(report.engines for report in reports)
         built = f"{engines} engine(s), {left} op(s) left to PyTorch"
         outcome = ", ".join(troubles) or built
         yield f"debugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
-    wrong = all_troubles(result.recorded)
+    # The overview has Dynamo's errors, and the last line what is wrong with the whole run.
+    explained = [
+        answer
+        for finding, answer in explanations(result.run, verdict)
+        if finding.compile is not None and finding.level != UNCHECKED
+    ]
     # A lone compile that failed has nothing to sum up, and what is wrong says what to change.
     # Nor is half a recording summed up.
     if (reports or result.run.traces) and not missing:
-        yield from _overview(result, with_advice=not wrong)
-    for answer in wrong:
-        # The stack is above already.
-        rows = [row for row in answer.rows if row[0] != "stack"]
-        yield from replace(answer, rows=rows).text.split("\n")
-    for compile_ in result.recorded:
-        for finding in compile_.findings:
-            if finding.get("kind") not in (*ALARM_KINDS, "ranges"):
-                yield f"  {finding.get('message', finding)}"
-    if len(reports) == len(result.compiles):
+        found = summarise(result.run, list(filter(None, [result.run.about_losses()])))
+        if any(fault.compile is not None for fault in verdict.faults):
+            found["change_first"] = []
+        yield from (text for text, _ in overview_lines(found))
+    for answer in explained:
+        rows = [
+            row for row in answer.rows if row[0] != "stack"
+        ]  # that is above already
+        yield from (text for text, _ in replace(answer, rows=rows).lines())
+    for finding in verdict.findings:
+        is_told = finding.level in (FAULT, UNCHECKED) or finding.facts.get("preview")
+        if not is_told and finding.kind != "ranges":
+            yield f"  {finding}"
+    if result.compiles and len(reports) == len(result.compiles):
         yield from _idle_exclusions(result, settings)
     if result.recorded:
-        query = "why" if troubles or wrong else "partitions" if left else "stages"
+        query = "why" if explained else "partitions" if left else "stages"
         yield f"Next: {command('debugtrt', query, folder)}"
-
-
-def _overview(result: RunResult, with_advice: bool) -> Iterator[str]:
-    found = summarise(result.run, list(filter(None, [result.run.about_losses()])))
-    lines = summary_lines(found if with_advice else {**found, "change_first": []})
-    return (text for text, _ in lines)
 
 
 def _idle_exclusions(
@@ -103,13 +108,6 @@ def _idle_exclusions(
                 f"debugtrt: --set torch_executed_ops={item} did nothing: no lowered graph "
                 "has that op. `debugtrt why DIR file.py:LINE` lists the ops of a line."
             )
-
-
-def unrecorded(result: RunResult) -> int:
-    """How many compiles ended, without their recordings saying so."""
-    ended = sum(note.state != RUNNING for note in result.compiles)
-    whole = sum(c.status == "compiled" or c.failed is not None for c in result.recorded)
-    return max(ended - whole, 0)
 
 
 def _deaths(result: RunResult) -> Iterator[str]:

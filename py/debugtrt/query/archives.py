@@ -12,10 +12,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from ..format.records import MAX_FILE_BYTES
-from ..format.traces import TRACES_SUFFIX
 from .model import RecordingError
 
-_SUFFIXES = (".jsonl", TRACES_SUFFIX)
+_SUFFIXES = (".jsonl", ".ndjson")  # format 3 kept its logs in the latter
 _MAX_MEMBERS = 100_000
 # What the standard library raises for an archive that is damaged, encrypted or exotic.
 DAMAGED = (

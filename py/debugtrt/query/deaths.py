@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from .document import Answer, Rows
 from .model import Compile
-from .trace import Answer, Rows
 
 REDUCE = (
     "save the model with torch.export.save; `debugtrt reduce model.pt2 -o DIR` then finds "
@@ -32,16 +32,21 @@ def explain_unfinished(compile_: Compile) -> Answer:
             "filled, or it is still running."
         )
         return Answer("unfinished", headline, [], data)
-    frames = [found.groups() for found in map(_FRAME.search, death.stack) if found]
+    frames = _frames(death.stack)
     running = _what_ran(frames)
-    rows: Rows = [("running", running)]
-    rows += [
-        ("stack", f"{file}:{line} in {name}")
-        for file, line, name in frames[-_FRAMES_SHOWN:]
-    ]
+    rows: Rows = [("running", running), *stack_rows(death.stack)]
     rows.append(("next", REDUCE if frames else None))
     data["death"] = {**vars(death), "running": running}
     return Answer("unfinished", f"The process {death.how} {place}.", rows, data)
+
+
+def stack_rows(stack: Sequence[str]) -> Rows:
+    frames = _frames(stack)[-_FRAMES_SHOWN:]
+    return [("stack", f"{file}:{line} in {name}") for file, line, name in frames]
+
+
+def _frames(stack: Sequence[str]) -> list[tuple[str, ...]]:
+    return [found.groups() for found in map(_FRAME.search, stack) if found]
 
 
 def _what_ran(frames: Sequence[tuple[str, ...]]) -> str | None:

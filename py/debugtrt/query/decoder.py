@@ -1,14 +1,15 @@
-"""Build a `Compile` from the records of its file, checking each."""
+"""Build a `Compile` or a `RunLog` from the records of its file, checking each."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..format.checking import check_ids, checked, require
+from ..format.checking import check, check_ids, checked, require
 from ..format.from_core import SLOT, PartitionReport, SourceLine
 from ..format.kernels import KernelList
-from ..format.migrations import migrate
+from ..format.migrations import Migration
 from ..format.nodes import RecordedNode
 from ..format.records import (
     COLUMNS,
@@ -22,15 +23,17 @@ from ..format.records import (
     StageHeading,
     StageOutcome,
     from_fields,
+    read_finding,
     row_reader,
 )
+from ..format.runs import LogHeader, RunEnd, Trace
 from .graph_history import GraphsAfterStage
-from .model import Compile, RecordedStage, RecordingError
+from .model import Compile, RecordedStage, RecordingError, RunLog
 
 Record = dict[str, Any]
 
 
-def format_of(file: Path, first: Record) -> int:
+def _format_of(file: Path, first: Record) -> int:
     version: int = first["format"]
     require(type(version) is int and version >= 1)
     if version > FORMAT:
@@ -41,16 +44,31 @@ def format_of(file: Path, first: Record) -> int:
     return version
 
 
-class Decoder:
+class LogDecoder:
+    """Takes a log's records as a `CompileDecoder` takes a compile's."""
+
+    def __init__(self, file: Path, first: Record) -> None:
+        _format_of(file, first)
+        self.result = RunLog(file=file, **vars(checked(from_fields(LogHeader, first))))
+
+    def add(self, record: Record) -> None:
+        if record["type"] == "trace":
+            self.result.traces.append(Trace.from_dict(record))
+        elif record["type"] == "finding":
+            self.result.findings.append(read_finding(record["finding"]))
+        elif record["type"] == "end":
+            self.result = replace(self.result, end=checked(from_fields(RunEnd, record)))
+
+
+class CompileDecoder:
     """Takes the first record, and then the others through `add`.
 
     A corrupt record raises ValueError, TypeError, LookupError or AttributeError.
     """
 
     def __init__(self, file: Path, first: Record) -> None:
-        require(first["type"] == "compile")
-        self._version = format_of(file, first)
-        migrate(first, self._version)
+        self._migrate = Migration(_format_of(file, first))
+        self._migrate(first)
         header = checked(from_fields(CompileHeader, first))
         for setting in header.settings:
             require(list(map(type, setting)) == [str, str, bool])
@@ -59,17 +77,46 @@ class Decoder:
         self._stacks: dict[int | None, tuple[SourceLine, ...]] = {None: ()}
         self._strings: dict[int | None, Any] = {None: None}
         self._sources: dict[int | None, SourceLine | None] = {None: None}
+        self._note_context(first)
 
     def add(self, record: Record) -> None:
         """Records of any other type are from a later release, and are skipped."""
-        migrate(record, self._version)
+        self._migrate(record)
+        self._note_context(record)
         if record["type"] == "begin":
             self.compile.running = RecordedStage(**vars(self._heading(record)))
         elif record["type"] == "stage":
             self.compile.stages.append(self._stage(record))
             self.compile.running = None
+            self._amend(record)
+        elif record["type"] == "error":
+            self._amend(record)
+        elif record["type"] == "finding":
+            self._amend({"findings": [record["finding"]]})
         elif record["type"] == "death":
             self.compile.death = checked(from_fields(ProcessDeath, record))
+
+    def _note_context(self, record: Record) -> None:
+        """Any record may say what kind of compile this is, or which checks take part."""
+        check(record.get("checks", []), list[str])
+        self.compile.checks += record.get("checks", [])
+        self.compile.from_dynamo |= record.get("from_dynamo") is True
+
+    def _amend(self, record: Record) -> None:
+        """Give the latest stage the findings and the error that `record` has."""
+        stages = self.compile.stages
+        findings = stages[-1].findings
+        findings.extend(map(read_finding, record.get("findings", ())))
+        if "error" in record:
+            error = StageError.from_dict(record["error"])
+            self._require_nodes(
+                [n for n in (error.node, error.tripped) if n is not None]
+            )
+            stages[-1] = replace(stages[-1], error=error)
+            if error.finding and not any(
+                map(self.compile.was_stopped_by, self.compile.findings)
+            ):
+                findings.append(error.finding)
 
     def _heading(self, record: Record) -> StageHeading:
         heading = checked(from_fields(StageHeading, record))
@@ -78,11 +125,6 @@ class Decoder:
 
     def _stage(self, record: Record) -> RecordedStage:
         compile_, heading = self.compile, self._heading(record)
-        # Release 1 wrote whatever a hook had appended.
-        record["findings"] = [
-            found if type(found) is dict else {"message": str(found)}
-            for found in record.get("findings", ())
-        ]
         outcome = checked(from_fields(StageOutcome, record))
         require(0 <= outcome.elapsed < 1e9)
         require(all(len(message) == 2 for message in outcome.messages))
@@ -97,19 +139,14 @@ class Decoder:
         if "report" in record:
             compile_.report = checked(PartitionReport.from_dict(record["report"]))
         kernels = record.get("kernels")
-        error = None
-        if "error" in record:
-            error = checked(StageError.from_dict(record["error"]))
-            named = (error.node, error.tripped)
-            self._require_nodes([node for node in named if node is not None])
         return RecordedStage(
             **vars(heading),
             **vars(outcome),
             layers=layers,
             kernels=None if kernels is None else KernelList.from_dict(kernels),
-            error=error,
             graphs=graphs,
             kept=kept,
+            is_complete="error" not in record,
         )
 
     def _rows(self, record: Record, table: str) -> list[tuple[Any, ...]]:

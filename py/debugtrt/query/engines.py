@@ -64,7 +64,7 @@ class RecordedEngine:
         return listed
 
     def _why_not_listed(self) -> str:
-        if self.stage.error:
+        if not self.stage.is_complete:
             return "the build failed; `debugtrt why` says why"
         if self.stage.phase == "conversion":
             return "not recorded; record the compile again with this debugtrt"
@@ -140,9 +140,6 @@ def engines_of(compile_: Compile) -> Iterator[RecordedEngine]:
         planned = stage.phase == "submodule" and stage.runs_in == "tensorrt"
         built = stage.kernels is not None or stage.layers or stage.cached
         before = latest.get(stage.graph_path)
-        # If a hook such as Verify raises after a build, that stage is recorded again.
-        if stage.error and before and before.kernels:
-            continue
         if planned or built or (stage.error and before):
             latest[stage.graph_path] = stage
     for path, stage in latest.items():

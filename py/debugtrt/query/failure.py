@@ -2,56 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 from ..format.call_stacks import code_rows, users_line
-from ..format.findings import facts_of
+from ..format.findings import FAULT, Finding, Place
 from ..format.from_core import failure_headline, failure_rows
 from ..format.nodes import RecordedNode
 from ..format.records import StageError
 from .deaths import REDUCE, explain_unfinished
+from .document import Answer, Rows
 from .model import Compile, RecordedStage
-from .trace import Answer, Rows, explain_node, line_rows, origin_rows, short_op
+from .trace import explain_node, line_rows, origin_rows, short_op
 
 _ERROR_KEYS = ("type", "message", "reason", "layer", "tensorrt", "way_round")
-NOT_TRIED = (
+_NOT_TRIED = (
     "That is not tried yet. `debugtrt fix` finds options that work, and proves them."
 )
 
 
 def explain_failure(compile_: Compile) -> Answer:
+    """For a compile that failed, or did not finish."""
     stage = compile_.failed
     if stage is not None and stage.error is not None:
         return _explain_error(compile_, stage, stage.error)
-    if compile_.status != "compiled":
-        return explain_unfinished(compile_)
-    hint = "Give a node, layer, module or file.py:LINE to ask about."
-    return Answer(
-        "success", f"Nothing failed. {hint}", [], {"compile": compile_.number}
+    return explain_unfinished(compile_)
+
+
+def failure_of(compile_: Compile) -> Finding:
+    """The same as a finding. Its `line` is the text of the line, where that is known."""
+    answer, stage = explain_failure(compile_), compile_.failed or compile_.running
+    error = stage.error if stage else None
+    place, line = Place(user_source=compile_.caller), None
+    if error and error.stack:
+        said = answer.data["error"]
+        place = Place(source=said["source"], module=said["module"])
+    elif error and error.node is not None:
+        node = compile_.node(compile_.across_boundaries(error.node))
+        tripped = None if error.tripped is None else compile_.node(error.tripped)
+        near = _nearest_with_line(compile_, node, tripped)
+        place = replace(place, node=node.name, op=short_op(node), module=near.module)
+        if near.source is not None:
+            own, line = users_line(near.stack), near.source.text
+            place = replace(
+                place, source=str(near.source), user_source=own and str(own)
+            )
+    if stage is not None:
+        place = replace(place, index=stage.index, phase=stage.phase, stage=stage.name)
+    remedy, facts = error.remedy if error else None, {"line": line}
+    return Finding(
+        "failure", answer.headline, FAULT, place, remedy, facts, compile_.number
     )
 
 
-def explain_finding(compile_: Compile, finding: Mapping[str, Any]) -> Answer:
-    data = {"compile": compile_.number, "finding": dict(finding)}
-    return Answer("finding", str(finding.get("message")), _finding_rows(finding), data)
+def explain_finding(number: int | None, finding: Finding) -> Answer:
+    """`number` is that of its compile."""
+    data = {"compile": number, "finding": finding.to_dict()}
+    return Answer("finding", str(finding), _finding_rows(finding), data)
 
 
-def _finding_rows(finding: Mapping[str, Any]) -> Rows:
-    rows: Rows = []
-    if "index" in finding:
-        rows.append(
-            (
-                "stage",
-                f"{finding['index']}, {finding.get('phase')} {finding.get('stage')}",
-            )
-        )
-    code = finding.get("code") or finding.get("source")
-    rows += [("your code", code and str(code)), *facts_of(finding)]
-    return [*rows, ("workaround", NOT_TRIED if finding.get("way_round") else None)]
+def _finding_rows(finding: Finding) -> Rows:
+    at = finding.place
+    stage = None if at.index is None else f"{at.index}, {at.phase} {at.stage}"
+    return _with_caution([("stage", stage), *finding.rows])
 
 
-def nearest_with_line(
+def _with_caution(rows: Rows) -> Rows:
+    """Say below the workaround, if there is one, that nobody has tried it."""
+    for place, (label, text) in enumerate(rows, 1):
+        if label == "workaround" and text:
+            return [*rows[:place], (label, _NOT_TRIED), *rows[place:]]
+    return rows
+
+
+def _nearest_with_line(
     compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
 ) -> RecordedNode:
     """An inserted node has no line. The one that tripped over it has, or the one it follows."""
@@ -64,7 +87,7 @@ def nearest_with_line(
 def _nearest_line(
     compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
 ) -> Rows:
-    near = nearest_with_line(compile_, node, tripped)
+    near = _nearest_with_line(compile_, node, tripped)
     whose = f"that is the line of {near.name}, whose result {node.name} takes"
     note: Rows = [] if near is node or near is tripped else [("note", whose)]
     return [*line_rows(compile_, near), *note]
@@ -92,11 +115,7 @@ def _explain_error(
         "node": explain_node(compile_, node.id).data if node else None,
     }
     details: Rows = [(label, text) for label, text in error.details]
-    if error.finding is not None:  # the stage of the error itself never ran
-        data["stage"] = {
-            **stage.heading(),
-            "index": error.finding.get("index", stage.index),
-        }
+    if error.finding is not None:
         return Answer("failure", error.reason, _finding_rows(error.finding), data)
     if not compile_.history:
         what = "Export failed" if stage.name == "export" else "The inputs were refused"
@@ -122,8 +141,7 @@ def _explain_error(
     rows += failure_rows(
         op, [*origin, *details], error.layer, error.reason, logged, error.way_round
     )
-    if error.remedy is not None:
-        rows.append(("workaround", NOT_TRIED))
+    rows = _with_caution(rows)
     if node is None and stage.phase == "conversion":
         headline = f"Engine {stage.name} failed, and no node is named. {error.reason}"
         rows.append(("next", REDUCE))

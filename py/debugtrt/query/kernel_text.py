@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from ..format.from_core import printable
+from ..format.lists import IN_JSON, and_more
+from .document import DictDocument, Line, plain
 
 Data = Mapping[str, Any]
 
@@ -20,17 +21,20 @@ _SOURCES = {
 }
 
 
-def render_kernels(report: Data) -> str:
+def kernel_lines(report: Data) -> Iterator[Line]:
     engines = report["engines"]
     if not engines:
-        return "There is no engine. `debugtrt summary` says why."
-    if report["time"] is None:
-        return "\n\n".join(_joined(_listing(engine)) for engine in engines)
-    return _joined(_rankings(engines, report["time"]))
+        yield "There is no engine. `debugtrt summary` says why.", None
+    elif report["time"] is None:
+        yield from plain(_listing(engines[0]))
+        for engine in engines[1:]:
+            yield from plain(["", *_listing(engine)])
+    else:
+        yield from plain(_rankings(engines, report["time"]))
 
 
-def _joined(lines: Iterator[str]) -> str:
-    return "\n".join(map(printable, lines))
+def render_kernels(report: Data) -> str:
+    return DictDocument(report, kernel_lines).text
 
 
 def _heading(engine: Data) -> str:
@@ -148,4 +152,4 @@ def without_wrappers(modules: Sequence[Data]) -> list[Data]:
 
 def _rest(rows: Sequence[object]) -> Iterator[str]:
     if rows[_TOP:]:
-        yield f"{'':>16}and {len(rows) - _TOP} more, which the JSON has"
+        yield f"{'':>16}{and_more(len(rows) - _TOP, IN_JSON)}"

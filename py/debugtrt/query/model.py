@@ -15,7 +15,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ..format.findings import ALARM_KINDS
+from ..format.findings import Finding
 from ..format.from_core import PartitionReport
 from ..format.kernels import KernelList
 from ..format.nodes import RecordedNode, call_text
@@ -29,6 +29,7 @@ from ..format.records import (
     expand,
     in_ranges,
 )
+from ..format.runs import LogHeader, RunEnd, Trace
 from .graph_history import GraphsAfterStage
 
 
@@ -43,9 +44,13 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
 
 @dataclass(frozen=True)
 class RecordedStage(StageOutcome, StageHeading):
+    findings: list[Finding] = field(default_factory=list)
     layers: list[LayerRow] = field(default_factory=list)
     kernels: KernelList | None = field(default=None, repr=False)
     error: StageError | None = None
+    is_complete: bool = (
+        True  # the compiler did its work, though a hook may then have raised
+    )
     # Every graph that exists after the stage, as ranges of ids. Shared if none changed.
     graphs: GraphsAfterStage = field(default_factory=GraphsAfterStage, repr=False)
     kept: dict[str, list[int]] = field(default_factory=dict, repr=False)
@@ -70,9 +75,20 @@ class RecordedStage(StageOutcome, StageHeading):
         return next(found, None)
 
 
+@dataclass(frozen=True)
+class RunLog(LogHeader):
+    """What one process recorded outside any compile, oldest first."""
+
+    file: Path
+    traces: list[Trace] = field(default_factory=list, repr=False)
+    findings: list[Finding] = field(default_factory=list, repr=False)
+    end: RunEnd | None = None
+    is_cut_short: bool = False  # its last record is lost
+
+
 @dataclass(kw_only=True)
 class Compile:
-    """One compile's file. The fields from `started` to `graph_break` are its `CompileHeader`."""
+    """One compile's file. The fields from `started` to `break_source` are its `CompileHeader`."""
 
     file: Path
     started: str
@@ -82,9 +98,13 @@ class Compile:
     settings: list[list[Any]]
     run: str | None
     process: int | None
-    title: str | None
+    function: str | None
+    source: str | None
     caller: str | None
-    graph_break: str | None
+    break_reason: str | None
+    break_source: str | None
+    from_dynamo: bool = False  # whether it is one of torch.compile's
+    checks: list[str] = field(default_factory=list)  # such as "Verify"
     death: ProcessDeath | None = None
     number: int = 0  # its place in the recording
     stages: list[RecordedStage] = field(default_factory=list, repr=False)
@@ -95,6 +115,14 @@ class Compile:
     )  # by node id
     links: dict[int, LinkRow] = field(default_factory=dict, repr=False)
     replaced: dict[int, int] = field(default_factory=dict, repr=False)
+
+    @property
+    def title(self) -> str | None:
+        return f"{self.function} ({self.source})" if self.source else self.function
+
+    @property
+    def graph_break(self) -> str | None:
+        return ": ".join(filter(None, (self.break_source, self.break_reason))) or None
 
     @property
     def failed(self) -> RecordedStage | None:
@@ -109,17 +137,15 @@ class Compile:
         return "compiled" if done else "unfinished"
 
     @property
-    def findings(self) -> list[dict[str, Any]]:
+    def findings(self) -> list[Finding]:
         return [finding for stage in self.stages for finding in stage.findings]
 
-    @property
-    def alarms(self) -> list[dict[str, Any]]:
-        """The findings that mean that something is wrong."""
-        return [f for f in self.findings if f.get("kind") in ALARM_KINDS]
-
-    @property
-    def is_troubled(self) -> bool:
-        return self.status != "compiled" or bool(self.alarms)
+    def was_stopped_by(self, finding: Finding) -> bool:
+        """Whether a check raised for `finding`. The compile's failure then tells of it."""
+        error = self.stages[-1].error if self.stages else None
+        return bool(
+            error and error.finding and error.finding.message == finding.message
+        )
 
     def stage(self, key: int | str) -> RecordedStage:
         """A stage by index, or by a name or a phase that picks out one."""
@@ -213,9 +239,7 @@ class Compile:
         found: dict[int, list[LayerRow]] = {}
         for stage in self.stages:
             for layer in stage.layers:
-                # If a hook raises after a conversion, that stage is recorded a second time.
-                if not (stage.error and layer in found.get(layer.node, ())):
-                    found.setdefault(layer.node, []).append(layer)
+                found.setdefault(layer.node, []).append(layer)
         return found
 
     def across_boundaries(self, node: int) -> int:

@@ -45,11 +45,10 @@ def clues(compile_: Compile) -> Iterator[Clue]:
     error = compile_.failed.error if compile_.failed else None
     if compile_.status != "compiled":
         yield _about_ending(compile_, error)
-    told = error.finding.get("message") if error and error.finding else None
     for stage in compile_.stages:
         for place, finding in enumerate(stage.findings):
-            if finding.get("message") not in (told, None):
-                answer = explain_finding(compile_, finding)
+            if finding.message and not compile_.was_stopped_by(finding):
+                answer = explain_finding(compile_.number, finding)
                 yield _clue(
                     "finding", stage.index, place, [answer.headline], answer.text
                 )

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..format.announce import announce
+from ..format.announce import tell
 from ..format.checking import MAX_DEPTH
 from ..format.collector import without_gc
 from ..format.file_names import is_ours
-from ..format.from_core import printable
+from ..format.lists import at_most
 from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
-from ..format.traces import TRACES_SUFFIX
 from .archives import (
     DAMAGED,
     CompileFile,
@@ -23,10 +22,9 @@ from .archives import (
     too_large,
     unreadable,
 )
-from .decoder import Decoder
-from .model import Compile, RecordingError
+from .decoder import CompileDecoder, LogDecoder
+from .model import Compile, RecordingError, RunLog
 from .recording import Recording
-from .traces import TraceDecoder, TraceLog
 
 _WARNINGS_SHOWN = 5
 
@@ -45,25 +43,22 @@ def load(directory: str | os.PathLike[str]) -> Recording:
             f"{path} does not exist. Make a recording with `debugtrt run -o DIR`."
         )
     recording, problems = read_recording(path)
-    if not recording.compiles and not recording.trace_logs:
+    if not recording.compiles and not recording.logs:
         raise RecordingError(
             problems[0]
             if problems
             else f"{path} holds no recorded compile. Give the folder that "
             "`debugtrt run -o` or `Recorder` wrote to."
         )
-    for problem in problems[:_WARNINGS_SHOWN]:
-        # Anyone can name a file, and the name must not steer the terminal.
-        announce(f"debugtrt: left out: {printable(problem)}")
-    if problems[_WARNINGS_SHOWN:]:
-        announce(f"debugtrt: left out {len(problems) - _WARNINGS_SHOWN} more file(s).")
+    for problem in at_most(problems, _WARNINGS_SHOWN):
+        tell(f"debugtrt: left out: {problem}")
     return recording
 
 
 @without_gc()
 def read_recording(path: Path) -> tuple[Recording, list[str]]:
     """What can be read, and what is wrong with each of the other files."""
-    read: list[Compile | TraceLog] = []
+    read: list[Compile | RunLog] = []
     problems, lost = [], []
     try:
         for file in compile_files(path):
@@ -75,7 +70,7 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
             if found is not None:
                 read.append(found)
             is_lost = found is None and is_ours(file.path.name)
-            if is_lost or (isinstance(found, TraceLog) and found.is_cut_short):
+            if is_lost or (isinstance(found, RunLog) and found.is_cut_short):
                 lost.append(file.path.name)
     except RecordingError as error:
         problems.append(str(error))
@@ -84,7 +79,7 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
     compiles = [found for found in read if isinstance(found, Compile)]
     for number, compile_ in enumerate(compiles):
         compile_.number = number
-    logs = [found for found in read if isinstance(found, TraceLog)]
+    logs = [found for found in read if isinstance(found, RunLog)]
     return Recording(path, compiles, logs, lost), problems
 
 
@@ -95,8 +90,8 @@ def read_compile(file: Path) -> Compile:
     return compile_
 
 
-def _read(file: CompileFile) -> Compile | TraceLog | None:
-    decoder: Decoder | TraceDecoder | None = None
+def _read(file: CompileFile) -> Compile | RunLog | None:
+    decoder: CompileDecoder | LogDecoder | None = None
     number = 0
     try:
         for number, line in enumerate(_lines(file), 1):  # noqa: B007
@@ -108,12 +103,12 @@ def _read(file: CompileFile) -> Compile | TraceLog | None:
                 if decoder is None or line.endswith(b"\n"):
                     raise
                 # The writer died in its last line. A compile shows that by its missing end.
-                if isinstance(decoder, TraceDecoder):
+                if isinstance(decoder, LogDecoder):
                     decoder.result = replace(decoder.result, is_cut_short=True)
                 break
             if decoder is None:
-                is_traces = file.path.suffix == TRACES_SUFFIX
-                decoder = (TraceDecoder if is_traces else Decoder)(file.path, record)
+                kind = CompileDecoder if record["type"] == "compile" else LogDecoder
+                decoder = kind(file.path, record)
             else:
                 decoder.add(record)
     except RecursionError:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from ..format.call_stacks import code_rows, users_line
-from ..format.from_core import code_row, is_engine, layout
+from ..format.from_core import code_row, is_engine
+from ..format.lists import at_most
 from ..format.nodes import RecordedNode
 from ..format.records import in_ranges
 from .diff import node_dict
+from .document import Answer, Rows
 from .model import Compile, RecordedStage
 
-Rows = list[tuple[str, str | None]]
 _LISTED = 8
 EVIDENCE = {
     "from_node": "the tracer's from_node",
@@ -26,43 +25,8 @@ EVIDENCE = {
 }
 
 
-@dataclass(frozen=True)
-class Answer:
-    """`text` is for people, and `to_dict()` for programs."""
-
-    # "node", "nodes", "ambiguous", "failure", "finding", "logged", "unfinished" or "success"
-    kind: str
-    headline: str
-    rows: Rows = field(default_factory=list)
-    data: dict[str, Any] = field(default_factory=dict)
-    others: list[Answer] = field(
-        default_factory=list
-    )  # what else went wrong in the run
-    footnote: str | None = None
-
-    @property
-    def text(self) -> str:
-        parts = [
-            layout(self.headline, self.rows),
-            *map(str, self.others),
-            self.footnote,
-        ]
-        return "\n\n".join(filter(None, parts))
-
-    def __str__(self) -> str:
-        return self.text
-
-    def to_dict(self) -> dict[str, Any]:
-        data = {"kind": self.kind, "headline": self.headline, **self.data}
-        if self.others:
-            data["others"] = [other.to_dict() for other in self.others]
-        return {**data, "note": self.footnote} if self.footnote else data
-
-
 def listing(names: Iterable[str]) -> str:
-    found = list(dict.fromkeys(names))
-    more = f" and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
-    return ", ".join(found[:_LISTED]) + more
+    return ", ".join(at_most(dict.fromkeys(names), _LISTED))
 
 
 def short_op(node: RecordedNode) -> str:

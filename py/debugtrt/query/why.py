@@ -8,14 +8,16 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from ..format.lists import IN_JSON, at_most
 from ..format.nodes import RecordedNode
 from .diff import node_dict
+from .document import Answer, Rows
 from .failure import explain_failure, explain_finding
 from .model import Compile, RecordingError, suggestion
 from .node_names import NodeNames
 from .pasted import Clue, clues, frames_in, layers_in, likeness, nodes_in, squeeze
-from .runs import explain_run, newest_run
-from .trace import Answer, Rows, explain_node, made_in, short_op
+from .runs import newest_run
+from .trace import explain_node, made_in, short_op
 
 _LISTED = 40
 
@@ -28,15 +30,13 @@ class Match(NamedTuple):
 _Finder = Callable[[Compile, str], Iterator[Match]]
 
 
-def why(compiles: Sequence[Compile], question: str | None) -> Answer:
+def why(compiles: Sequence[Compile], question: str) -> Answer:
     """Take the most exact reading of the question that has an answer.
 
     For each reading, the newest run of `compiles` goes before the others. The report's
     search tries the same readings in the same order, in `render/page/readings.js`.
     """
-    text = squeeze(question or "")
-    if not text:
-        return explain_run(compiles)
+    text = squeeze(question)
     everything = list(reversed(compiles))
     newest = list(reversed(newest_run(compiles)))
     scopes = [newest, everything] if len(newest) < len(everything) else [newest]
@@ -92,7 +92,7 @@ def _explain_clue(compile_: Compile, clue: Clue) -> Answer:
         return explain_failure(compile_)
     stage = compile_.stages[clue.stage]
     if clue.kind == "finding":
-        return explain_finding(compile_, stage.findings[clue.place])
+        return explain_finding(compile_.number, stage.findings[clue.place])
     level, said = stage.messages[clue.place]
     failure = explain_failure(compile_).headline if stage.error else None
     data = {"compile": compile_.number, "stage": stage.heading(), "message": said}
@@ -172,9 +172,7 @@ def _nodes(headline: str, kind: str, matches: list[Match]) -> Answer:
             maker,
         )
         lines.append("   ".join(part for part in parts if part))
-    if len(lines) > _LISTED:
-        lines[_LISTED:] = [f"and {len(lines) - _LISTED} more; --json lists them all"]
-    rows: Rows = [("node", line) for line in lines]
+    rows: Rows = [("node", line) for line in at_most(lines, _LISTED, IN_JSON)]
     return Answer(kind, headline, rows, {"nodes": entries})
 
 

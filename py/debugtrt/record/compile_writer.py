@@ -16,10 +16,17 @@ from ..format.records import (
     StageError,
     StageHeading,
 )
-from ..graphs.hook_api import GraphHookInfo, Phase, Settings, settings_table
+from ..graphs.hook_api import (
+    GraphHookError,
+    GraphHookInfo,
+    Phase,
+    Settings,
+    running_hooks,
+    settings_table,
+)
 from .attempts import EarlyFailure
-from .causes.early import find_early_cause
-from .causes.failure import FailureCause, find_cause
+from .causes.early import explain_early
+from .causes.failure import find_cause
 from .causes.warnings import broken_engine_findings
 from .environment import gpu_name, run_id, versions
 from .graph_writer import GraphWriter
@@ -38,24 +45,35 @@ class CompileWriter:
         self._graphs: GraphWriter | None = GraphWriter()
         self._stages_written = self._findings_written = 0
         self._report_written: object = None
+        self._ended: tuple[object, ...] | None = (
+            None  # the stage on the file's last line
+        )
 
     def close(self) -> None:
-        """Let go of the graphs. A stage can still follow, if a hook fails on `compiled`."""
+        """Let go of the graphs. An error can still follow, if a hook fails on `compiled`."""
         self._graphs = self._report_written = None
         self._journal.close()
 
     def begin(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        self._ended = None
         self._journal.write({"type": "begin", **self._heading(info)})
 
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        ended, self._ended = self._ended, (info.phase, info.name, info.graph_path)
+        if isinstance(info.error, GraphHookError) and ended == self._ended:
+            # A hook raised after the stage, which is now told of again with that error.
+            failure = {
+                "findings": self._findings(gm, info),
+                "error": self._error(gm, info),
+            }
+            self._journal.write({"type": "error", **failure})
+            return
         record = {"type": "stage", **self._heading(info), **self._outcome(gm, info)}
-        ids: dict[str, int] = {}
         if self._graphs is not None:
             by_pass = info.name if info.is_pass else None
             record.update(self._graphs.update(gm, info.graph_path, by_pass))
-            if info.layers or info.error:
-                ids = self._graphs.ids_by_name(gm, info.graph_path)
         if info.layers is not None:
+            ids = self._ids(gm, info)
             record["layers"] = [
                 LayerRow(ids[name], layer.name, layer.type, layer.shapes, layer.dtypes)
                 for name, layers in info.layers.items()
@@ -68,9 +86,7 @@ class CompileWriter:
             self._report_written = report
             record["report"] = _report(info)
         if info.error is not None:
-            passes = self._graphs.pass_of if self._graphs else {}
-            made_by = {name: passes[n] for name, n in ids.items() if n in passes}
-            record["error"] = _error(find_cause(gm, info, made_by), info, ids).to_dict()
+            record["error"] = self._error(gm, info)
         self._journal.write(record)
         self._stages_written += 1
 
@@ -92,16 +108,40 @@ class CompileWriter:
             "runs_in": info.runs_in,
             "skipped": info.skipped,
             "cached": info.is_build and info.engine is not None and info.layers is None,
+            "messages": [[kind, outside_text(text)] for kind, text in info.messages],
+            "findings": self._findings(gm, info),
         }
+        return {key: value for key, value in outcome.items() if value}
+
+    def _findings(self, gm: GraphModule, info: GraphHookInfo) -> list[dict[str, Any]]:
+        """Those that are not written yet."""
         findings: list[object] = [*info.findings[self._findings_written :]]
         self._findings_written = len(info.findings)
-        if info.messages:
-            outcome["messages"] = [[kind, outside_text(m)] for kind, m in info.messages]
-            if info.error is None:
-                findings += broken_engine_findings(gm, info)
-        if findings:
-            outcome["findings"] = list(map(plain_finding, findings))
-        return {key: value for key, value in outcome.items() if value}
+        if info.messages and info.error is None:
+            findings += (found.to_dict() for found in broken_engine_findings(gm, info))
+        return list(map(plain_finding, findings))
+
+    def _ids(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, int]:
+        return self._graphs.ids_by_name(gm, info.graph_path) if self._graphs else {}
+
+    def _error(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, Any]:
+        ids, passes = self._ids(gm, info), self._graphs.pass_of if self._graphs else {}
+        cause = find_cause(
+            gm, info, {k: passes[n] for k, n in ids.items() if n in passes}
+        )
+        error = StageError(
+            type=type(info.error).__name__,
+            message=outside_text(info.error),
+            reason=outside_text(cause.reason),
+            node=ids.get(cause.node or ""),
+            tripped=ids.get(cause.tripped or ""),
+            layer=cause.layer,
+            tensorrt=list(map(outside_text, cause.tensorrt)),
+            remedy=cause.remedy,
+            details=[[label, outside_text(text)] for label, text in cause.details],
+            finding=cause.finding,
+        )
+        return error.to_dict()
 
 
 def _report(info: GraphHookInfo) -> dict[str, Any]:
@@ -114,37 +154,9 @@ def _report(info: GraphHookInfo) -> dict[str, Any]:
     return report
 
 
-def _error(cause: FailureCause, info: GraphHookInfo, ids: dict[str, int]) -> StageError:
-    return StageError(
-        type=type(info.error).__name__,
-        message=outside_text(info.error),
-        reason=outside_text(cause.reason),
-        node=ids.get(cause.node or ""),
-        tripped=ids.get(cause.tripped or ""),
-        layer=cause.layer,
-        tensorrt=list(map(outside_text, cause.tensorrt)),
-        remedy=cause.remedy,
-        details=[[label, outside_text(text)] for label, text in cause.details],
-        finding=plain_finding(cause.finding) if cause.finding else None,
-    )
-
-
 def write_early_failure(folder: Path, failure: EarlyFailure) -> Path:
     """A file for a compile that has no graph, and whose one stage is the step that failed."""
-    cause, journal = find_early_cause(failure), _start_file(folder, None, None)
-    error = StageError(
-        type(failure.error).__name__,
-        outside_text(failure.error),
-        outside_text(cause.reason),
-        node=None,
-        tripped=None,
-        layer=None,
-        tensorrt=[],
-        remedy=None,
-        details=[[label, outside_text(text)] for label, text in cause.details],
-        stack=list(cause.stack),
-        module=cause.module,
-    )
+    error, journal = explain_early(failure), _start_file(folder, None, None)
     heading = StageHeading(0, Phase.INPUT.value, failure.step, "")
     journal.write({"type": "stage", **vars(heading), "error": error.to_dict()})
     journal.close()
@@ -155,7 +167,8 @@ def _start_file(
     folder: Path, gm: GraphModule | None, settings: Settings | None
 ) -> Journal:
     journal, caller = Journal(folder, run_id()), calling_line()
-    graph_break = None if gm is None else graph_break_of(gm)
+    function, source = title_of(gm, caller)
+    break_reason, break_source = graph_break_of(gm)
     header = CompileHeader(
         started=journal.started,
         rank=os.environ.get("RANK"),
@@ -164,11 +177,17 @@ def _start_file(
         settings=list(map(list, settings_table(settings))) if settings else [],
         run=run_id(),
         process=os.getpid(),
-        title=title_of(gm, caller),
+        function=function,
+        source=str(source) if source else None,
         caller=str(caller) if caller else None,
-        graph_break=graph_break and outside_text(graph_break),
+        break_reason=break_reason,
+        break_source=break_source,
     )
-    journal.write(
-        {"type": "compile", "format": FORMAT, **vars(header), "columns": COLUMNS}
-    )
+    classes = {kind.__name__ for hook in running_hooks() for kind in type(hook).__mro__}
+    context = {
+        "from_dynamo": hasattr(gm, "compile_subgraph_reason"),  # which Dynamo sets
+        "checks": sorted(classes & {"Verify", "CheckPrecision"}),
+        "columns": COLUMNS,
+    }
+    journal.write({"type": "compile", "format": FORMAT, **vars(header), **context})
     return journal

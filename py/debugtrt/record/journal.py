@@ -1,4 +1,4 @@
-"""The file of one compile: JSON lines, each handed to the system as soon as it exists."""
+"""One file of a recording: JSON lines, each handed to the system as soon as it exists."""
 
 from __future__ import annotations
 
@@ -30,12 +30,10 @@ def writable_folder(directory: str | os.PathLike[str]) -> Path:
 
 
 class Journal:
-    def __init__(
-        self, folder: Path, run: str, kind: str = "compile", suffix: str = ".jsonl"
-    ) -> None:
+    def __init__(self, folder: Path, run: str, kind: str = "compile") -> None:
         now = datetime.now(timezone.utc)
         self.started = now.isoformat()
-        self.path = folder / new_name(kind, suffix, run, now)
+        self.path = folder / new_name(kind, run, now)
         self._size = 0
         folder.mkdir(parents=True, exist_ok=True)  # the program may have removed it
         # Unbuffered, so that nothing is lost when the process dies.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 import sys
@@ -15,7 +14,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from ..format.traces import Trace
+from ..format.runs import DYNAMO_LOG, Trace
 from ..graphs.hook_api import (
     NOTE_TITLE,
     GraphHookInfo,
@@ -31,8 +30,8 @@ from .attempts import EarlyFailure, note_compile
 from .compile_writer import CompileWriter, write_early_failure
 from .environment import run_id
 from .journal import writable_folder
+from .log_writer import LogWriter, mark_lost
 from .safety import warn_of_failure
-from .trace_writer import TraceWriter, mark_lost_traces
 
 _LOGGER = logging.getLogger("debugtrt")
 
@@ -56,7 +55,7 @@ class Recorder:
         self.files: list[Path] = []
         # By compile id. None once the writer has failed.
         self._writers: dict[int, CompileWriter | None] = {}
-        self._traces: TraceWriter | None = None
+        self._traces: LogWriter | None = None
         self._warned = self._lost_traces = False
 
     _checked = staticmethod(writable_folder)
@@ -84,6 +83,9 @@ class Recorder:
     def failed_before_start(self, failure: EarlyFailure) -> None:
         file = write_early_failure(self.directory, failure)
         self.files.append(file)
+        self._explain_early(file, failure)
+
+    def _explain_early(self, file: Path, failure: EarlyFailure) -> None:
         text = explain_failure(read_compile(file)).text
         title = f"{NOTE_TITLE} 0 (input {failure.step})."
         add_note(failure.error, f"{title}\n{text}\nRecorded in {self.directory}")
@@ -114,12 +116,13 @@ class Recorder:
     def traced(self, trace: Trace, files: list[str]) -> None:
         """Dynamo is done with a function. `files` are the compiles that it led to."""
         try:
-            if self._traces is None or self._traces.process != os.getpid():
-                self._traces = TraceWriter(self.directory, run_id())
-            self._traces.write(replace(trace, compiles=files))
+            log = self._traces
+            if log is None or (log.process, log.run) != (os.getpid(), run_id()):
+                log = self._traces = LogWriter(self.directory, run_id(), DYNAMO_LOG)
+            log.write({"type": "trace", **replace(trace, compiles=files).to_dict()})
         except OSError as error:
             if not self._lost_traces:
-                mark_lost_traces(self.directory, run_id())
+                mark_lost(self.directory, run_id(), DYNAMO_LOG)
             self._lost_traces = True
             self._warn_once(error)
 
@@ -139,9 +142,6 @@ class Recorder:
         info: GraphHookInfo,
         step: Callable[[CompileWriter], None],
     ) -> None:
-        # A collection now would age our short-lived objects, and bring on a full one.
-        collecting = gc.isenabled()
-        gc.disable()
         try:
             if info.compile_id not in self._writers:
                 opened = CompileWriter(self.directory, gm, info)
@@ -153,6 +153,3 @@ class Recorder:
         except Exception as error:  # a full disk, or a bug of ours
             self._writers[info.compile_id] = None
             self._warn_once(error)
-        finally:
-            if collecting:
-                gc.enable()

@@ -15,6 +15,7 @@ from ..format.from_core import SourceLine
 from ..graphs.hook_api import is_library_file
 from .attempts import TraceAttempt, current_attempt
 from .causes.frames import is_users
+from .plain_data import outside_text
 
 
 def calling_line() -> SourceLine | None:
@@ -57,29 +58,29 @@ def line_at(file: str, number: int) -> SourceLine:
     return SourceLine(file, number, linecache.getline(file, number).strip())
 
 
-def title_of(gm: GraphModule | None, caller: SourceLine | None) -> str | None:
-    """`steps (model.py:12)` under torch.compile, and `ResNet (script.py:30)` otherwise."""
+def title_of(
+    gm: GraphModule | None, caller: SourceLine | None
+) -> tuple[str | None, SourceLine | None]:
+    """The function and its line under torch.compile, and else the model and the `caller`."""
     if (attempt := current_attempt()) is not None:
-        name, source, _ = function_of(attempt)
-        return f"{name} ({source})"
+        return function_of(attempt)[:2]
     nodes = gm.graph.nodes if gm else ()
     stacks = (node.meta.get("nn_module_stack") for node in nodes)
     # The model itself has the empty path. Export's own checks of sizes have another.
     entries = (next(iter(stack.values())) for stack in stacks if stack)
     outermost = next((entry for entry in entries if not entry[0]), None)
     if outermost is None:
-        return f"a model ({caller})" if caller else None
-    name = str(outermost[1]).rpartition(".")[2]
-    return f"{name} ({caller})" if caller else name
+        return "a model" if caller else None, caller
+    return str(outermost[1]).rpartition(".")[2], caller
 
 
-def graph_break_of(gm: GraphModule) -> str | None:
+def graph_break_of(gm: GraphModule | None) -> tuple[str | None, str | None]:
     """Why Dynamo ended this graph before the end of the function, and where."""
     cause = getattr(gm, "compile_subgraph_reason", None)
     if cause is None or not cause.graph_break:
-        return None
+        return None, None
     said = str(cause.reason).strip().partition("\n  Hint")[0]
     reason = " ".join(said.replace("\n  Explanation:", ".").split())
     frames = cause.user_stack[-1:]
     places = [str(SourceLine(frame.filename, frame.lineno, "")) for frame in frames]
-    return ": ".join([*places, reason])
+    return outside_text(reason), next(iter(places), None)

@@ -10,14 +10,7 @@ import torch
 from torch._dynamo import exc
 
 from ..format.from_core import SourceLine
-from ..format.traces import (
-    EAGER,
-    LIMIT,
-    RAISED,
-    TRACED,
-    DynamoReason,
-    Trace,
-)
+from ..format.runs import EAGER, LIMIT, RAISED, TRACED, DynamoReason, Trace
 from ..graphs.hook_api import is_library_file, lines_in
 from .attempts import TraceAttempt
 from .plain_data import outside_text

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate, chain
 from typing import Any
 
+from ..format.findings import NOTE
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
 from ..query.model import Compile
 from ..query.pasted import clues
 from .drawings import Drawings
-from .findings import IdsByName, finding_row, is_ending, level_of, range_rows
+from .findings import IdsByName, finding_row, range_rows
 from .nodes import Numbering, SourceTable, lineage_rows, version_rows
 
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
@@ -20,34 +20,18 @@ _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messa
 
 def summary(compile_: Compile) -> dict[str, Any]:
     """What the page needs of a compile before it is opened."""
-    levels = [level_of(f) for f in compile_.findings if not is_ending(compile_, f)]
+    levels = [f.level for f in compile_.findings if not compile_.was_stopped_by(f)]
     return {
         "number": compile_.number,
         "status": compile_.status,
         "title": compile_.title,
         "rank": compile_.rank,
         "started": compile_.started,
-        "findings": len(levels) - levels.count("note"),
+        "findings": len(levels) - levels.count(NOTE),
     }
 
 
-def _without_echo(compile_: Compile) -> Compile:
-    """A check that raises after a stage makes the recording hold that stage a second time."""
-    if len(compile_.stages) < 2:
-        return compile_
-    *earlier, stage, echo = compile_.stages
-    if (
-        not (echo.error and echo.error.finding)
-        or echo.findings
-        or {**echo.heading(), "index": stage.index} != stage.heading()
-        or any(versions[-1].stage == echo.index for versions in compile_.history)
-    ):
-        return compile_
-    return replace(compile_, stages=[*earlier, replace(stage, error=echo.error)])
-
-
-def pack(recorded: Compile) -> dict[str, Any]:
-    compile_ = _without_echo(recorded)
+def pack(compile_: Compile) -> dict[str, Any]:
     text: Numbering[str] = Numbering()
     sources = SourceTable()
     drawings = Drawings(compile_)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from ..format.findings import ALARM_KINDS, facts_of
+from ..format.findings import Finding
 from ..query.model import Compile, RecordedStage
-
-_NOTES = ("summary", "not_checked", "ranges")
 
 
 class IdsByName:
@@ -33,36 +31,20 @@ class IdsByName:
         return found[0] if len(found) == 1 else None
 
 
-def level_of(finding: Mapping[str, Any]) -> str:
-    """A kind that a user's hook made up counts as a warning."""
-    kind = finding.get("kind")
-    return "alarm" if kind in ALARM_KINDS else "note" if kind in _NOTES else "warning"
-
-
-def is_ending(compile_: Compile, finding: Mapping[str, Any]) -> bool:
-    """Whether it stopped the compile, and so is told as the failure."""
-    error = compile_.failed.error if compile_.failed else None
-    told = error.finding if error else None
-    return told is not None and told.get("message") == finding.get("message")
-
-
 def finding_row(
-    compile_: Compile,
-    finding: Mapping[str, Any],
-    stage: RecordedStage,
-    names: IdsByName,
+    compile_: Compile, finding: Finding, stage: RecordedStage, names: IdsByName
 ) -> dict[str, Any]:
-    keys = ("kind", "message", "node", "source", "module", "graph_path", "code")
-    said = {k: str(finding[k]) if finding.get(k) is not None else None for k in keys}
-    name, path = said["node"], said.pop("graph_path") or stage.graph_path
-    code, layers = said.pop("code"), finding.get("layers")
+    at, layers = finding.place, finding.facts.get("layers")
+    path = at.graph_path or stage.graph_path
     return {
-        **said,
-        "id": names.find(name, stage, path) if name else None,
-        "level": level_of(finding),
-        "isEnding": is_ending(compile_, finding),
+        "kind": finding.kind or None,
+        "message": str(finding),
+        **{key: getattr(at, key) for key in ("node", "source", "module")},
+        "id": names.find(at.node, stage, path) if at.node else None,
+        "level": finding.level,
+        "isEnding": compile_.was_stopped_by(finding),
         "layers": list(map(str, layers)) if isinstance(layers, list) else [],
-        "facts": [*([("your code", code)] if code else []), *facts_of(finding)],
+        "facts": [row for row in finding.rows if row[1]],
     }
 
 
@@ -70,7 +52,7 @@ def range_rows(compile_: Compile, names: IdsByName) -> Iterator[list[Any]]:
     """What CheckPrecision measured. Any hook can write a finding, so each row is checked."""
     for stage in compile_.stages:
         for finding in stage.findings:
-            ranges = finding.get("ranges") if finding.get("kind") == "ranges" else None
+            ranges = finding.facts.get("ranges") if finding.kind == "ranges" else None
             for name, row in ranges.items() if isinstance(ranges, dict) else ():
                 match row:
                     case [float(least), float(most), str(state), str(dtype)]:

@@ -12,14 +12,15 @@ from ..query.recording import Recording
 class ViewableRecording(Recording):
     def _repr_html_(self) -> str:
         """The page in a frame, which keeps its styles and keys apart from the notebook's."""
-        from . import document, layout
+        from . import layout
+        from .html import render
 
         if not layout.available():
             return f"<p>{html.escape(layout.MISSING)}</p>"
         return (
             '<iframe title="debugtrt report" sandbox="allow-scripts" '
             'style="width: 100%; height: 720px; border: 1px solid #8886" '
-            f'srcdoc="{html.escape(document.render(self))}"></iframe>'
+            f'srcdoc="{html.escape(render(self))}"></iframe>'
             "<small>This output holds lines of your source code, and is saved with the "
             "notebook.</small>"
         )

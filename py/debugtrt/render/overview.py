@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from ..format.findings import ALARM_KINDS
-from ..query.model import Compile
+from ..query.outcome import explanations
 from ..query.overview import compare_text
 from ..query.overview.graphs import Item
 from ..query.overview.ops import pair_ops
 from ..query.overview.summary import event_label, remark_on
-from ..query.overview.troubles import FAILURE
 from ..query.overview.wording import by_place, line_of
 from ..query.recording import Recording
-from ..query.runs import troubles
+from ..query.runs import RecordedRun
+from ..query.verdict import verdict_of
 from .findings import IdsByName, finding_row
 
 _BRIEF = ("your code", "workaround")
 
 
 def run_sheet(recording: Recording) -> dict[str, Any]:
-    summary = recording.summary()
-    by_number = {c.number: c for c in recording.compiles if c.run == summary["run"]}
-    told = (FAILURE, *ALARM_KINDS)  # among the troubles
+    summary, run = recording.summary(), recording.runs[-1]
+    troubles = list(_troubles(run))
+    told = {trouble["kind"] for trouble in troubles}
     return {
-        **{key: summary[key] for key in ("headline", "notes")},
+        **{key: summary[key] for key in ("verdict", "outcome", "headline", "notes")},
         "change_first": [c for c in summary["change_first"] if c["kind"] not in told],
         "graphs": len(summary["graphs"]),
         "rows": list(map(_row, summary["rows"])),
-        "troubles": list(_troubles(by_number)),
+        "troubles": troubles,
     }
 
 
@@ -44,15 +44,20 @@ def _row(row: Item) -> Item:
     return {"kind": row["kind"], **{key: row.get(key) for key in keys}, **said}
 
 
-def _troubles(compiles: dict[int, Compile]) -> Iterator[Item]:
-    for answer in troubles(list(compiles.values())):
-        compile_, finding = compiles[answer.data["compile"]], answer.data.get("finding")
-        stage = node = None
-        if answer.kind == "finding" and finding:
-            at = next(s for s in compile_.stages if finding in s.findings)
+def _troubles(run: RecordedRun) -> Iterator[Item]:
+    """Those of the run's compiles. The verdict and Dynamo's rows tell of the others."""
+    compiles = {compile_.number: compile_ for compile_ in run.compiles}
+    for finding, answer in explanations(run, verdict_of(run)):
+        if finding.compile is None:
+            continue
+        compile_, stage, node = compiles[finding.compile], None, None
+        if answer.kind == "finding":
+            recorded = replace(finding, compile=None)
+            at = next(s for s in compile_.stages if recorded in s.findings)
             stage = at.index
             node = finding_row(compile_, finding, at, IdsByName(compile_))["id"]
         yield {
+            "kind": finding.kind,
             "compile": compile_.number,
             "stage": stage,
             "node": node,

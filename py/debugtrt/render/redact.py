@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..format.call_stacks import package_of
-from ..format.findings import Finding
+from ..format.findings import Finding, FindingDict
 from ..format.from_core import PartitionReport, SourceLine
 from ..format.nodes import RecordedNode
 from ..format.records import StageError
-from ..format.traces import DynamoReason, Trace
+from ..format.runs import DynamoReason, Trace
 from ..query.model import Compile
 from ..query.recording import Recording
 from .scrub import LEFT_OUT, Scrubber, without_strings
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 # By class: fields that hold only names, ids, shapes and words of debugtrt's own.
 _KEPT = {
-    "Compile": "started rank versions gpu run links replaced",
+    "Compile": "started rank versions gpu run checks links replaced",
     "RecordedStage": "phase name graph_path runs_in layers graphs kept",
     "RecordedNode": "name op target args inputs value module",
     "StageError": "type layer module",
@@ -36,13 +36,14 @@ _KEPT = {
     "PartitionReport": "inputs outputs segments causes",
     "Fallback": "node op reason module source segment unpacks",
     "Setting": "name",
-    "TraceLog": "started run rank",
+    "RunLog": "type started run rank",
+    "RunEnd": "failure unrecorded",
     "Trace": "started function outcome compiles",
 }
 # Fields that hold sentences, which may quote an exception or a path.
 _SCRUBBED = {
     "Recording": "lost_files",
-    "Compile": "title caller graph_break settings",
+    "Compile": "function source caller break_reason break_source settings",
     "RecordedStage": "messages",
     "StageError": "message reason tensorrt details",
     "Remedy": "options skip_passes",
@@ -53,10 +54,8 @@ _SCRUBBED = {
     "Setting": "value",
     "DynamoReason": "text",
 }
-_FINDINGS = {"RecordedStage": "findings", "StageError": "finding"}
 
 _RAISES = re.compile(r"(?:raise|assert)\b|torch\._(?:assert|check)")
-_CODE_ROW = re.compile(r"(.*?:\d+)   (?:.*?)((?:   in module .*)?)$", re.DOTALL)
 # The titles of Dynamo's graph breaks are fixed sentences. Values come after a bracket,
 # a quote or a colon.
 _TITLE = re.compile(r"(?:[\w /-]|\.(?=\w)|\(\)|`[\w.()]+`|=True|=False)*")
@@ -74,7 +73,7 @@ def shareable(recording: Recording) -> Recording:
 @functools.cache
 def _fields(kind: type) -> list[tuple[str, str]]:
     """Each field that is not kept as it is, with what is done to it."""
-    tables = {"keep": _KEPT, "scrub": _SCRUBBED, "findings": _FINDINGS}
+    tables = {"keep": _KEPT, "scrub": _SCRUBBED}
     listed = {
         name: rule
         for rule, table in tables.items()
@@ -106,12 +105,14 @@ class _Redaction:
             return _bare(value)
         if isinstance(value, Path):
             return Path(value.name)
+        if isinstance(value, Finding):
+            # `code` quotes the line. The finding's `Place` makes that row without it.
+            facts = {k: v for k, v in value.to_dict().items() if k != "code"}
+            return Finding.from_dict(dict(map(self._fact, facts.items())))
         if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
             return self._record(_prepared(value))
         if isinstance(value, (list, tuple)):
             return type(value)(self._copy(item, rule) for item in value)
-        if isinstance(value, dict) and rule == "findings":
-            return dict(map(self._fact, value.items()))
         if isinstance(value, dict):
             return {self._copy(k, rule): self._copy(v, rule) for k, v in value.items()}
         return None
@@ -126,10 +127,10 @@ class _Redaction:
     def _fact(self, item: tuple[str, Any]) -> tuple[str, Any]:
         """One key of a finding. Any hook can write one, so none is kept unread."""
         key, value = item
-        if key not in Finding.__annotations__:
+        if key not in FindingDict.__annotations__:
             return self._scrub(key), self._copy(value, "")
-        if isinstance(value, str) and key in ("code", "library"):
-            value = _CODE_ROW.sub(r"\1\2", value)
+        if isinstance(value, str) and key == "library":
+            value = value.partition("   ")[0]  # the line's text comes after its place
         elif isinstance(value, str) and key in ("was", "now"):
             target = value.partition("(")[0].rpartition(" ")[2]
             value = without_strings(f"torch.ops.{target}", value)[0]
@@ -152,8 +153,8 @@ def _prepared(record: Any) -> Any:
         return replace(record, message=LEFT_OUT, reason=_without_message(record))
     if isinstance(record, Compile):
         settings = [[n, _setting(n, value), d] for n, value, d in record.settings]
-        said = record.graph_break and _placed_title(record.graph_break)
-        return replace(record, settings=settings, graph_break=said)
+        said = record.break_reason and _title(record.break_reason)
+        return replace(record, settings=settings, break_reason=said)
     if isinstance(record, PartitionReport):
         shown = [replace(s, value=_setting(s.name, s.value)) for s in record.settings]
         return replace(record, settings=shown)
@@ -178,11 +179,6 @@ def _without_values(trace: Trace) -> Trace:
         stopped = only(_title(stopped.text) if is_dynamos else LEFT_OUT, stopped)
     breaks = [only(_title(reason.text), reason) for reason in trace.breaks]
     return replace(trace, breaks=breaks, recompile=guard, stopped=stopped)
-
-
-def _placed_title(said: str) -> str:
-    place, rest = re.findall(r"^(\S+:\d+: )?(.*)", said)[0]
-    return f"{place}{_title(rest)}"
 
 
 def _setting(name: str, value: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch.fx import GraphModule
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.analysis import tensors_in
 from ...graphs.frozen import FrozenGraph, constants_of, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line, value_of

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 from torch.fx import Graph, Node
 
-from ...format.findings import Finding, about_remedy
+from ...format.findings import FindingDict as Finding
+from ...format.findings import about_remedy
 from ...graphs.analysis import tensors_in
 from ...graphs.hook_api import GraphHookInfo
 from ...graphs.node_facts import NO_NODE, about_node, place

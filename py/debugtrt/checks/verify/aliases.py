@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.node_facts import NO_NODE, about_node, place
 from .findings import about_skipping, finding, title
 from .graph_run import GraphRun, StageEvidence

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
-from ...format.findings import FAULT_KINDS, Finding
+from ...format.findings import FAULT_KINDS
+from ...format.findings import FindingDict as Finding
 from ...graphs.frozen import FrozenGraph, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase
 from .findings import finding

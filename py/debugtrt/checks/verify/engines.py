@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.analysis import is_discrete, is_item, used_items
 from ...graphs.execution import NodeValue, execute
 from ...graphs.frozen import FrozenGraph

@@ -6,7 +6,8 @@ import math
 
 from torch.fx import Node
 
-from ...format.findings import Finding, about_remedy, facts_of
+from ...format.findings import FindingDict as Finding
+from ...format.findings import about_remedy, facts_of
 from ...format.from_core import layout
 from ...format.remedy import Remedy
 from ...graphs.hook_api import GraphHookError, GraphHookInfo

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch.fx import GraphModule
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.counterparts import Counterparts
 from ...graphs.execution import execute
 from ...graphs.frozen import FrozenGraph, constants_of, freeze

@@ -9,7 +9,8 @@ from typing import Any, cast
 
 from torch.fx import GraphModule
 
-from ...format.findings import FAULT_KINDS, Finding
+from ...format.findings import FAULT_KINDS
+from ...format.findings import FindingDict as Finding
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line
 from .comparison import Tolerance
 from .compile_check import CompileCheck

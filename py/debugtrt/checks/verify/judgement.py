@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.hook_api import SignatureChange
 from ...graphs.node_facts import NO_NODE, about_node, place
 from .comparison import Difference, difference

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.code_places import is_users_own, place_of_function
 from ...graphs.execution import Execution, execute
 from ...graphs.frozen import FrozenGraph

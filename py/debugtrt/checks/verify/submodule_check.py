@@ -7,7 +7,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from ...format.findings import Finding
+from ...format.findings import FindingDict as Finding
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import Engine, GraphHookInfo, first_line
 from ...graphs.stored import CannotRun

@@ -19,8 +19,8 @@ from typing import Any
 
 from ..errors import LaunchError
 from ..notes import Notes
-from ..plan import LaunchPlan
-from ..signals import death_of
+from ..plan import LaunchPlan, new_run_id
+from ..signals import death_of, failure_of_status
 from ..trials import OutOfTime
 from .evidence import ADDRESS, CompileCall, TrialResult, Trouble
 
@@ -58,7 +58,7 @@ class HeldProgram(contextlib.ExitStack):
         later = [pair for pair in settings if pair[0] not in _TRACING_OPTIONS]
         hook = f"{__package__}.intercept:Interceptor"
         plan = LaunchPlan(str(scratch / "recording"), early, hooks=[hook])
-        self._environment = plan.environment(scratch)
+        self._environment = plan.environment(scratch, new_run_id())
         self._environment[ADDRESS] = json.dumps([listener.address, key, later])
         self._arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._connection: Any = None
@@ -71,10 +71,7 @@ class HeldProgram(contextlib.ExitStack):
     @property
     def ending(self) -> str | None:
         """How the program ended, if it has, and badly."""
-        status = self._process.poll()
-        if status and (death := death_of(status)):
-            return f"was killed by {death}"
-        return f"exited with status {status}" if status else None
+        return failure_of_status(self._process.poll() or 0)
 
     def next_call(self) -> CompileCall | None:
         """None once the program has ended."""

@@ -15,7 +15,8 @@ from ...attach.extensions import hooks
 from ...checks.converters import converter_problems
 from ...checks.precision.hook import CheckWithoutPreview
 from ...checks.verify.hook import Verify
-from ...format.findings import FAULT_KINDS, Finding
+from ...format.findings import FAULT, FAULT_KINDS
+from ...format.findings import FindingDict as Finding
 from ...graphs.analysis import is_item
 from ...graphs.hook_api import (
     GraphHookInfo,
@@ -151,7 +152,7 @@ class _Witness:
             ops = sum(node.op == "call_function" for node in gm.graph.nodes)
             self.split = Split(1, ops, 0)
         for broken in broken_engine_findings(gm, info):
-            trouble = Trouble("invalid", "compiled", info.name, broken["message"])
+            trouble = Trouble("invalid", "compiled", info.name, str(broken))
             self.troubles.append(trouble)
         if self._runs_converters and shows_one_engine(gm, info):
             self._convert(gm, info)
@@ -164,9 +165,12 @@ class _Witness:
         self._report("conversion", info.name)
         for _, part in nested_graphs(gm):
             self.digest.update(str(part.graph).encode())
+        nodes = nodes_by_name(gm)
         for problem in converter_problems(gm, info.settings):
-            self._note("conversion", info.name, problem.node, problem.reason)
-            if not problem.fails:
+            self._note(
+                "conversion", info.name, nodes[str(problem.place.node)], str(problem)
+            )
+            if problem.level != FAULT:
                 self.troubles[-1] = replace(self.troubles[-1], kind="wrong")
 
     def _note(self, phase: str, stage: str, node: Node | None, reason: str) -> None:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...format.traces import EAGER, LIMIT, RAISED
+from ...format.findings import Finding
+from ...format.runs import EAGER, LIMIT, RAISED
 from .events import grouped
 from .graphs import BREAK, RECOMPILE, CompiledGraph, Item
-from .troubles import troubles_of
 from .wording import cut, line_of, where
 
 # From the most urgent. Within the last two, what cuts the run into most pieces comes first.
@@ -48,9 +48,11 @@ class _Ranked(NamedTuple):
     change: Item
 
 
-def first_changes(graphs: list[CompiledGraph], events: list[Item]) -> list[Item]:
+def first_changes(
+    graphs: list[CompiledGraph], events: list[Item], faults: list[Finding]
+) -> list[Item]:
     """Each has a `kind`, `what` is wrong, what to `do`, a `source` and a `compile`."""
-    found = [*_of_troubles(graphs), *_of_events(events), *_of_fallbacks(graphs)]
+    found = [*_of_faults(faults), *_of_events(events), *_of_fallbacks(graphs)]
     found.sort(key=lambda one: (one.urgency, -one.pieces, -one.ops))
     return [one.change for one in found[:_SHOWN]]
 
@@ -60,17 +62,18 @@ def _change(kind: str, about: Item, what: str, do: str) -> Item:
     return {"kind": kind, "what": what, "do": do, **place}
 
 
-def _of_troubles(graphs: list[CompiledGraph]) -> Iterator[_Ranked]:
-    faults = (t for t in troubles_of(g.compile for g in graphs) if t["is_fault"])
-    distinct: dict[object, Item] = {}
-    for fault in faults:
-        distinct.setdefault((fault["kind"], fault["source"] or fault["message"]), fault)
+def _of_faults(faults: list[Finding]) -> Iterator[_Ranked]:
+    """Errors in tracing are among the events, and the verdict tells of the program's end."""
+    distinct: dict[object, Finding] = {}
+    for fault in (fault for fault in faults if fault.compile is not None):
+        distinct.setdefault((fault.kind, fault.place.source or fault.message), fault)
     for fault in distinct.values():
-        what = f"{where(fault)}: {cut(fault['message'])}"
-        do = f"`debugtrt why --compile {fault['compile']}` explains it."
-        if fault["way_round"]:
-            do += f" Not tried: {fault['way_round']}"
-        yield _Ranked(_WRONG, 0, 0, _change(fault["kind"], fault, what, do))
+        about = {**vars(fault.place), "compile": fault.compile}
+        what = f"{where(about)}: {cut(str(fault))}"
+        do = f"`debugtrt why --compile {fault.compile}` explains it."
+        if fault.way_round:
+            do += f" Not tried: {fault.way_round}"
+        yield _Ranked(_WRONG, 0, 0, _change(fault.kind, about, what, do))
 
 
 def _of_events(events: list[Item]) -> Iterator[_Ranked]:

@@ -10,14 +10,15 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ...format.traces import EAGER, LIMIT, RAISED
+from ...format.findings import FAULT, NOTE, Finding
+from ...format.runs import EAGER, LIMIT, RAISED
 from ..model import Compile
 from ..runs import RecordedRun
 from ..trace import short_op
+from ..verdict import Verdict, verdict_of
 from .events import events_of, grouped
 from .graphs import BREAK, RECOMPILE, CompiledGraph, Item, graphs_of
 from .pairing import Paired, pair_up
-from .troubles import troubles_of
 from .wording import module_family
 
 _DYNAMO_KINDS = (BREAK, RECOMPILE, EAGER, LIMIT, RAISED)
@@ -30,6 +31,10 @@ class RunFacts:
     @cached_property
     def graphs(self) -> list[CompiledGraph]:
         return graphs_of(self.run)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.run)
 
     @cached_property
     def events(self) -> list[Item]:
@@ -135,6 +140,27 @@ def changed_findings(before: RunFacts, after: RunFacts) -> list[Item]:
         about = (item["op"], item["module"]) if item["op"] else item["message"]
         return item["kind"], about
 
-    old, new = (troubles_of(facts.run.compiles) for facts in (before, after))
+    def listed(facts: RunFacts) -> list[Item]:
+        """Errors in tracing are among Dynamo's events."""
+        findings = facts.verdict.findings
+        return [
+            _item(f) for f in findings if f.level != NOTE and "tracing" not in f.facts
+        ]
+
+    old, new = listed(before), listed(after)
     exact = _by("kind", "op", "module", "code", "message")
     return list(_marked(pair_up(old, new, exact, known_as), "stage"))
+
+
+def _item(finding: Finding) -> Item:
+    at = finding.place
+    return {
+        "compile": finding.compile,
+        "kind": finding.kind or "finding",
+        "is_fault": finding.level == FAULT,
+        "message": str(finding),
+        "stage": at.phase if finding.kind == "failure" else at.stage,
+        **{key: getattr(at, key) for key in ("op", "module", "source", "user_source")},
+        "code": finding.facts.get("line") if finding.kind == "failure" else None,
+        "way_round": finding.way_round,
+    }

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ...format.from_core import layout, printable
-from ...format.traces import EAGER, LIMIT, RAISED
+from ...format.announce import announce
+from ...format.findings import FAULT, Finding
+from ...format.from_core import row_lines
+from ...format.lists import at_most
+from ...format.runs import EAGER, LIMIT
+from ..document import Document, Line, plain
 from ..model import RecordingError
 from ..runs import RecordedRun
+from ..verdict import NOTHING_COMPILED, PASSED, STYLES, UNREADABLE
 from .changes import RunFacts, changed_engines, changed_events, changed_fallbacks
 from .graphs import BREAK, CompiledGraph, Item, totals_of, uncounted
 from .summary import is_fully_traced
-from .troubles import VERIFY, checks_of, troubles_of
 from .wording import by_place, engine_span, line_of, reason_of, site_of, times, where
 
 _LISTED = 8
+_NEVER = (UNREADABLE, NOTHING_COMPILED)
 _NEW_EVENTS = {
     BREAK: ("new_graph_break", "New graph break"),
     EAGER: ("new_eager", "A function is newly left to eager"),
@@ -24,10 +31,11 @@ _NEW_EVENTS = {
 }
 
 
-@dataclass(frozen=True)
-class GateResult:
+@dataclass(frozen=True, repr=False)
+class GateResult(Document):
     """True if the check passed. `text` is for people, and `to_dict()` for programs."""
 
+    verdict: str
     headline: str
     problems: list[Item]
     not_checked: list[str]
@@ -37,23 +45,25 @@ class GateResult:
         return not self.problems
 
     def __bool__(self) -> bool:
+        # pytest cuts a failed assertion's value short, but shows all that the test printed.
+        if (
+            self.problems
+            and "pytest" in sys.modules
+            and "PYTEST_CURRENT_TEST" in os.environ
+        ):
+            announce(self.text)
         return self.passed
 
-    @property
-    def text(self) -> str:
-        parts = [self.headline]
-        for problem in self.problems:
-            places = problem["where"]
-            more = [f"and {len(places) - _LISTED} more"] * (len(places) > _LISTED)
-            rows = (("where", place) for place in (*places[:_LISTED], *more))
-            parts.append(layout(problem["message"], rows))
-        if self.not_checked:
-            parts += ["Not checked:", *(f"  {printable(t)}" for t in self.not_checked)]
-        return "\n".join(parts)
-
     def __repr__(self) -> str:
-        """pytest shows this when `assert recording.check()` fails."""
         return self.text
+
+    def lines(self) -> Iterator[Line]:
+        yield self.headline, STYLES[self.verdict]
+        for problem in self.problems:
+            rows = (("where", place) for place in at_most(problem["where"], _LISTED))
+            yield from plain([problem["message"], *row_lines(rows)])
+        if self.not_checked:
+            yield from plain(["Not checked:", *(f"  {t}" for t in self.not_checked)])
 
     def to_dict(self) -> dict[str, Any]:
         return {"passed": self.passed, **vars(self)}
@@ -63,6 +73,7 @@ class GateResult:
 class Limits:
     min_tensorrt: float | None = None
     max_engines: int | None = None
+    allow_unchecked: bool = False
 
     def __post_init__(self) -> None:
         # 0.95 is surely meant as a fraction, and would pass almost anything.
@@ -83,7 +94,7 @@ def check(
     notes: list[str],
 ) -> GateResult:
     facts = RunFacts(run)
-    problems = [*_incomplete(facts), *_faults(facts)]
+    problems: list[Finding] = []
     not_checked = [*_gaps(facts, limits), *notes]
     ranks = facts.by_rank()
     on = {rank: f" on rank {rank}" * (len(ranks) > 1) for rank in ranks}
@@ -107,43 +118,49 @@ def check(
                 "Graph breaks against the baseline: a recording lacks Dynamo's side. "
                 "Record it again."
             )
-    totals = totals_of(facts.graphs)
-    outcome = f"Failed, with {len(problems)} problem(s)" if problems else "Passed"
+    verdict = replace(facts.verdict, findings=[*facts.verdict.findings, *problems])
+    # A recording that is empty or has lost a file never passes the gate.
+    allowed = [
+        d for d in verdict.doubts if limits.allow_unchecked and d.kind not in _NEVER
+    ]
+    refused = [doubt for doubt in verdict.doubts if doubt not in allowed]
+    listed = list(_listed([*verdict.faults, *refused]))
+    not_checked[:0] = dict.fromkeys(map(str, allowed))
+
+    totals, outcome = totals_of(facts.graphs), verdict.state.capitalize()
+    if verdict.faults:
+        outcome += f", with {len(listed)} problem(s)"
     headline = (
         f"{outcome}: {totals['graphs']} graph(s), {totals['engines']} engine(s), "
         f"{totals['tensorrt_share']:.4g}% of the ops in TensorRT."
     )
-    return GateResult(headline, problems, not_checked)
+    if verdict.state == PASSED and verdict.caveat:
+        headline += f" But {verdict.caveat}."
+    return GateResult(verdict.state, headline, listed, not_checked)
 
 
-def _problem(kind: str, message: str, places: Iterable[str] = ()) -> Item:
-    return {"kind": kind, "message": message, "where": list(places)}
+def _problem(kind: str, message: str, places: Iterable[str]) -> Finding:
+    return Finding(kind, message, FAULT, facts={"where": list(places)})
 
 
-def _incomplete(facts: RunFacts) -> Iterator[Item]:
-    present = {compile_.file.name for compile_ in facts.run.compiles}
-    named = (name for trace in facts.run.traces for name in trace.compiles)
-    if lost := sorted({*facts.run.lost_files, *(set(named) - present)}):
-        message = (
-            "Part of the recording can't be read, and may hold a failure. Record again, into a "
-            "new folder."
-        )
-        yield _problem("unreadable", message, lost)
-    elif not facts.graphs:
-        message = "No graph reached Torch-TensorRT. `debugtrt summary` shows the run."
-        yield _problem("nothing_compiled", message)
+def _listed(problems: list[Finding]) -> Iterator[Item]:
+    """As the gate gives them. The same problem in several compiles is one."""
+    of_compiles = [
+        {**vars(f.place), "kind": f.kind, "message": str(f), "compile": f.compile}
+        for f in problems
+        if f.compile is not None
+    ]
+    for first, group in by_place(of_compiles, "kind", "message"):
+        numbers = ", ".join(dict.fromkeys(str(item["compile"]) for item in group))
+        at = "" if first["kind"] == "unchecked" else f"{where(first)}, in "
+        yield _item(first["kind"], first["message"], [f"{at}compile {numbers}"])
+    for found in (found for found in problems if found.compile is None):
+        line = [line_of(vars(found.place))] if found.place.source else []
+        yield _item(found.kind, str(found), found.facts.get("where", line))
 
 
-def _faults(facts: RunFacts) -> Iterator[Item]:
-    faults = [item for item in troubles_of(facts.run.compiles) if item["is_fault"]]
-    for first, group in by_place(faults, "kind", "message"):
-        compiles = ", ".join(dict.fromkeys(str(item["compile"]) for item in group))
-        place = f"{where(first)}, in compile {compiles}"
-        yield _problem(first["kind"], first["message"], [place])
-    for event in facts.events:
-        if event["kind"] == RAISED:
-            message = f"Tracing {event['function']} raised: {reason_of(event)}"
-            yield _problem("failure", message, [line_of(event)])
+def _item(kind: str, message: str, places: list[str]) -> Item:
+    return {"kind": kind, "message": message, "where": places}
 
 
 def _fallback_places(fallbacks: list[Item]) -> Iterator[str]:
@@ -158,7 +175,7 @@ def _fallback_places(fallbacks: list[Item]) -> Iterator[str]:
 
 def _over_limits(
     graphs: list[CompiledGraph], limits: Limits, on: str
-) -> Iterator[Item]:
+) -> Iterator[Finding]:
     totals = totals_of(graphs)
     places = list(_fallback_places([f for graph in graphs for f in graph.fallbacks]))
     least, most = limits.min_tensorrt, limits.max_engines
@@ -179,7 +196,7 @@ def _added(changes: list[Item]) -> list[Item]:
     return [item for item in changes if item["change"] == "added"]
 
 
-def _new_since(old: RunFacts, new: RunFacts, on: str) -> Iterator[Item]:
+def _new_since(old: RunFacts, new: RunFacts, on: str) -> Iterator[Finding]:
     if fallbacks := _added(changed_fallbacks(old, new)):
         message = (
             f"{len(fallbacks)} op(s) stay in PyTorch{on} that did not in the baseline."
@@ -192,7 +209,7 @@ def _new_since(old: RunFacts, new: RunFacts, on: str) -> Iterator[Item]:
         yield _problem("new_engine", message, spans)
 
 
-def _new_events(old: RunFacts, new: RunFacts) -> Iterator[Item]:
+def _new_events(old: RunFacts, new: RunFacts) -> Iterator[Finding]:
     for event in _added(changed_events(old, new)):
         if event["kind"] in _NEW_EVENTS:
             kind, words = _NEW_EVENTS[event["kind"]]
@@ -202,10 +219,10 @@ def _new_events(old: RunFacts, new: RunFacts) -> Iterator[Item]:
 
 def _gaps(facts: RunFacts, limits: Limits) -> Iterator[str]:
     compiled = [g for g in facts.graphs if g.compile.status == "compiled"]
-    if count := sum(VERIFY not in checks_of(graph.compile) for graph in compiled):
+    if count := facts.verdict.unverified:
         yield f"The numbers of {count} graph(s). Record with --verify to check them."
     findings = (f for graph in compiled for f in graph.compile.findings)
-    left = (str(f.get("message")) for f in findings if f.get("kind") == "not_checked")
+    left = (str(found) for found in findings if found.kind == "not_checked")
     yield from dict.fromkeys(left)
     if count := sum(graph.is_dry_run for graph in compiled):
         yield f"Whether the engines of {count} graph(s) build: they were dry runs."

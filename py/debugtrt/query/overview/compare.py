@@ -15,7 +15,6 @@ from .lowering import Step, common_steps, follow, from_decomposition, last_stage
 from .ops import changed_ops
 from .pairing import pair_graphs, pair_up
 from .summary import is_fully_traced
-from .troubles import checks_of
 
 _OUTCOMES = {
     "fallbacks": "fallbacks",
@@ -40,6 +39,8 @@ def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
     found: Item = {
         "before": {"run": before.id, **totals_of(old.graphs)},
         "after": {"run": after.id, **totals_of(new.graphs)},
+        "verdicts": {"before": old.verdict.state, "after": new.verdict.state},
+        "outcomes": {"before": str(old.verdict), "after": str(new.verdict)},
         "versions": _distinct(d for pair in firsts for d in _versions(*pair)),
         "settings": _distinct(d for pair in compiles for d in _settings(*pair)),
         "passes": _distinct(p for graph in graphs for p in graph.pop("passes")),
@@ -206,7 +207,9 @@ def _limits(
         )
     if not traced:
         yield "Graph breaks and recompiles were not compared: a recording lacks Dynamo's side."
-    first, second = (set().union(*map(checks_of, f.run.compiles)) for f in (old, new))
+    first, second = (
+        {name for c in f.run.compiles for name in c.checks} for f in (old, new)
+    )
     for name in sorted(first ^ second):
         which = "first" if name in first else "second"
         yield f"Only the {which} run used {name}, so only it can have its findings."

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ...format.from_core import printable
+from ...format.lists import IN_JSON, and_more
+from ..document import Line
 from .graphs import Item
 from .wording import by_place, cut, engine_span, reason_of, site_of, times, where
-
-Line = tuple[str, str | None]  # with its style on a terminal
 
 _SIGNS = {"removed": ("-", "red"), "added": ("+", "green"), "edited": ("~", "yellow")}
 _PASSES = {
@@ -27,14 +26,17 @@ def comparison_lines(found: Item) -> Iterator[Line]:
     for title, section in comparison_sections(found, _at_most).items():
         if lines := list(section):
             yield f"{title}:", "bold"
-            yield from ((printable(f"  {text}"), style) for text, style in lines)
-    yield from ((printable(note), "dim") for note in found["notes"])
+            yield from ((f"  {text}", style) for text, style in lines)
+    yield from ((note, "dim") for note in found["notes"])
 
 
 def comparison_sections(
     found: Item, shorten: Callable[[Iterable[Line]], list[Line]]
 ) -> dict[str, Iterable[Line]]:
     return {
+        "Verdicts": (
+            (f"{side:<6}  {text}", None) for side, text in found["outcomes"].items()
+        ),
         "Versions": map(_value, found["versions"]),
         "Settings": _settings(found["settings"]),
         "Passes": _passes(found["passes"]),
@@ -48,7 +50,7 @@ def comparison_sections(
 
 def _at_most(lines: Iterable[Line]) -> list[Line]:
     found = list(lines)
-    more = f"and {len(found) - _ROWS} more, which --json lists", "dim"
+    more = and_more(len(found) - _ROWS, IN_JSON), "dim"
     return found if len(found) <= _ROWS + 1 else [*found[:_ROWS], more]
 
 
@@ -136,7 +138,7 @@ def op_lines(ops: list[Item]) -> Iterator[Line]:
     ]
     for first, group in by_place(rows, "row"):
         if first["change"] == "edited":
-            more = f" and {len(group) - 1} more" if group[1:] else ""
+            more = f" {and_more(len(group) - 1)}" if group[1:] else ""
             what = f"{cut(first['before'], 70)} -> {cut(first['after'], 70)}{more}"
         else:
             what = _named(group)
@@ -148,7 +150,7 @@ def _named(items: list[Item]) -> str:
     distinct = list(dict.fromkeys(names))
     shown = [f"{name}{times(names.count(name))}" for name in distinct[:_OPS_NAMED]]
     rest = sum(name not in distinct[:_OPS_NAMED] for name in names)
-    return ", ".join(shown) + (f" and {rest} more" if rest else "")
+    return ", ".join(shown) + (f" {and_more(rest)}" if rest else "")
 
 
 def _fallbacks(fallbacks: list[Item]) -> Iterator[Line]:
@@ -167,4 +169,5 @@ def _event(event: Item) -> Line:
 
 
 def _finding(item: Item) -> Line:
-    return _signed(item, f"{item['kind']}  {where(item)}  {cut(item['message'])}")
+    place = "" if item["compile"] is None else f"{where(item)}  "
+    return _signed(item, f"{item['kind']}  {place}{cut(item['message'])}")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 
 from ...format.call_stacks import users_line
-from ...format.traces import LIMIT, DynamoReason, Trace
+from ...format.runs import LIMIT, DynamoReason, Trace
 from ..runs import RecordedRun
 from .graphs import BREAK, GRAPH, RECOMPILE, CompiledGraph, Item
 
@@ -92,9 +92,8 @@ def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]
 def _without_trace(graph: CompiledGraph) -> Iterator[Item]:
     """A compile's own file knows of the break that ends its graph, and of nothing else."""
     yield _graph(graph)
-    if said := graph.compile.graph_break:
-        placed = re.fullmatch(r"(.+?:\d+): (.*)", said, re.S)
-        source, reason = placed.groups() if placed else (None, said)
+    source, reason = graph.compile.break_source, graph.compile.break_reason
+    if reason is not None:
         yield {
             "kind": BREAK,
             "compile": graph.compile.number,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any
 from ...format.call_stacks import users_line
 from ...format.from_core import percent
 from ...format.nodes import RecordedNode
-from ...format.traces import EAGER, LIMIT, TRACED, Trace
+from ...format.runs import EAGER, LIMIT, TRACED, Trace
 from ..model import Compile, RecordedStage
 from ..runs import RecordedRun
 from ..trace import short_op
@@ -23,8 +22,6 @@ Item = dict[str, Any]
 GRAPH, BREAK, RECOMPILE = "graph", "break", "recompile"
 
 _BEFORE_PARTITION = ("input", "pre_lowering", "decomposition", "post_lowering")
-# Only the torch.compile backend has this stage, so it tells in every format.
-_BACKEND_STAGE = "repair_input_aliasing"
 
 
 def is_op(node: RecordedNode) -> bool:
@@ -55,8 +52,7 @@ class CompiledGraph:
 
     @property
     def is_from_dynamo(self) -> bool:
-        stages = (stage.name for stage in self.compile.stages[:3])
-        return bool(self.trace or self.compile.graph_break) or _BACKEND_STAGE in stages
+        return self.compile.from_dynamo or self.trace is not None
 
     @property
     def is_dry_run(self) -> bool:
@@ -68,7 +64,7 @@ class CompiledGraph:
         """The stages that ended well, up to the partitioner."""
         stages = []
         for stage in self.compile.stages:
-            if stage.phase not in _BEFORE_PARTITION or stage.error:
+            if stage.phase not in _BEFORE_PARTITION or not stage.is_complete:
                 break
             stages.append(stage)
         return stages
@@ -96,12 +92,10 @@ class CompiledGraph:
     @cached_property
     def heading(self) -> Item:
         compile_, trace = self.compile, self.trace
-        titled = re.fullmatch(r"(.*) \((.*)\)", compile_.title or "")
-        function, source = titled.groups() if titled else (compile_.title, None)
         return {
             "compile": compile_.number,
-            "function": trace.function if trace else function,
-            "source": str(trace.source) if trace else source,
+            "function": trace.function if trace else compile_.function,
+            "source": str(trace.source) if trace else compile_.source,
             "rank": compile_.rank,
         }
 

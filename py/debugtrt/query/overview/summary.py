@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...format.from_core import printable
-from ...format.traces import EAGER, LIMIT, RAISED
+from ...format.runs import EAGER, LIMIT, RAISED
+from ..document import Line
 from ..runs import RecordedRun, numbers
+from ..verdict import STYLES, verdict_of
 from .advice import first_changes
 from .events import events_of, grouped
 from .graphs import (
@@ -34,13 +35,15 @@ _WIDEST = (12, 44, 36)
 
 def summarise(run: RecordedRun, notes: list[str]) -> Item:
     """See docsrc/summary.rst for the keys. `notes` are about the recording as a whole."""
-    graphs = graphs_of(run)
+    graphs, verdict = graphs_of(run), verdict_of(run)
     events = events_of(run, graphs)
 
     def of(*kinds: str) -> list[Item]:
         return [event for event in events if event["kind"] in kinds]
 
     summary: Item = {
+        "verdict": verdict.state,
+        "outcome": str(verdict),
         "run": run.id,
         "totals": totals_of(graphs),
         "graphs": of(GRAPH),
@@ -50,7 +53,7 @@ def summarise(run: RecordedRun, notes: list[str]) -> Item:
         "raised": of(RAISED),
         "dynamo_recorded": is_fully_traced(graphs),
         "rows": grouped(events),
-        "change_first": first_changes(graphs, events),
+        "change_first": first_changes(graphs, events, verdict.faults),
     }
     summary["notes"] = [*uncounted(graphs, events), *_limits(summary), *notes]
     return {"headline": _headline(summary), **summary}
@@ -88,8 +91,13 @@ def _limits(summary: Item) -> Iterator[str]:
         )
 
 
-def summary_lines(summary: Item) -> Iterator[tuple[str, str | None]]:
-    """Each line, with its style on a terminal."""
+def summary_lines(summary: Item) -> Iterator[Line]:
+    yield summary["outcome"], STYLES[summary["verdict"]]
+    yield from overview_lines(summary)
+
+
+def overview_lines(summary: Item) -> Iterator[Line]:
+    """All but the verdict."""
     yield summary["headline"], "bold"
     cells = [_cells(row) for row in summary["rows"] if row["kind"] == GRAPH]
     widths = [max(map(len, column)) for column in zip(_COLUMNS, *cells, strict=True)]
@@ -109,21 +117,21 @@ def summary_lines(summary: Item) -> Iterator[tuple[str, str | None]]:
                 "red" if remark else None,
             )
         else:
-            yield printable(f"  {'':{widths[0]}}    {_event(row)}"), "yellow"
+            yield f"  {'':{widths[0]}}    {_event(row)}", "yellow"
     for note in summary["notes"]:
-        yield printable(note), "dim"
+        yield note, "dim"
     if summary["change_first"]:
         yield "Change first:", "bold"
     for number, change in enumerate(summary["change_first"], 1):
-        yield printable(f"  {number}. {change['what']}"), None
-        yield printable(f"     {cut(change['do'], 240)}"), None
+        yield f"  {number}. {change['what']}", None
+        yield f"     {cut(change['do'], 240)}", None
 
 
 def _cells(graph: Item) -> tuple[str, ...]:
     function = f"{graph['function'] or 'unknown'}{', resumed' * bool(graph['resumed'])}"
     texts = (numbers(graph["compiles"]), function, graph["source"] or "unknown")
     return (
-        *(cut(printable(t), width) for t, width in zip(texts, _WIDEST, strict=True)),
+        *(cut(t, width) for t, width in zip(texts, _WIDEST, strict=True)),
         str(graph["ops"]),
         str(graph["engines"]),
         f"{graph['tensorrt_share']:.4g}%" if graph["ops"] else "-",

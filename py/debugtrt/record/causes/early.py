@@ -5,37 +5,32 @@ from __future__ import annotations
 import linecache
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
 from ...format.from_core import SourceLine
+from ...format.records import StageError
 from ...graphs.hook_api import first_line, is_library_file, lines_in
 from ..attempts import EarlyFailure
+from ..plain_data import outside_text
 from .frames import frames_of, is_ours
+
+Rows = list[tuple[str, str]]
 
 _DRAFT = "torch.export.draft_export(model, inputs) lists all such problems at once"
 
 
-@dataclass(frozen=True)
-class EarlyCause:
-    reason: str
-    details: Sequence[tuple[str, str]]
-    stack: Sequence[SourceLine] = ()
-    module: str | None = None
-
-
-def find_early_cause(failure: EarlyFailure) -> EarlyCause:
+def explain_early(failure: EarlyFailure) -> StageError:
     error, inputs = failure.error, dict(_named(failure))
     reason = first_line(error)
     if failure.step == "inputs":
-        return _bad_input(error, inputs, reason)
+        return _explained(error, *_bad_input(error, inputs, reason))
 
     text = str(error)
-    stack, module = _stack(error), _module(error)
-    details = []
+    details: Rows = []
     if "data-dependent" in text.partition("\n")[0].lower():
         expression = re.search(r"expression (.*?) \(unhinted", text)
         which = f" ({expression[1]})" if expression else ""
@@ -57,14 +52,22 @@ def find_early_cause(failure: EarlyFailure) -> EarlyCause:
                 advice = (
                     "give that dimension an opt_shape of 2 or more; min_shape may stay"
                 )
-                return EarlyCause(reason, [("input", name), ("next", advice)])
+                return _explained(error, reason, [("input", name), ("next", advice)])
         problems = re.findall(r"^ +- (.*?)(?: If you're using.*)?$", text, re.MULTILINE)
         reason = " ".join(problems) or reason
         fixes = (
             text.partition("Suggested fixes:\n")[2].partition("\n\n")[0].splitlines()
         )
         details = [("next", f"torch suggests {fix.strip()}") for fix in fixes]
-    return EarlyCause(reason, details or [("next", _DRAFT)], stack, module)
+    found = _explained(error, reason, details or [("next", _DRAFT)])
+    return replace(found, stack=list(_stack(error)), module=_module(error))
+
+
+def _explained(error: BaseException, reason: str, details: Rows) -> StageError:
+    rows = [[label, outside_text(text)] for label, text in details]
+    return StageError(
+        type(error).__name__, outside_text(error), outside_text(reason), details=rows
+    )
 
 
 def _named(failure: EarlyFailure) -> Iterator[tuple[str, Any]]:
@@ -83,7 +86,9 @@ def _fixed_by_example(spec: Any) -> Iterator[tuple[int, int]]:
                 yield dim, usual
 
 
-def _bad_input(error: BaseException, inputs: dict[str, Any], reason: str) -> EarlyCause:
+def _bad_input(
+    error: BaseException, inputs: dict[str, Any], reason: str
+) -> tuple[str, Rows]:
     """The guilty input is the one that the innermost frames were given."""
     for frame, _ in reversed(frames_of(error)):
         code = frame.f_code
@@ -97,12 +102,10 @@ def _bad_input(error: BaseException, inputs: dict[str, Any], reason: str) -> Ear
             if isinstance(value, torch.Tensor) and "memory format" in reason:
                 reason = f"{name} is not contiguous: its strides are {value.stride()}."
                 advice = "call .contiguous() on it, now and whenever you run the model"
-                return EarlyCause(reason, [("input", name), ("next", advice)])
+                return (reason, [("input", name), ("next", advice)])
             advice = "pass a tensor or an Input spec, of a dtype that TensorRT has"
-            return EarlyCause(
-                f"{name} is refused. {reason}", [("input", name), ("next", advice)]
-            )
-    return EarlyCause(reason, [])
+            return (f"{name} is refused. {reason}", [("input", name), ("next", advice)])
+    return (reason, [])
 
 
 def _stack(error: BaseException) -> Sequence[SourceLine]:

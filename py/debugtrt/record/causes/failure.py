@@ -6,12 +6,13 @@ import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 
+from ...format.findings import Finding
 from ...format.from_core import branch_key
+from ...format.lists import at_most
 from ...format.remedy import Remedy
 from ...graphs.code_places import place_of_function
 from ...graphs.hook_api import (
@@ -25,6 +26,7 @@ from ...graphs.hook_api import (
     value_of,
 )
 from ...graphs.remedies import excluding, setting
+from ..plain_data import plain_finding
 from . import values
 from .frames import (
     asked_for_a_shape,
@@ -47,9 +49,7 @@ class FailureCause(Blame):
 
     remedy: Remedy | None = None  # not tried
     details: Rows = ()  # (label, text): the evidence, and whose code is at fault
-    finding: Mapping[str, Any] | None = (
-        None  # if a check such as Verify stopped the compile
-    )
+    finding: Finding | None = None  # if a check such as Verify stopped the compile
 
 
 def find_cause(
@@ -133,15 +133,12 @@ def _look_further(
 def _from_a_hook(
     error: GraphHookError, reason: str, info: GraphHookInfo
 ) -> FailureCause:
-    finding = getattr(error, "finding", None)
-    if not finding:
+    if not (said := getattr(error, "finding", None)):
         return FailureCause(reason)
-    inside = (
-        str(finding.get("graph_path") or "").removeprefix(info.graph_path).lstrip(".")
-    )
-    node = branch_key(inside, finding["node"]) if finding.get("node") else None
-    remedy = Remedy.from_dict(finding["remedy"]) if finding.get("remedy") else None
-    return FailureCause(finding["message"], node, remedy=remedy, finding=finding)
+    found = Finding.from_dict(plain_finding(said))
+    inside = (found.place.graph_path or "").removeprefix(info.graph_path).lstrip(".")
+    node = found.place.node and branch_key(inside, found.place.node)
+    return FailureCause(str(found), node, remedy=found.remedy, finding=found)
 
 
 def _not_all_supported(cause: FailureCause, info: GraphHookInfo) -> FailureCause:
@@ -151,22 +148,18 @@ def _not_all_supported(cause: FailureCause, info: GraphHookInfo) -> FailureCause
     if not ops:
         return cause
     rows = []
-    for op in ops[:20]:
+    for op in ops:
         why = f"{op.reason} ({op.detail})" if op.detail else op.reason
         name = op.op.removeprefix("torch.ops.")
-        rows.append(
-            ("in the way", f"{op.node}   {name}   {op.source or 'unknown'}   {why}")
-        )
-    if ops[20:]:
-        rows.append(
-            ("in the way", f"and {len(ops) - 20} more; see `debugtrt partitions`")
-        )
+        rows.append(f"{op.node}   {name}   {op.source or 'unknown'}   {why}")
+    shown = at_most(rows, 20, "; see `debugtrt partitions`")
     reason = (
         f"require_full_compilation is set, and {len(ops)} op(s) can't run in TensorRT. "
         f"For this one the reason is {ops[0].reason}."
     )
     remedy = setting(require_full_compilation=False)
-    return FailureCause(reason, ops[0].node, remedy=remedy, details=tuple(rows))
+    details = tuple(("in the way", text) for text in shown)
+    return FailureCause(reason, ops[0].node, remedy=remedy, details=details)
 
 
 def _from_frames(

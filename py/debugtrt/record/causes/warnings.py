@@ -38,7 +38,7 @@ def broken_engine_findings(gm: GraphModule, info: GraphHookInfo) -> Iterator[Fin
         profile = f"{found[1].lower()}_shape"
         sizes = ", ".join(str(tuple(s[profile])) for s in shapes if isinstance(s, dict))
         said = _INNARDS.sub("", found[2].removeprefix(f"{layer}: "))
-        yield {
+        broken = {
             "kind": "broken_engine",
             "message": (
                 f"TensorRT warns that {subject} is invalid at the {_SIZES[found[1]]} size "
@@ -52,3 +52,4 @@ def broken_engine_findings(gm: GraphModule, info: GraphHookInfo) -> Iterator[Fin
             "layers": [layer] if layer else [],
             **facts,
         }
+        yield Finding.from_dict(broken)

@@ -57,6 +57,8 @@ function installHeader(index) {
   const { name, compiles, newestRun } = index;
   document.title = `${name} · debugtrt`;
   byId("name").textContent = name;
+  const { verdict, outcome: title } = index.run;
+  Object.assign(byId("verdict"), { textContent: verdict, className: verdict, title });
   const options = compiles.map((compile) => {
     const { number } = compile;
     const label = [compileName(index, number), outcome(compile)].filter(Boolean).join(" · ");

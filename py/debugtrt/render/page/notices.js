@@ -50,7 +50,9 @@ export function findingNotice(scene, stage, finding) {
 /** The findings that are not told as the failure, the gravest first. @param {Stage} stage */
 export function told({ findings }) {
   const rest = findings.filter(({ isEnding, kind }) => !isEnding && kind !== "ranges");
-  return ["alarm", "warning", "note"].flatMap((level) => rest.filter((f) => f.level === level));
+  return ["fault", "unchecked", "warning", "note"].flatMap((level) =>
+    rest.filter((f) => f.level === level),
+  );
 }
 
 /** @param {Pick<Scene, "unmet">} scene */

@@ -91,6 +91,7 @@ export function runSheet({ index }) {
     "div.sheet.run",
     {},
     h("h2", {}, headline),
+    h("p.outcome", {}, index.run.outcome),
     paged(troubles, 4, (trouble) => troubleNotice(index, trouble)),
     changes.length > 0 && [
       h("h3", {}, troubles.length ? "Then change" : "Change first"),

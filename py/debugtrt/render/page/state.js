@@ -76,7 +76,7 @@ export function viewsOf(model) {
 export function opening(model) {
   const { ending } = model.data;
   const faults = model.stages.flatMap((at) => model.faults(at).map((found) => ({ at, found })));
-  const first = faults.find(({ found }) => found.level === "alarm") ?? faults[0];
+  const first = faults.find(({ found }) => found.level === "fault") ?? faults[0];
   if (!ending && !first) return null;
   const [stage, key] = ending ? [model.last, ending.node] : [first.at.index, first.found.id];
   return { stage, choice: key === null ? null : { kind: "node", key } };

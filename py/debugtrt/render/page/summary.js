@@ -31,6 +31,7 @@ export function summarySheet(scene) {
     h("h2", {}, `Compile ${compileName(index, compile)}: ${status}`),
     failureNotice(scene),
     facts([
+      ["the run", index.newestRun.includes(compile) && index.run.outcome],
       ["started", `${started.slice(0, 19).replace("T", " ")} UTC`],
       ["rank", rank],
       ["time", `${duration(total)} in ${count(model.stages.length, "stage")}`],

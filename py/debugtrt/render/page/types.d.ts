@@ -74,7 +74,7 @@ interface Finding {
   source: string | null;
   module: string | null;
   id: Id | null;
-  level: "alarm" | "warning" | "note";
+  level: "fault" | "unchecked" | "warning" | "note";
   /** It stopped the compile, so `Ending` tells of it. */
   isEnding: boolean;
   layers: string[];
@@ -229,6 +229,8 @@ interface EventRow {
 }
 
 interface RunSheet {
+  verdict: "passed" | "failed" | "unchecked";
+  outcome: string;
   headline: string;
   notes: string[];
   graphs: number;

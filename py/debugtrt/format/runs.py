@@ -1,7 +1,7 @@
-"""What Dynamo did with each function under torch.compile. See docsrc/recording_format.rst.
+"""What a run records outside its compiles. See docsrc/recording_format.rst.
 
-Dynamo traces one function at a time. Many a trace gives no graph, and so no compile, which is
-why traces have a file of their own.
+These records go into logs. `debugtrt run` keeps one for the run's start and end. Each process
+keeps another for Dynamo's traces, many of which give no graph, and so no compile.
 """
 
 from __future__ import annotations
@@ -14,8 +14,11 @@ from .checking import checked, require
 from .from_core import SourceLine
 from .records import from_fields
 
-# Not .jsonl: each file of that name is a compile, to every release.
-TRACES_SUFFIX = ".ndjson"
+# The kinds of log.
+RUN_LOG, DYNAMO_LOG = "run", "dynamo"
+
+# How far a compile has come.
+RUNNING, COMPILED, FAILED = "running", "compiled", "failed"
 
 # How a trace ended.
 TRACED = "traced"
@@ -25,13 +28,25 @@ RAISED = "raised"  # the program got an exception
 
 
 @dataclass(frozen=True)
-class TracesHeader:
-    """`"type": "dynamo"`, the first line. The fields are those of a `CompileHeader`."""
+class LogHeader:
+    """The first line of a log. All but `type` are as in a `CompileHeader`."""
 
+    type: str
     started: str
     run: str
     rank: str | None
     process: int
+
+
+@dataclass(frozen=True)
+class RunEnd:
+    """`"type": "end"`, the last line of the log of a `debugtrt run`."""
+
+    failure: str | None = None  # of the program, such as "exited with status 3"
+    refusal: str | None = None  # why the program could not be run as asked
+    stack: list[str] = field(default_factory=list)  # Python's, if a signal killed it
+    # The state of each compile whose file stops short or is missing, by that file's name.
+    unrecorded: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Print text, in colour on a terminal."""
+"""Print a document or a line: as JSON, or as text that is in colour on a terminal."""
 
 from __future__ import annotations
 
@@ -6,10 +6,18 @@ import json
 import os
 import sys
 
-from ..format.announce import announce
 from ..format.from_core import printable
+from ..query.document import Document
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+
+
+def show(document: Document, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(document.to_dict(), indent=2))
+    else:
+        for text, style in document.lines():
+            say(text, style)
 
 
 def say(line: str = "", style: str | None = None) -> None:
@@ -21,23 +29,6 @@ def say(line: str = "", style: str | None = None) -> None:
 
 
 def say_lines(text: str, style: str | None = None) -> None:
-    """For text whose line breaks are all ours: its maker has spelled out those in names."""
+    """For text whose line breaks are all ours."""
     for line in text.split("\n"):
         say(line, style)
-
-
-def say_answer(text: str, style: str) -> None:
-    """The same, with the first line in `style`."""
-    headline, _, rest = text.partition("\n")
-    say(headline, style)
-    if rest:
-        say_lines(rest)
-
-
-def print_json(data: object) -> None:
-    print(json.dumps(data, indent=2))
-
-
-def tell(*lines: str) -> None:
-    """`say` to standard error, which leaves standard output to the results."""
-    announce("\n".join(map(printable, lines)))

@@ -13,8 +13,8 @@ from .._version import __version__
 from ..query.model import Compile
 from ..query.profiles import Paths
 from ..query.recording import Recording
-from ..query.runs import newest_run
-from ..query.selection import only_run
+from ..query.runs import RecordedRun, newest_run
+from ..query.verdict import verdict_of
 from . import layout
 from .bundle import asset, bundle
 from .data import pack, summary
@@ -47,7 +47,7 @@ def render_comparison(
 ) -> str:
     """The newest runs of two recordings, side by side."""
     whole = [side if source else shareable(side) for side in (before, after)]
-    sides = [only_run(side, -1) for side in whole]
+    sides = [side.run(-1) for side in whole]
     sheet = comparison_sheet(*whole)
     blocks = [_block("index", sheet | {"sides": [_index(x, source) for x in sides]})]
     for place, side in enumerate(sides):
@@ -94,7 +94,8 @@ def _document(entry: str, blocks: list[str]) -> str:
 def _first(run: list[Compile]) -> Compile:
     """The compile that `why` starts with; failing that, one with a warning."""
     failed = [c for c in reversed(run) if c.status != "compiled"]
-    alarming = [c for c in run if c.alarms]
+    faulty = {fault.compile for fault in verdict_of(RecordedRun(None, run)).faults}
+    alarming = [c for c in run if c.number in faulty]
     return [*failed, *alarming, *(c for c in run if summary(c)["findings"]), run[-1]][0]
 
 

@@ -1,0 +1,19 @@
+"""Cut a long list short, and say so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+IN_JSON = ", which --json lists"
+
+
+def and_more(count: int, where: str = "") -> str:
+    """`where` says how to see the rest."""
+    return f"and {count} more{where}"
+
+
+def at_most(texts: Iterable[str], limit: int, where: str = "") -> list[str]:
+    """The first `limit` texts, and then one that counts the rest, if there are more."""
+    found = list(texts)
+    rest = len(found) - limit
+    return found if rest <= 0 else [*found[:limit], and_more(rest, where)]

@@ -1,0 +1,84 @@
+"""`why` with no name: how a run ended, and all that went wrong in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..format.findings import FAULT, UNCHECKED, Finding
+from .deaths import stack_rows
+from .document import Answer, Rows
+from .failure import explain_failure, explain_finding
+from .model import Compile
+from .runs import RecordedRun
+from .verdict import PASSED, PROGRAM, Verdict, verdict_of
+
+_HINT = "Give a node, layer, module or file.py:LINE to ask about."
+
+
+def explain_run(run: RecordedRun, scope: str = "") -> Answer:
+    """`scope` says what `run` is, if it is only a part of one."""
+    verdict = verdict_of(run)
+    answers = [answer for _, answer in explanations(run, verdict)]
+    if verdict.state == PASSED:
+        but = f", but {verdict.caveat}" if verdict.caveat else ""
+        data = {"compile": run.compiles[-1].number}
+        answers.insert(
+            0, Answer("success", f"Nothing failed{scope}{but}. {_HINT}", [], data)
+        )
+    first, *others = answers
+    return replace(first, data={**first.data, "verdict": verdict.state}, others=others)
+
+
+def explanations(
+    run: RecordedRun, verdict: Verdict
+) -> Iterator[tuple[Finding, Answer]]:
+    """Each distinct failure, the newest first; other faults; doubts; and then previews."""
+    compiles = {compile_.number: compile_ for compile_ in run.compiles}
+
+    def ended_by(finding: Finding) -> Compile | None:
+        compile_ = None if finding.compile is None else compiles[finding.compile]
+        if compile_ is None or finding.level != FAULT:
+            return None
+        is_ending = finding.kind == "failure" and compile_.status != "compiled"
+        return compile_ if is_ending or compile_.was_stopped_by(finding) else None
+
+    def rank(fault: Finding) -> tuple[bool, bool, int]:
+        ended = ended_by(fault)
+        return fault.compile is not None, ended is None, -ended.number if ended else 0
+
+    previews = [found for found in verdict.findings if found.facts.get("preview")]
+    seen = set()
+    for finding in [*sorted(verdict.faults, key=rank), *verdict.doubts, *previews]:
+        ended = ended_by(finding)
+        answer = explain_failure(ended) if ended else _explain(finding)
+        # Ranks and recompiles often go wrong alike, but for the ids in their layers' names.
+        key = answer.headline, *(row for row in answer.rows if row[0] == "your code")
+        if key not in seen:
+            seen.add(key)
+            if len(compiles) > 1 and finding.compile is not None:
+                name = (
+                    f"{finding.compile}, {compiles[finding.compile].title or 'unnamed'}"
+                )
+                answer = replace(answer, rows=[("compile", name), *answer.rows])
+            yield finding, answer
+
+
+def _explain(finding: Finding) -> Answer:
+    data = {"compile": finding.compile}
+    if finding.level == UNCHECKED:
+        return Answer("unchecked", f"Unchecked. {finding}", [], data)
+    if finding.compile is None and finding.kind == PROGRAM:
+        return Answer(
+            "failure", str(finding), stack_rows(finding.facts.get("stack", ())), data
+        )
+    if finding.compile is None and (event := finding.facts.get("tracing")):
+        rows: Rows = [
+            ("your code", event["user_source"]),
+            ("raised for", f"{event['source']}   {event['code']}"),
+            ("Dynamo", event["explanation"]),
+            ("Dynamo", event["hint"]),
+        ]
+        headline = f"Tracing {event['function']} failed: {event['reason']}"
+        return Answer("failure", headline, rows, {**data, "tracing": event})
+    return explain_finding(finding.compile, finding)

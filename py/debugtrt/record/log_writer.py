@@ -1,0 +1,35 @@
+"""Write what a process records outside any compile. Needs no torch."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from ..format.records import FORMAT
+from ..format.runs import LogHeader
+from .journal import Journal
+
+
+class LogWriter:
+    """Makes a new file in `folder`. Even with no record, that shows that `run` took place."""
+
+    def __init__(self, folder: Path, run: str, kind: str) -> None:
+        self._journal = Journal(folder, run, kind)
+        self.path, self.run, self.process = self._journal.path, run, os.getpid()
+        rank = os.environ.get("RANK")
+        self.header = LogHeader(kind, self._journal.started, run, rank, self.process)
+        self.write({**vars(self.header), "format": FORMAT})
+
+    def write(self, record: dict[str, object]) -> None:
+        self._journal.write(record)
+        self._journal.close()  # there may never be another
+
+
+def mark_lost(folder: Path, run: str, kind: str) -> None:
+    """A compile's file shows by its missing end that it is cut short, and a log can't.
+
+    So leave an empty one, which even a full disk takes, and which readers count as lost.
+    """
+    with suppress(OSError):
+        Journal(folder, run, kind).close()
