@@ -1,15 +1,19 @@
-"""Run Torch-TensorRT's own converter tests with `debugtrt.Network` in each engine's place.
+"""Run Torch-TensorRT's own tests without a GPU.
 
-    python benchmarks/upstream_suite.py CHECKOUT [pytest arguments, such as --last-failed]
+    python benchmarks/upstream_suite.py PART CHECKOUT [pytest arguments, such as --last-failed]
 
-Those tests pass on GPUs, so they are the evidence that Network reads each layer as
-TensorRT does. They run against the checkout's own converters, from a copy under build/ in
-which "cuda" has become "cpu". The comparisons and tolerances stay upstream's. The exit
-status is 1 if a test fails for a cause that is not listed in CAUSES.
+Those tests pass on GPUs, so they are the evidence that debugtrt stands in for one faithfully.
+They run against the checkout's own package, from a copy under build/. The comparisons and
+tolerances stay upstream's. PART is one of:
+
+    converters   `debugtrt.Network` takes each engine's place, and nothing is built.
+    pipeline     The backend, lowering, partitioning, runtime and models tests, unchanged, on
+                 the software GPU.
+
+The exit status is 1 if a test fails for a cause that is not listed in upstream_causes.py.
 """
 
 import argparse
-import gc
 import importlib
 import importlib.util
 import json
@@ -17,6 +21,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -24,64 +29,59 @@ from unittest import mock
 
 import pytest
 
-TESTS = "tests/py/dynamo/conversion"
-ON_THE_CPU = {
-    r"\.cuda\(\)": ".cpu()",
-    r'"cuda"': '"cpu"',
-    r"device\.to\(torch\.device\)": '"cpu"',
-    # These fail to build on TensorRT-RTX, but nothing is built here.
-    r"(skip(?:If|Unless)\(\s*)(torch_tensorrt\.)?ENABLED_FEATURES\.tensorrt_rtx": r"\1False",
-    r"torch\.cuda\.is_available\(\)": "True",
-    r"torch\.cuda\.get_device_properties\(.*\)\.major": "8",
+from upstream_causes import CAUSES, OUT_OF_REACH
+
+TESTS = "tests/py/dynamo"
+FOLDERS = {
+    "converters": ["conversion"],
+    "pipeline": ["backend", "lowering", "partitioning", "runtime", "models"],
 }
-# Each cause of failure that has been traced: a pattern for "test id: error", and the cause.
-CAUSES = [
-    ("no attribute 'num_io_tensors'", "the test loads an engine, which needs a GPU"),
-    (
-        r"test_bool_mask_test: .*engine build failed",
-        "the test builds a non-zero layer, which TensorRT-RTX cannot",
-    ),
-    (
-        "half to float conversion is not supported on CPU",
-        "PyTorch has no CPU kernel for the test's reference",
-    ),
-    (
-        r"embedding_bag_with_ITensor_offsets_1: .*not close",
-        "the test's last offset is short of the end. PyTorch's CPU kernel stops summing "
-        "there, and the converter by design does not",
-    ),
-]
+# These converter tests fail to build on TensorRT-RTX, but nothing is built for them.
+SKIPPED_ON_RTX = (
+    r"(skip(?:If|Unless)\(\s*)(torch_tensorrt\.)?ENABLED_FEATURES\.tensorrt_rtx"
+)
+# What each of pytest's processes runs first.
+CONFTEST = """import gc
+
+import debugtrt
+import torch
+import torch_tensorrt
 
 
-def prepare(checkout, folder):
-    """Copy the checkout's Python package and its converter tests into `folder`."""
-    package, tests = folder / "torch_tensorrt", folder / "suite/conversion"
-    for target in (package, tests.parent):
+def refuse(url, *args, **kwargs):
+    raise OSError(f"needs a download: {url}")
+
+
+torch.hub.download_url_to_file = refuse
+gc.freeze()  # or every collection walks all that was imported
+"""
+
+
+def prepare(checkout, folder, part):
+    """Copy the checkout's Python package and its tests into `folder`."""
+    package, tests = folder / "torch_tensorrt", folder / "suite"
+    for target in (package, tests):
         shutil.rmtree(target, ignore_errors=True)
     shutil.copytree(checkout / "py/torch_tensorrt", package)
     # A build of the wheel writes this file.
     installed = Path(importlib.util.find_spec("torch_tensorrt").origin).parent
     shutil.copy(installed / "_version.py", package)
     shutil.copytree(checkout / TESTS, tests)
-    for name in ("__init__.py", "testing_utilities.py"):
-        shutil.copy((checkout / TESTS).with_name(name), tests.parent)
-    for path in tests.parent.rglob("*.py"):
-        text = path.read_text(encoding="utf-8")
-        for pattern, replacement in ON_THE_CPU.items():
-            text = re.sub(pattern, replacement, text)
-        path.write_text(text, encoding="utf-8")
+    if part == "converters":
+        (tests / "conftest.py").unlink(missing_ok=True)
+        for path in (tests / "conversion").rglob("*.py"):
+            text = re.sub(SKIPPED_ON_RTX, r"\1False", path.read_text(encoding="utf-8"))
+            path.write_text(text, encoding="utf-8")
     (folder / "pytest.ini").write_text("[pytest]\n")
-    return tests
+    (folder / "conftest.py").write_text(CONFTEST)
+    return [str(tests / name) for name in FOLDERS[part]]
 
 
 def replace_engines():
     """Make upstream's harness convert without building, and run what it converted."""
     import debugtrt
-    from debugtrt.nogpu.cpu_kernels import CPU_KERNELS
-    from debugtrt.nogpu.device import Overlay
 
     # isort: split
-    import torch
     from torch_tensorrt import _features
     from torch_tensorrt.dynamo import conversion, runtime
 
@@ -103,7 +103,8 @@ def replace_engines():
         network = networks.pop()
 
         def call(*inputs):
-            outputs = network.run(*inputs)
+            outputs = network.run(*(value.cpu() for value in inputs))
+            outputs = tuple(output.cuda() for output in outputs)
             return outputs[0] if len(outputs) == 1 else outputs
 
         return call
@@ -112,14 +113,7 @@ def replace_engines():
         mock.patch.object(conversion, "TRTInterpreter", Unbuilt),
         mock.patch.object(runtime, "TorchTensorRTModule", load),
     ):
-        harness = importlib.import_module("suite.conversion.harness")
-    timer = SimpleNamespace(record=lambda: None, elapsed_time=lambda end: 0)
-    cuda = Overlay(torch.cuda, synchronize=lambda: None, Event=lambda **_: timer)
-    harness.torch = Overlay(torch, cuda=cuda)
-    for op, kernel in CPU_KERNELS.items():  # for the tests' reference values
-        if not op.has_kernel_for_dispatch_key("CPU"):
-            torch.library.register_kernel(op, "cpu", kernel)
-    gc.freeze()  # or every collection walks all that was imported
+        importlib.import_module("suite.conversion.harness")
 
 
 class Outcomes:
@@ -145,8 +139,6 @@ class Outcomes:
             crash = getattr(report.longrepr, "reprcrash", None)
             detail = crash.message if crash else str(report.longrepr or "")
         self.by_test[report.nodeid] = (report.outcome, detail)
-
-    def pytest_sessionfinish(self):
         self.path.write_text(json.dumps(self.by_test, indent=1))
 
 
@@ -156,7 +148,8 @@ def account(outcomes):
     for test, (outcome, detail) in outcomes.items():
         if outcome == "failed":
             text = f"{test}: {detail}"
-            causes = [c for p, c in CAUSES if re.search(p, text, re.DOTALL)]
+            known = [*OUT_OF_REACH, *CAUSES]
+            causes = [c for p, c in known if re.search(p, text, re.DOTALL)]
             groups[f"failed: {causes[0] if causes else 'UNEXPLAINED'}"] += 1
             unexplained += [] if causes else [" ".join(text.split())[:300]]
         elif outcome == "skipped":
@@ -165,25 +158,43 @@ def account(outcomes):
             groups["passed"] += 1
     for group, count in sorted(groups.items(), key=lambda item: -item[1]):
         print(f"{count:5} {' '.join(group.split())[:200]}")
+    failed = sum(n for group, n in groups.items() if group.startswith("failed"))
+    failed -= sum(groups[f"failed: {cause}"] for cause in dict(OUT_OF_REACH).values())
+    share = groups["passed"] / max(groups["passed"] + failed, 1)
+    print(f"{share:.1%} pass, of those that need no download, package or C++ runtime.")
     return unexplained
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("part", choices=FOLDERS)
     parser.add_argument("checkout", type=Path, help="a clone of pytorch/TensorRT")
     options, for_pytest = parser.parse_known_args()
     if not (options.checkout / TESTS).is_dir():
         parser.error(f"{options.checkout} has no {TESTS}. Name a Torch-TensorRT clone.")
-    checkout = options.checkout.resolve()
-    folder = (
-        Path(__file__).resolve().parents[1] / "build/upstream-suite" / checkout.name
+    checkout, build = (
+        options.checkout.resolve(),
+        Path(__file__).resolve().parents[1] / "build",
     )
+    folder = build / "upstream-suite" / f"{checkout.name}-{options.part}"
     if not for_pytest:
         shutil.rmtree(folder, ignore_errors=True)
-    tests = prepare(checkout, folder)
+    tests = prepare(checkout, folder, options.part)
     sys.path.insert(0, str(folder))
-    os.environ.update(DEBUGTRT_NO_GPU="1", DEBUGTRT_STAND_IN="network")
-    replace_engines()
+    os.chdir(folder)  # some tests write files where they run
+    (folder / "tmp").mkdir(exist_ok=True)
+    os.environ.update(
+        DEBUGTRT_STAND_IN="1",
+        PYTHONPATH=os.pathsep.join(
+            filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+        ),
+        TMPDIR=str(folder / "tmp"),
+        XDG_CACHE_HOME=str(folder / "tmp"),
+        HF_HUB_OFFLINE="1",
+    )
+    tempfile.tempdir = None  # so that it follows TMPDIR
+    if options.part == "converters":
+        replace_engines()
     outcomes = Outcomes(folder / "outcomes.json")
     quiet = [
         "-q",
@@ -192,7 +203,7 @@ def main():
         "--disable-warnings",
         "--continue-on-collection-errors",
     ]
-    status = pytest.main([str(tests), *quiet, *for_pytest], plugins=[outcomes])
+    status = pytest.main([*tests, *quiet, *for_pytest], plugins=[outcomes])
     unexplained = account(outcomes.by_test)
     print(*unexplained, sep="\n")
     return 1 if unexplained or status not in (0, pytest.ExitCode.TESTS_FAILED) else 0

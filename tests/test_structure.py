@@ -17,7 +17,7 @@ ORDER = [
     *("_version", "core", "format", "query", "render", "patch", "graphs", "network"),
     *("nogpu", "record", "checks", "attach", "launch", "cli", "__main__", "__init__"),
 ]
-UPWARD = {("graphs", "nogpu"), ("network", "nogpu")}
+UPWARD = set()
 
 
 def imports_of(file):

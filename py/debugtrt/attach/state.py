@@ -6,10 +6,10 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from ..format.announce import announce
 from ..format.collector import without_gc
+from ..nogpu import mode
 from ..patch.fork_modules import ForkModules
 from .import_hook import AroundImport
 
@@ -97,6 +97,9 @@ def on_import() -> None:
     sys.meta_path.insert(0, ForkModules())
     AroundImport("torch", _importing_torch).install()
     AroundImport("torch_tensorrt", _importing_upstream).install()
+    AroundImport("triton", _importing_triton).install()
+    if "torch" in sys.modules and "torch_tensorrt" not in sys.modules:
+        _start_software_gpu(may_ask_the_driver=False)
     _attach_or_warn()
 
 
@@ -127,32 +130,46 @@ def _keep_helper_frames() -> None:
 @contextmanager
 def _importing_torch() -> Iterator[None]:
     yield
+    _start_software_gpu(may_ask_the_driver=False)
     if "torch_tensorrt" not in sys.modules:  # or else that import attaches when it ends
         _keep_helper_frames()
 
 
-def _with_network(*args: Any, **kwargs: Any) -> Any:
-    """The no-GPU mode lies below the interpreter, so it is handed this."""
-    from ..network.stand_in import with_network
+@contextmanager
+def _importing_triton() -> Iterator[None]:
+    yield
+    _refuse_triton()
 
-    return with_network(*args, **kwargs)
+
+def _start_software_gpu(may_ask_the_driver: bool) -> None:
+    mode.start_software_gpu(may_ask_the_driver)
+    _refuse_triton()
+
+
+def _refuse_triton() -> None:
+    if mode.has_software_gpu and "triton" in sys.modules:
+        from ..nogpu import cuda
+
+        cuda.refuse_triton()
 
 
 @contextmanager
 def _importing_upstream() -> Iterator[None]:
-    from ..nogpu import mode
-
+    _start_software_gpu(may_ask_the_driver=True)
     chosen = mode.choose()
     if chosen is None:
         yield
     else:
-        from ..nogpu import device, engines, tracing
+        from ..nogpu import placement
 
         announce(chosen.announcement())
-        with device.while_importing(chosen):
+        with placement.while_importing(chosen):
             yield
-        device.after_import(chosen)
-        engines.install(chosen, _with_network)
+        from ..nogpu import builds, runtime, tracing  # they need Torch-TensorRT
+
+        placement.after_import(chosen)
+        builds.install(chosen)
+        runtime.install(chosen)
         tracing.install(chosen)
         mode.active = chosen
     _attach_or_warn()

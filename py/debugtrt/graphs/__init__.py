@@ -3,6 +3,7 @@
 frozen.py        a copy of a graph that later stages can't change
 execution.py     run one node by node, with a callback for each value
 operations.py    call one node's op in PyTorch
+cpu_kernels.py   references for the ops that PyTorch has only for CUDA
 stored.py        lend a run the user's weights and inputs without risking them
 analysis.py      which nodes and results matter, and which tensors may be written to
 forms.py         whether a converter's result has the shape and dtype that the graph states

@@ -10,8 +10,8 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_map
 
-from ..nogpu.cpu_kernels import CPU_KERNELS
 from .analysis import tensors_in
+from .cpu_kernels import CPU_KERNELS
 
 aten = torch.ops.aten
 _UNINITIALISED = (aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided)

@@ -49,11 +49,11 @@ class WeightOwners:
             address, size = weights.ctypes.data, weights.nbytes
             dtype = torch.from_numpy(np.empty(0, weights.dtype)).dtype
         elif weights.dtype.name in PACKED:
-            address, size = _address(weights), (weights.size + 1) // 2
+            address, size = address_of(weights), (weights.size + 1) // 2
             dtype = torch.uint8
         else:
             dtype = DTYPES[weights.dtype.name]
-            address, size = _address(weights), weights.size * dtype.itemsize
+            address, size = address_of(weights), weights.size * dtype.itemsize
         return self._bytes(address, size).view(dtype)
 
     def _bytes(self, address: int, size: int) -> torch.Tensor:
@@ -74,7 +74,7 @@ class WeightOwners:
         return copy
 
 
-def _address(weights: Any) -> int:
+def address_of(weights: Any) -> int:
     """Where weights of a type that NumPy lacks are, which the bindings don't tell.
 
     A pybind11 object holds the address of its C++ object right after Python's header.

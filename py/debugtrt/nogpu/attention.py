@@ -8,26 +8,23 @@ is. This makes the same choice from the mode's compute capability. The rules are
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.backends import cuda as enabled
 from torch.fx.experimental.symbolic_shapes import guard_or_false
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend
 from torch.nn.functional import pad
 
 aten = torch.ops.aten
 _HALVES = (torch.float16, torch.bfloat16)
-_ALIGNMENT = (
-    8  # of flash attention's heads, and of the rows of efficient attention's mask
-)
+# Of flash attention's heads, and of the rows of efficient attention's mask.
+_ALIGNMENT = 8
 
 
 def attention_on_a_gpu(
-    capability: tuple[int, int],
-    on_the_cpu: Callable[..., Tensor],
+    capability: tuple[int, int] | None,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -38,12 +35,23 @@ def attention_on_a_gpu(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
+    """With no `capability` it uses plain ops, which autograd can follow on any device."""
     tensors = query, key, value
-    kernel = choose_kernel(capability, *tensors, attn_mask, is_causal, enable_gqa)
-    if kernel == SDPBackend.MATH:  # the same plain ops on every device
-        with sdpa_kernel(SDPBackend.MATH):
-            options = {"scale": scale, "enable_gqa": enable_gqa}
-            return on_the_cpu(*tensors, attn_mask, dropout_p, is_causal, **options)
+    kernel = SDPBackend.MATH
+    if capability is not None:
+        kernel = choose_kernel(capability, *tensors, attn_mask, is_causal, enable_gqa)
+    if attn_mask is not None and attn_mask.dtype is torch.bool:
+        never = torch.scalar_tensor(-math.inf, dtype=query.dtype, device=query.device)
+        attn_mask = torch.where(attn_mask, 0.0, never)
+    if kernel == SDPBackend.MATH:
+        return aten._scaled_dot_product_attention_math(
+            *tensors,
+            attn_mask,
+            dropout_p,
+            is_causal,
+            scale=scale,
+            enable_gqa=enable_gqa,
+        )[0]
 
     if kernel == SDPBackend.FLASH_ATTENTION:
         width = query.shape[-1]
@@ -54,9 +62,6 @@ def attention_on_a_gpu(
         output = flash(*padded, dropout_p, is_causal, scale=scale)[0]
         return output[..., :width] if spare else output
 
-    if attn_mask is not None and attn_mask.dtype is torch.bool:
-        never = torch.scalar_tensor(-math.inf, dtype=query.dtype, device=query.device)
-        attn_mask = torch.where(attn_mask, 0.0, never)
     op = aten._scaled_dot_product_cudnn_attention
     if kernel == SDPBackend.EFFICIENT_ATTENTION:
         op = aten._scaled_dot_product_efficient_attention

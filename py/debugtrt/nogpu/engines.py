@@ -1,219 +1,430 @@
-"""Stop where a built plan would be loaded onto the GPU, and refuse what needs it loaded."""
+"""TensorRT's runtime on the software GPU: the classes that load, run and refit an engine.
+
+Each answers as its namesake in `tensorrt` does, from the plan's `Program`. Only the methods
+that a program can use without a driver are here, and any other is refused by name.
+"""
 
 from __future__ import annotations
 
-import copy
-import functools
-import sys
-from collections.abc import Callable
+import ctypes
+import importlib
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
-from torch.utils import _pytree as pytree
+from torch import Tensor
 
-from ..format.announce import announce
-from ..patch.live import decorate
-from . import machine
-from .device import Overlay
-from .mode import STAND_IN, SWITCH, Mode, NoGpuError, stand_in_wanted
+from ..format.plan import read_plan
+from ..network.errors import UndefinedResult
+from ..network.evaluation import plain_torch
+from ..network.records import NetworkTensor
+from ..network.weights import address_of
+from . import plans
+from .mode import NoGpuError
+from .programs import Program
 
-_STAND_IN = "_debugtrt_stand_in"
-
-# Given `convert_module` and its arguments, gives the engine and what to call in its place.
-StandInMaker = Callable[..., tuple[Any, Callable[..., Any]]]
-
-
-class _Plan:
-    """What upstream asks of a loaded engine during a compile, answered from the plan."""
-
-    def __init__(self, plan: Any) -> None:
-        if plan is None:  # 2.11 does not check
-            raise RuntimeError(
-                "TensorRT could not build the engine; see its log above."
-            )
-        self._plan = bytes(plan)
-
-    def serialize(self) -> bytes:
-        return self._plan
-
-    def get_aliased_input_tensor(self, output: str) -> None:
-        return None
+trt: Any = importlib.import_module("tensorrt")  # Torch-TensorRT has chosen the flavour
+Shape = tuple[int, ...]
 
 
-class _StandIn:
-    """An FX submodule that is called the way its engine would be."""
+class _Missing(NoGpuError, AttributeError):
+    """An AttributeError too, so that `hasattr` works."""
 
-    def __init__(self, submodule: torch.fx.GraphModule) -> None:
-        # Conversion deletes folded constants from the submodule, so take a copy first.
-        graph = copy.deepcopy(submodule.graph)
-        graph.set_codegen(torch.fx.graph.CodeGen())
-        self._module = torch.fx.GraphModule(submodule, graph)
-        self._dtypes = [
-            getattr(node.meta.get("val"), "dtype", None)
-            for node in graph.find_nodes(op="placeholder")
-        ]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> _StandIn:
+class _Partial:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _Missing(
+            f"The software GPU has no {type(self).__name__}.{name}: that needs the engine "
+            "loaded on a GPU."
+        )
+
+
+class Runtime(_Partial):
+    def __init__(self, logger: Any = None) -> None:
+        self.logger = logger
+
+    def __enter__(self) -> Runtime:
         return self
 
-    def __call__(self, *inputs: Any) -> Any:
-        # With truncate_double the engine takes float32 where the graph has float64.
-        cast = [
-            value.to(dtype) if dtype and isinstance(value, torch.Tensor) else value
-            for value, dtype in zip(inputs, self._dtypes, strict=True)
-        ]
-        outputs = pytree.tree_leaves(self._module(*cast))
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def deserialize_cuda_engine(self, plan: Any) -> Engine:
+        plan = plan if isinstance(plan, bytes) else bytes(plan)
+        return Engine(plan, plans.program_of(plan))
 
 
-def install(mode: Mode, with_network: StandInMaker) -> None:
-    import torch_tensorrt
-    from torch_tensorrt.dynamo import _compiler, runtime
-    from torch_tensorrt.dynamo.conversion import _conversion
+class Engine(_Partial):
+    """`ICudaEngine`."""
 
-    interpreter = sys.modules["torch_tensorrt.dynamo.conversion._TRTInterpreter"]
-    loader = SimpleNamespace(deserialize_cuda_engine=_Plan)
-    names = vars(interpreter)
-    names["trt"] = Overlay(names["trt"], Runtime=lambda logger: loader)
-    if machine.uses_classic_tensorrt():  # its builder would fail with a null pointer
-        names["trt"].Builder = _no_builder
-    if "_set_current_compute_capability" in names:  # there is no current device
-        names["_set_current_compute_capability"] = functools.partial(
-            names["_set_declared_compute_capabilities"], declared=[mode.capability]
-        )
+    name = "engine"
+    device_memory_size_v2 = 0
 
-    for name in ("TorchTensorRTModule", "PythonTorchTensorRTModule"):
-        if hasattr(runtime, name):
-            _keep_unloaded(getattr(runtime, name), mode)
-    makers = {"pytorch": _with_pytorch, "network": with_network}
-    decorate(_conversion.convert_module, functools.partial(_with_stand_in, makers))
-    decorate(torch_tensorrt.save, functools.partial(_refusing_engines, mode))
-    if not mode.asked_for:
-        _compiler.interpret_module_to_result = _withholding_plan(
-            mode, _compiler.interpret_module_to_result
-        )
+    def __init__(self, plan: bytes, program: Program) -> None:
+        self.plan, self.program = plan, program
+        network = program.network
+        self.tensors = {t.name: t for t in (*network.inputs, *network.outputs)}
+        self.num_io_tensors = len(self.tensors)
+        self.num_optimization_profiles = len(program.profiles) or 1
+        self.refittable = program.refittable is not None
+        options = (value for e in network.layers for value in e.options.values())
+        size = sum(value.nbytes for value in options if isinstance(value, Tensor))
+        self.streamable_weights_size = size if program.data["streams"] else 0
+        self.weight_streaming_budget_v2 = self.streamable_weights_size
+
+    def serialize(self) -> bytes:
+        return self.plan
+
+    def create_serialization_config(self) -> _SerializationConfig:
+        return _SerializationConfig()
+
+    def serialize_with_config(self, config: _SerializationConfig) -> bytes:
+        return self.plan
+
+    def get_tensor_name(self, index: int) -> str:
+        return list(self.tensors)[index]
+
+    def get_tensor_mode(self, name: str) -> Any:
+        is_input = self.tensors[name] in self.program.network.inputs
+        return trt.TensorIOMode.INPUT if is_input else trt.TensorIOMode.OUTPUT
+
+    def get_tensor_dtype(self, name: str) -> Any:
+        return getattr(trt.DataType, self.tensors[name].type)
+
+    def get_tensor_shape(self, name: str) -> Any:
+        return trt.Dims(self.tensors[name].shape)
+
+    def get_tensor_profile_shape(self, name: str, index: int) -> list[Any]:
+        is_sized = self.program.profiles and name not in self.program.shape_inputs
+        sizes = self.program.profiles[index].get(name) if is_sized else None
+        return [trt.Dims(s) for s in sizes or [self.tensors[name].shape] * 3]
+
+    def is_shape_inference_io(self, name: str) -> bool:
+        return name in self.program.shape_inputs
+
+    def get_aliased_input_tensor(self, name: str) -> str | None:
+        return self.program.aliases.get(name)
+
+    def get_weight_streaming_automatic_budget(self) -> int:
+        return self.streamable_weights_size
+
+    def create_runtime_config(self) -> _RuntimeConfig:
+        return _RuntimeConfig()
+
+    def create_execution_context(self, how: Any = None) -> Context:
+        return Context(self)
+
+    def create_engine_inspector(self) -> _Inspector:
+        return _Inspector(self)
 
 
-def _no_builder(logger: Any) -> NoReturn:
-    raise NoGpuError(machine.CLASSIC_TENSORRT)
+class _Inspector(_Partial):
+    """It gives the kernels' names and metadata, which is what the plan's text has of them."""
 
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
 
-def _keep_unloaded(cls: Any, mode: Mode) -> None:
-    """Change upstream's runtime module class in place, so that pickles name only it."""
-
-    def forward(self: Any, *inputs: Any) -> Any:
-        stand_in = vars(self).get(_STAND_IN)
-        if stand_in is None:
+    def get_engine_information(self, format: Any) -> str:
+        kernels = read_plan(self._engine.plan)
+        if kernels.not_available:
             raise NoGpuError(
-                f"Engine {self.name} was built, but there is no GPU to run it on. "
-                f"{mode.advice} Or compile with {STAND_IN}=1 to let "
-                f"PyTorch run in the engines' place, or {STAND_IN}=network their networks."
+                "The engine inspector needs a GPU for this engine, whose kernels can't be "
+                f"read from its plan: {kernels.not_available}."
             )
-        if torch.compiler.is_exporting():  # would save PyTorch's ops as the engine
-            needs_engine(self)
-        return stand_in(*inputs)
+        layers: list[Any] = [row.name for row in kernels.rows]
+        if self._engine.program.data["detailed"]:
+            layers = [
+                {"Name": row.name, "LayerType": row.kind, "Metadata": row.metadata}
+                for row in kernels.rows
+            ]
+        return json.dumps({"Layers": layers, "Bindings": list(self._engine.tensors)})
 
-    def needs_engine(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NoGpuError(
-            f"This needs engine {self.name} loaded on a GPU, and there is none. "
-            f"{mode.advice}"
+
+class _SerializationConfig:
+    """Its flags matter only to a refittable engine, which has no plan here."""
+
+    def set_flag(self, flag: Any) -> bool:
+        return True
+
+    clear_flag = set_flag
+
+
+class _RuntimeCache:
+    """It holds kernels that a GPU compiled. Here it gains none, and so loses none."""
+
+    def __init__(self) -> None:
+        self._data = b""
+
+    def deserialize(self, data: Any) -> bool:
+        self._data = bytes(data)
+        return True
+
+    def serialize(self) -> memoryview:
+        return memoryview(self._data)
+
+
+class _RuntimeConfig(SimpleNamespace):
+    """It says how to launch kernels, which changes no result."""
+
+    create_runtime_cache = _RuntimeCache
+
+    def set_execution_context_allocation_strategy(self, strategy: Any) -> None:
+        self.allocation_strategy = strategy
+
+    def set_runtime_cache(self, cache: _RuntimeCache) -> bool:
+        self.cache = cache
+        return True
+
+    def get_runtime_cache(self) -> _RuntimeCache | None:
+        return vars(self).get("cache")
+
+
+@dataclass(frozen=True)
+class _Result:
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+
+class Context(_Partial):
+    """`IExecutionContext`. The addresses that it is given are the host's.
+
+    A caller asks for the outputs' shapes before it runs the engine, and the only way to
+    learn a dynamic one is to run the network. That result is kept for the run that follows.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.active_optimization_profile = 0
+        self._shapes: dict[str, Shape] = {}
+        self._sizes: dict[str, Tensor] = {}  # the values of the shape inputs
+        self._addresses: dict[str, int] = {}
+        # The inputs whose addresses were set after their shapes and after the last run.
+        # Any other address may be of memory that is freed.
+        self._bound: set[str] = set()
+        self._allocators: dict[str, Any] = {}
+        self._output_shapes: tuple[Any, dict[str, Shape]] = None, {}
+        self._early: _Result | None = None
+
+    @property
+    def profiler(self) -> None:
+        return None
+
+    @profiler.setter
+    def profiler(self, profiler: Any) -> None:
+        """No kernel runs, so a profiler is never called."""
+
+    def set_optimization_profile_async(self, index: int, stream: int) -> bool:
+        self.active_optimization_profile = index
+        return True
+
+    def set_input_shape(self, name: str, shape: Sequence[int]) -> bool:
+        tensor, shape = self.engine.tensors[name], tuple(shape)
+        if not all(type(size) is int for size in shape):
+            raise TypeError(f"The shape of {name} must be of integers, and is {shape}.")
+        if shape == () and tensor.shape == (1,):  # a number, such as a symbolic size
+            shape = (1,)
+        is_sized = name not in self.engine.program.shape_inputs
+        self._refuse_outside(name, "shape", shape, tensor.shape, is_sized)
+        self._shapes[name] = shape
+        self._bound.discard(name)
+        return True
+
+    def set_tensor_address(self, name: str, address: int) -> bool:
+        self._addresses[name] = address
+        self._bound.add(name)
+        if name in self.engine.program.shape_inputs:  # its memory may not last
+            with plain_torch():
+                sizes = self._at(self.engine.tensors[name]).clone()
+            self._refuse_outside(
+                name, "value", tuple(sizes.flatten().tolist()), None, True
+            )
+            self._sizes[name] = sizes
+        return True
+
+    def set_output_allocator(self, name: str, allocator: Any) -> bool:
+        self._allocators[name] = allocator
+        return True
+
+    def set_device_memory(self, address: int, size: int) -> None:
+        pass
+
+    def is_stream_capturable(self, stream: int) -> bool:
+        return True
+
+    def infer_shapes(self) -> list[str]:
+        inputs = self.engine.program.network.inputs
+        return [tensor.name for tensor in inputs if -1 in self._shape_of(tensor)]
+
+    def get_tensor_shape(self, name: str) -> Any:
+        network, tensor = self.engine.program.network, self.engine.tensors[name]
+        stated = self._shape_of(tensor)
+        if -1 not in stated or tensor in network.inputs or self.infer_shapes():
+            return trt.Dims(stated)
+        key = dict(self._shapes), {n: v.tolist() for n, v in self._sizes.items()}
+        if key != self._output_shapes[0]:
+            with plain_torch():
+                outputs = self._run_early()
+            pairs = zip(network.outputs, outputs, strict=True)
+            self._output_shapes = key, {t.name: tuple(v.shape) for t, v in pairs}
+        return trt.Dims(self._output_shapes[1][name])
+
+    def execute_async_v3(self, stream_handle: int) -> bool:
+        program = self.engine.program
+        early, self._early = self._early, None
+        if unknown := self.infer_shapes():
+            raise RuntimeError(
+                f"Set the shape of {unknown[0]} before running the engine."
+            )
+        self._bound.clear()
+        with plain_torch():
+            inputs = [self._input(t, self._at) for t in program.network.inputs]
+            if early and all(map(_same_bits, inputs, early.inputs)):
+                outputs = early.outputs
+            else:
+                outputs = program.run(inputs)
+            for tensor, value in zip(program.network.outputs, outputs, strict=True):
+                self._write(tensor, value)
+        return True
+
+    def execute_v2(self, bindings: Sequence[int]) -> bool:
+        for name, address in zip(self.engine.tensors, bindings, strict=True):
+            self.set_tensor_address(name, address)
+        return self.execute_async_v3(0)
+
+    def _run_early(self) -> Sequence[Tensor]:
+        program = self.engine.program
+        inputs = program.network.inputs
+        if self._bound.issuperset(tensor.name for tensor in inputs):
+            copies = [self._input(tensor, self._at).clone() for tensor in inputs]
+            self._early = _Result(copies, program.run(copies))
+            return self._early.outputs
+
+        def filled(number: int) -> Sequence[Tensor]:
+            def make(tensor: NetworkTensor) -> Tensor:
+                return torch.full(self._shape_of(tensor), number, dtype=tensor.dtype)
+
+            return program.run([self._input(tensor, make) for tensor in inputs])
+
+        try:
+            return filled(0)
+        except UndefinedResult:  # such as a division by zero
+            return filled(1)
+
+    def _input(self, tensor: NetworkTensor, get: Callable[..., Tensor]) -> Tensor:
+        return self._sizes[tensor.name] if tensor.name in self._sizes else get(tensor)
+
+    def _write(self, tensor: NetworkTensor, value: Tensor) -> None:
+        name, shape = tensor.name, tuple(value.shape)
+        if allocator := self._allocators.get(name):
+            size = max(value.nbytes, 1)
+            address = allocator.reallocate_output_async(name, 0, size, 1, 0)
+            allocator.notify_shape(name, shape)
+        else:
+            address = self._addresses[name]
+            if self._output_shapes[1].get(name, shape) != shape and self._is_told(name):
+                raise UndefinedResult(
+                    f"The shape of {name} depends on the data, so it needs an output "
+                    "allocator."
+                )
+        ctypes.memmove(address, value.data_ptr(), value.nbytes)
+
+    def _is_told(self, name: str) -> bool:
+        """Whether the caller was told this output's shape for the present inputs."""
+        sizes = {n: v.tolist() for n, v in self._sizes.items()}
+        return bool(self._output_shapes[0] == (self._shapes, sizes))
+
+    def _shape_of(self, tensor: NetworkTensor) -> Shape:
+        return self._shapes.get(tensor.name, tensor.shape or ())
+
+    def _at(self, tensor: NetworkTensor) -> Tensor:
+        if tensor.name not in self._addresses:
+            raise RuntimeError(
+                f"Set the address of {tensor.name} before running the engine."
+            )
+        shape = self._shape_of(tensor)
+        return _tensor_at(self._addresses[tensor.name], shape, tensor.dtype)
+
+    def _refuse_outside(
+        self, name: str, what: str, got: Shape, fixed: Shape | None, in_profile: bool
+    ) -> None:
+        """TensorRT only logs this, and the Python runtime would go on with stale shapes.
+
+        The C++ runtime, which most programs get on a GPU, raises a RuntimeError.
+        """
+        profiles = self.engine.program.profiles if in_profile else ()
+        sizes = (
+            profiles[self.active_optimization_profile].get(name) if profiles else None
         )
-
-    def guarded(real: Callable[..., Any]) -> Callable[..., Any]:
-        def serialize(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if not mode.asked_for:
-                _refuse_to_serialize(mode)
-            stand_in = vars(self).pop(_STAND_IN, None)
-            try:
-                return copy.copy(real(self, *args, **kwargs))
-            finally:
-                vars(self).update({_STAND_IN: stand_in} if stand_in else {})
-
-        return serialize
-
-    def deep_copy(self: Any, memo: dict[int, Any]) -> Any:
-        twin = memo[id(self)] = object.__new__(cls)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
-
-    cls.forward = forward
-    cls.__deepcopy__ = deep_copy
-    cls.setup_engine = cls.set_output_tensors_as_unowned = lambda self, *args: None
-    cls.get_engine = cls.get_layer_info = cls.enable_profiling = needs_engine
-    cls.__getstate__ = guarded(getattr(cls, "__getstate__", vars))
-    cls._save_to_state_dict = guarded(cls._save_to_state_dict)
-
-
-def _refuse_to_serialize(mode: Mode) -> NoReturn:
-    raise NoGpuError(
-        "This engine was built without a GPU, because no CUDA device was found, and has "
-        f"never run. {mode.advice} Set {SWITCH}=1 if you mean to build without one."
-    )
-
-
-def _with_stand_in(
-    makers: dict[str, StandInMaker], convert: Callable[..., Any]
-) -> Callable[..., Any]:
-    def convert_module(*args: Any, **kwargs: Any) -> Any:
-        wanted = stand_in_wanted()
-        if wanted is None:
-            return convert(*args, **kwargs)
-        engine, stand_in = makers[wanted](convert, *args, **kwargs)
-        engine.__dict__[_STAND_IN] = stand_in
-        return engine
-
-    return convert_module
-
-
-def _with_pytorch(
-    convert: Callable[..., Any], module: torch.fx.GraphModule, *args: Any, **kwargs: Any
-) -> tuple[Any, _StandIn]:
-    stand_in = _StandIn(module)
-    engine = convert(module, *args, **kwargs)
-    _announce_stand_in()
-    return engine, stand_in
-
-
-@functools.cache
-def _announce_stand_in() -> None:
-    announce(
-        f"debugtrt: PyTorch stands in for the built engines ({STAND_IN}=1). "
-        "The outputs are PyTorch's, not TensorRT's."
-    )
-
-
-def _refusing_engines(mode: Mode, save: Callable[..., Any]) -> Callable[..., Any]:
-    """`torch_tensorrt.save` exports the module, which would trace the stand-ins."""
-
-    def checked(module: Any, *args: Any, **kwargs: Any) -> Any:
-        parts = module.modules() if isinstance(module, torch.nn.Module) else ()
-        if any(type(part).__name__.endswith("TorchTensorRTModule") for part in parts):
-            raise NoGpuError(
-                "torch_tensorrt.save needs the engines loaded on a GPU, and there is "
-                f"none. {mode.advice} Or set {SWITCH}=1, and use "
-                "torch.save or convert_exported_program_to_serialized_trt_engine."
+        least, most = (sizes[0], sizes[-1]) if sizes else (fixed, fixed)
+        if least is None or most is None:
+            return
+        if len(got) != len(least) or not all(
+            low <= size <= high
+            for low, size, high in zip(least, got, most, strict=True)
+        ):
+            taken = (
+                f"{what} {least}"
+                if least == most
+                else f"{what}s from {least} to {most}"
             )
-        return save(module, *args, **kwargs)
-
-    return checked
-
-
-class _Withheld:
-    """A build's result whose plan may not leave the process."""
-
-    def __init__(self, mode: Mode, result: Any) -> None:
-        self._mode, self._result = mode, result
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "serialized_engine":
-            _refuse_to_serialize(self._mode)
-        return getattr(self._result, name)
+            raise RuntimeError(
+                f"The engine refuses input {name} with {what} {got}: it was built for "
+                f"{taken}. Compile with a range that covers it."
+            )
 
 
-def _withholding_plan(mode: Mode, interpret: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(interpret)
-    def withheld(*args: Any, **kwargs: Any) -> _Withheld:
-        return _Withheld(mode, interpret(*args, **kwargs))
+class Refitter(_Partial):
+    """It replaces the weights that Torch-TensorRT has a name for, in the engine's network."""
 
-    return withheld
+    def __init__(self, engine: Engine, logger: Any = None) -> None:
+        if not engine.refittable:
+            raise RuntimeError(
+                "This engine is not refittable. Set immutable_weights=False."
+            )
+        self._engine = engine
+        self._new: dict[str, Tensor] = {}
+
+    def get_all_weights(self) -> list[str]:
+        return list(self._engine.program.refittable or ())
+
+    def get_missing_weights(self) -> list[str]:
+        return []
+
+    def get_weights_prototype(self, name: str) -> Any:
+        old = self._engine.program.weight(name)
+        return SimpleNamespace(size=old.numel(), dtype=old.dtype)
+
+    def set_named_weights(self, name: str, weights: Any, location: Any = None) -> bool:
+        if name not in (self._engine.program.refittable or ()):
+            return False
+        old = self._engine.program.weight(name)
+        if weights.nbytes != old.nbytes:
+            return False
+        with plain_torch():
+            self._new[name] = _tensor_at(
+                address_of(weights), old.shape, old.dtype
+            ).clone()
+        return True
+
+    def refit_cuda_engine(self) -> bool:
+        engine = self._engine
+        engine.program = engine.program.refitted(self._new)
+        engine.plan = plans.placeholder_for(engine.program)
+        return True
+
+
+def _tensor_at(address: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    size = math.prod(shape) * dtype.itemsize
+    if not size:
+        return torch.empty(shape, dtype=dtype)
+    memory = (ctypes.c_byte * size).from_address(address)
+    return torch.frombuffer(memory, dtype=dtype).view(shape)
+
+
+def _same_bits(first: Tensor, second: Tensor) -> bool:
+    pair = (t.reshape(-1).view(torch.uint8) for t in (first, second))
+    return first.shape == second.shape and torch.equal(*pair)

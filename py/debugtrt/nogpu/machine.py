@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import shutil
 import subprocess
 import sys
+import warnings
 from importlib import metadata
+from typing import NoReturn
 
 CLASSIC_TENSORRT = (
     "This Torch-TensorRT uses classic TensorRT, which can't build an engine without a "
@@ -18,7 +22,40 @@ def torch_has_gpu() -> bool:
     """On ROCm `torch.cuda` answers for an AMD GPU, which TensorRT can't use."""
     import torch
 
-    return torch.cuda.is_available() and not torch.version.hip
+    is_software = torch.cuda.Stream.__module__.startswith("debugtrt.")
+    return not is_software and torch.cuda.is_available() and not torch.version.hip
+
+
+def may_have_gpu() -> bool:
+    """False if there is surely none. This leaves CUDA uninitialised."""
+    import torch
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that NVML can't start
+        count = torch.cuda._device_count_nvml()
+    if count >= 0:
+        return count > 0
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def explain_missing_cuda() -> None:
+    """Add the cure to the error that a torch without CUDA gives for `.cuda()`."""
+    import torch
+
+    def refuse() -> NoReturn:
+        raise AssertionError(
+            f"Torch not compiled with CUDA enabled. torch {torch.__version__} has no cuda "
+            "tensors, so debugtrt can't give it a software GPU. Install a CUDA build of "
+            "torch, which needs no GPU or driver, or keep the model on the CPU."
+        )
+
+    if not torch.version.hip:
+        torch.cuda._lazy_init = refuse
 
 
 def torch_problem() -> str | None:

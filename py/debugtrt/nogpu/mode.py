@@ -13,17 +13,30 @@ STAND_IN = "DEBUGTRT_STAND_IN"
 CAPABILITY = "DEBUGTRT_COMPUTE_CAPABILITY"
 
 _PATCHED = (
-    "torch.cuda's four device queries, torch._C._CudaDeviceProperties and os.path.isfile, "
-    "while Torch-TensorRT is being imported",
-    "the name torch, in those modules of Torch-TensorRT that ask about the GPU",
-    "torch_tensorrt.dynamo.utils.to_torch_device, which gives the CPU",
-    "_TRTInterpreter's trt.Runtime and compute capability, so that no plan is loaded",
-    "the runtime modules' methods that load, run, copy, profile or serialize an engine",
-    "convert_module, interpret_module_to_result and torch_tensorrt.save",
+    "os.path.isfile and, with no software GPU, torch.cuda's device queries, while "
+    "Torch-TensorRT is being imported",
+    "with no software GPU, the name torch in the modules of Torch-TensorRT that ask for one",
+    "torch_tensorrt.dynamo.utils.to_torch_device, which gives the CPU for a model there",
+    "tensorrt.Runtime and Refitter, TRTInterpreter.run and the engine cache's keys, so that "
+    "networks take the place of loaded plans",
+    "the runtime's methods that load, run, profile or serialize an engine",
+    "interpret_module_to_result, torch_tensorrt.save and load, and torch.export.save",
+    "once there is a refittable engine, open and torch.save, so that a refusal loses no file",
     "how torch traces attention, softmax, log_softmax, lstm, lstm_cell, gru_cell and "
-    "bicubic interpolation, when Torch-TensorRT is the caller",
-    "torch's CUDA-only attention and LSTM cell ops, which gain CPU kernels",
-    "torch.export.load's reading of devices, while debugtrt loads a .pt2",
+    "bicubic interpolation of CPU tensors, when Torch-TensorRT is the caller",
+    "torch's CUDA-only attention and recurrent cell ops, which gain CPU kernels",
+    "torch.export.load's reading of devices, while debugtrt loads a .pt2 with no software GPU",
+)
+_PATCHED_FOR_SOFTWARE_GPU = (
+    "the CUDA kernel of every op, attention's choice of kernel, and copies of storages",
+    "the C functions under torch.cuda, its Stream, Event and CUDAGraph, torch.Generator, "
+    "the switch for cuDNN, ProcessGroupNCCL and Triton's driver",
+    "the compile functions, to see on which device their tensors are",
+)
+# What the outputs are where engines run with no GPU.
+MEANING = (
+    "The numbers are those of the engines' networks, computed on the CPU, and not those of "
+    "TensorRT's kernels. Times mean nothing."
 )
 
 
@@ -47,10 +60,12 @@ class Mode:
         if machine.uses_classic_tensorrt():
             line = f"debugtrt: {cause}; only dry runs work. {machine.CLASSIC_TENSORRT}"
         else:
+            where = "on a software GPU" if has_software_gpu else "on the CPU"
+            fate = f"They run {where}. {MEANING}"
             line = (
                 f"debugtrt: {cause}; building engines on the CPU for compute capability "
-                f"{self.capability[0]}.{self.capability[1]}. They can't run here."
-            )
+                f"{self.capability[0]}.{self.capability[1]}. "
+            ) + (fate if stand_in_wanted() else "They can't run here.")
         return f"{line} {self.problem}" if self.problem else line
 
     @property
@@ -63,6 +78,8 @@ class Mode:
 
 # Set once torch_tensorrt has been imported in the no-GPU mode.
 active: Mode | None = None
+# Set once `cuda` tensors are in host memory, which may be earlier.
+has_software_gpu = False
 
 
 def choose() -> Mode | None:
@@ -70,12 +87,9 @@ def choose() -> Mode | None:
     forced = _flag(SWITCH)
     if forced is False or (forced is None and machine.torch_has_gpu()):
         return None
-    text = os.environ.get(CAPABILITY) or "8.9"
-    match = re.fullmatch(r"(\d+)\.(\d)", text.strip())
-    if match is None:
-        raise ValueError(f"{CAPABILITY} is {text!r}. Set it to a version such as 8.9.")
-    problem = None if forced else machine.torch_problem()
-    return Mode(bool(forced), (int(match[1]), int(match[2])), problem)
+    return Mode(
+        bool(forced), _capability(), None if forced else machine.torch_problem()
+    )
 
 
 def machine_problem() -> str | None:
@@ -88,17 +102,45 @@ def machine_problem() -> str | None:
 
 def patched() -> list[str]:
     """All that the mode changes, in Torch-TensorRT and outside it. Empty if it is off."""
-    return list(_PATCHED) if active else []
+    more = _PATCHED_FOR_SOFTWARE_GPU if has_software_gpu else ()
+    return [*_PATCHED, *more] if active else []
 
 
-def stand_in_wanted() -> str | None:
-    """What runs in each engine's place: "pytorch", "network" or nothing."""
-    if os.environ.get(STAND_IN, "").strip().lower() == "network":
-        return "network"
-    return "pytorch" if _flag(STAND_IN, "1, network or 0") else None
+def stand_in_wanted() -> bool:
+    """Whether engines are to run, on their networks, where there is no GPU."""
+    says_network = os.environ.get(STAND_IN, "").strip().lower() == "network"
+    return says_network or bool(_flag(STAND_IN))
 
 
-def _flag(name: str, choices: str = "1 or 0") -> bool | None:
+def start_software_gpu(may_ask_the_driver: bool) -> None:
+    """Give `torch.cuda` a software GPU, if that is wanted and there is no real one.
+
+    Asking the driver fixes which GPUs the process sees, and breaks CUDA after a fork. So
+    until Torch-TensorRT is imported, which asks anyway, the lack of a GPU must be plain.
+    """
+    global has_software_gpu
+    if has_software_gpu or not stand_in_wanted() or _flag(SWITCH) is False:
+        return
+    import torch
+
+    if torch.version.cuda is None:
+        machine.explain_missing_cuda()
+    elif not (machine.torch_has_gpu if may_ask_the_driver else machine.may_have_gpu)():
+        from . import cuda
+
+        cuda.install(_capability())
+        has_software_gpu = True
+
+
+def _capability() -> tuple[int, int]:
+    text = os.environ.get(CAPABILITY) or "8.9"
+    match = re.fullmatch(r"(\d+)\.(\d)", text.strip())
+    if match is None:
+        raise ValueError(f"{CAPABILITY} is {text!r}. Set it to a version such as 8.9.")
+    return int(match[1]), int(match[2])
+
+
+def _flag(name: str) -> bool | None:
     text = os.environ.get(name, "").strip().lower()
     if text in ("", "auto"):
         return None
@@ -106,4 +148,4 @@ def _flag(name: str, choices: str = "1 or 0") -> bool | None:
         return True
     if text in ("0", "false", "no", "off"):
         return False
-    raise ValueError(f"{name} is {text!r}. Set it to {choices}, or leave it unset.")
+    raise ValueError(f"{name} is {text!r}. Set it to 1 or 0, or leave it unset.")

@@ -1,8 +1,8 @@
-"""Give upstream the graph that a GPU would get, although the tensors are on the CPU.
+"""Give upstream the graph that a GPU would get, for a model that is on the CPU.
 
 A few ops turn into others while they are traced, and choose by their tensors' device.
-Each replacement here acts only while Torch-TensorRT is the caller, so other compilers in
-the process, and eager runs, are as they were.
+Each replacement here acts only on CPU tensors, and only while Torch-TensorRT is the caller,
+so other compilers in the process, and eager runs, are as they were.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ from torch._decomp import decompositions
 from torch._ops import OpOverload
 
 from ..format.announce import announce
+from ..graphs.cpu_kernels import CPU_KERNELS
 from .attention import attention_on_a_gpu
-from .cpu_kernels import CPU_KERNELS
-from .device import is_upstream
 from .mode import Mode
+from .placement import is_upstream
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -30,7 +30,9 @@ _LIBRARIES: list[torch.library.Library] = []
 
 
 def install(mode: Mode) -> None:
-    attention = functools.partial(attention_on_a_gpu, mode.capability)
+    def attention(stock: Any, *args: Any, **kwargs: Any) -> Any:
+        return attention_on_a_gpu(mode.capability, *args, **kwargs)
+
     _trace_as(aten.scaled_dot_product_attention.default, attention)
     _trace_as(aten.lstm_cell.default, _lstm_cell)
     _trace_as(aten.gru_cell.default, _gru_cell)
@@ -40,7 +42,7 @@ def install(mode: Mode) -> None:
         helper = getattr(decompositions, name)
         setattr(decompositions, name, _under_upstream(replacement, helper))
 
-    # The GPU's ops must run here too: in a stand-in, a fallback or constant folding.
+    # The GPU's ops must run here too: in a fallback, or in constant folding.
     library = torch.library.Library("aten", "IMPL")
     _LIBRARIES.append(library)
     for op, kernel in CPU_KERNELS.items():
@@ -59,7 +61,7 @@ def _under_upstream(
     replacement: Callable[..., Any], stock: Callable[..., Any]
 ) -> Callable[..., Any]:
     def by_caller(*args: Any, **kwargs: Any) -> Any:
-        frame: Any = sys._getframe(1)
+        frame: Any = None if args[0].is_cuda else sys._getframe(1)
         while frame and not is_upstream(frame.f_globals.get("__name__", "")):
             frame = frame.f_back
         return replacement(stock, *args, **kwargs) if frame else stock(*args, **kwargs)

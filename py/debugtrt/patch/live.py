@@ -120,6 +120,10 @@ def decorate(
     _set(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
 
 
+def _is_trampoline(function: Any) -> bool:
+    return any(name.startswith("_decorated_") for name in function.__code__.co_names)
+
+
 class _Module:
     def __init__(self, source: SourceFile, undo: ExitStack) -> None:
         self.names = vars(importlib.import_module(module_name(source.path)))
@@ -206,10 +210,9 @@ class _Module:
         candidates = [vars(self.names[first])[method] if method else self.names[first]]
         for candidate in candidates:
             code = getattr(candidate, "__code__", None)
-            if code and (code.co_name, code.co_filename) == (
-                method or first,
-                self.file,
-            ):
+            place = (code.co_name, code.co_filename) if code else None
+            # A trampoline has the name and the file of the function that it stands for.
+            if place == (method or first, self.file) and not _is_trampoline(candidate):
                 return candidate
             cells = getattr(candidate, "__closure__", None) or ()
             inner = [cell.cell_contents for cell in cells]

@@ -9,6 +9,7 @@ from typing import Any
 from ..format.kernels import KernelList, from_layer_information
 from ..format.plan import read_plan
 from ..graphs.hook_api import GraphHookInfo
+from ..nogpu import mode
 from .environment import versions
 from .plain_data import outside_text
 
@@ -30,7 +31,7 @@ def kernels_of(
     """
     get_plan = get_plan or (lambda: getattr(engine, "serialized_engine", None))
     try:
-        inspected = None if engine is None else _inspect(engine)
+        inspected = None if engine is None or mode.active else _inspect(engine)
         if inspected is not None and inspected.read_from == "inspector":
             return inspected
         # Without debug=True the inspector gives names alone, but a plan has the metadata.

@@ -1,4 +1,4 @@
-"""CPU references for the attention and LSTM ops that PyTorch implements only for CUDA.
+"""CPU references for the ops, and the forms of ops, that PyTorch implements only for CUDA.
 
 This module registers nothing with torch. Whoever runs a graph on the CPU looks each op up::
 
@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -127,9 +128,33 @@ def _lstm_cell(
     return emit.sigmoid() * cell.tanh(), cell, torch.zeros_like(gates)
 
 
+def _gru_cell(
+    input_gates: Tensor,
+    hidden_gates: Tensor,
+    hx: Tensor,
+    input_bias: Tensor | None = None,
+    hidden_bias: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    if input_bias is not None and hidden_bias is not None:
+        input_gates, hidden_gates = input_gates + input_bias, hidden_gates + hidden_bias
+    given, carried = input_gates.chunk(3, dim=1), hidden_gates.chunk(3, dim=1)
+    reset, keep = ((given[i] + carried[i]).sigmoid() for i in range(2))
+    candidate = (given[2] + reset * carried[2]).tanh()
+    return candidate + keep * (hx - candidate), hx.new_zeros(len(hx), 5 * hx.shape[1])
+
+
+def _softmax(op: OpOverload, x: Tensor, dim: int, half_to_float: bool) -> Any:
+    """The CPU's kernel refuses `half_to_float`."""
+    wide = torch.promote_types(x.dtype, torch.float32)
+    return op(x.to(wide) if half_to_float else x, dim, False)
+
+
 CPU_KERNELS: dict[OpOverload, Callable[..., Any]] = {
     aten._scaled_dot_product_flash_attention.default: _flash,
     aten._scaled_dot_product_efficient_attention.default: _efficient,
     aten._scaled_dot_product_cudnn_attention.default: _cudnn,
     aten._thnn_fused_lstm_cell.default: _lstm_cell,
+    aten._thnn_fused_gru_cell.default: _gru_cell,
+    aten._softmax.default: partial(_softmax, aten._softmax.default),
+    aten._log_softmax.default: partial(_softmax, aten._log_softmax.default),
 }

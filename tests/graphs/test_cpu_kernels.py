@@ -3,7 +3,7 @@ import torch
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
-from debugtrt.nogpu.cpu_kernels import CPU_KERNELS
+from debugtrt.graphs.cpu_kernels import CPU_KERNELS
 
 ATTENTION = FLASH, EFFICIENT, CUDNN = list(CPU_KERNELS)[:3]
 
