@@ -6,20 +6,21 @@ BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
-.PHONY: demo test test-slow test-firefox lint lint-viewer docs smoke matrix bench bench-growth series upstream-suite audit
+.PHONY: demo test test-slow test-firefox lint lint-viewer docs smoke matrix bench bench-growth series upstream-suite upstream-examples audit
 .SECONDARY:
 
-.venv/.ready: toolchains/2.13.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
-	$(PYTHON) toolchains/make_env.py 2.13 .venv toolchains/lint.txt toolchains/viewer.txt
+# Release 2.14 has a CUDA build of torch, which the software GPU needs.
+.venv/.ready: toolchains/2.14.txt toolchains/lint.txt toolchains/viewer.txt $(PINS)
+	$(PYTHON) toolchains/make_env.py 2.14 .venv toolchains/lint.txt toolchains/viewer.txt
 	touch $@
 
 .venvs/%/.ready: toolchains/%.txt $(PINS)
 	$(PYTHON) toolchains/make_env.py $* .venvs/$*
 	touch $@
 
-# Release 2.13 on another Python, which must be on PATH under a name such as python3.12.
-.venvs/python%/.ready: toolchains/2.13.txt $(PINS)
-	python$* toolchains/make_env.py 2.13 .venvs/python$*
+# Release 2.14 on another Python, which must be on PATH under a name such as python3.12.
+.venvs/python%/.ready: toolchains/2.14.txt $(PINS)
+	python$* toolchains/make_env.py 2.14 .venvs/python$*
 	touch $@
 
 demo: .venv/.ready
@@ -57,13 +58,13 @@ lint-viewer:
 docs: .venv/.ready
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docsrc build/html
 
-# A short end-to-end run on the newest release.
-smoke: .venvs/$(NEWEST)/.ready
-	.venvs/$(NEWEST)/bin/python $(PYTEST) -m smoke
+# A short end-to-end run on the release before that of .venv, and on the newest.
+smoke: .venvs/2.13/.ready .venvs/$(NEWEST)/.ready
+	set -e; for env in $(^D); do $$env/bin/python $(PYTEST) -m smoke; done
 
 matrix: $(RELEASES:%=test-%) $(PYTHONS:%=test-python%)
 
-test-2.13: test
+test-2.14: test
 
 test-%: .venvs/%/.ready
 	.venvs/$*/bin/python $(PYTEST) -m "not packaging and not browser and not slow" $(ARGS)
@@ -76,6 +77,7 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/reduce.py
 	$(BIN)/python benchmarks/failures.py
 	$(BIN)/python benchmarks/network.py
+	$(BIN)/python benchmarks/software_gpu.py
 	$(BIN)/python benchmarks/verify.py memory
 	$(BIN)/python benchmarks/verify.py alarms
 
@@ -89,12 +91,23 @@ series: .venv/.ready
 	.venvs/upstream-lint/bin/pip install --quiet -r toolchains/upstream-lint.txt
 	$(BIN)/python benchmarks/series.py $(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)
 
-# Upstream's converter tests, run on Network: make upstream-suite CHECKOUT=path/to/TensorRT
-# For a checkout of main, add SUITE_ENV=.venvs/2.15.
+# Upstream's own tests, with no GPU: make upstream-suite CHECKOUT=path/to/TensorRT
+# For a checkout of another release, add its environment, as in SUITE_ENV=.venvs/2.15.
 SUITE_ENV ?= .venv
+# Naming the installed torch keeps pip from replacing it.
+INSTALL_BESIDE_TORCH = $(SUITE_ENV)/bin/python -m pip install --quiet \
+	"$$($(SUITE_ENV)/bin/python -m pip freeze | grep '^torch==')"
 upstream-suite: $(SUITE_ENV)/.ready
-	$(SUITE_ENV)/bin/python -m pip install --quiet -r toolchains/audit.txt
-	$(SUITE_ENV)/bin/python benchmarks/upstream_suite.py $(CHECKOUT) $(ARGS)
+	$(INSTALL_BESIDE_TORCH) -r toolchains/audit.txt torchvision timm
+	$(SUITE_ENV)/bin/python benchmarks/upstream_suite.py converters $(CHECKOUT) $(ARGS)
+	$(SUITE_ENV)/bin/python benchmarks/upstream_suite.py pipeline $(CHECKOUT) $(ARGS)
+
+# Upstream's examples under `debugtrt run`. What they import would change how
+# Torch-TensorRT starts, so it goes into an environment of its own.
+upstream-examples: SUITE_ENV = .venvs/2.14
+upstream-examples: .venvs/2.14/.ready
+	$(INSTALL_BESIDE_TORCH) torchvision nvidia-modelopt accelerate datasets
+	$(SUITE_ENV)/bin/python benchmarks/upstream_examples.py $(CHECKOUT) $(ARGS)
 
 # The converters against torch's OpInfo samples, and the manual's examples of their faults.
 audit: .venv/.ready .venvs/$(NEWEST)/.ready

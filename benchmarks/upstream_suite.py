@@ -134,7 +134,8 @@ class Outcomes:
 
     def note(self, report):
         if report.skipped:
-            detail = getattr(report, "wasxfail", None) or report.longrepr[2]
+            expected = hasattr(report, "wasxfail")
+            detail = "expected to fail" if expected else report.longrepr[2]
         else:
             crash = getattr(report.longrepr, "reprcrash", None)
             detail = crash.message if crash else str(report.longrepr or "")

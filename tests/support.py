@@ -72,7 +72,7 @@ def by_export(model, inputs, dynamic=None, **options):
 
 
 def by_torch_compile(model, inputs, dynamic=None, **options):
-    """Compile and call once, so it needs the `stand_in` fixture. Returns the output."""
+    """Compile and call once. Returns the output."""
     model, inputs = on_device(model, inputs)
     for tensor, dimensions in zip(inputs, dynamic or (), strict=False):
         for axis, dim in dimensions.items():

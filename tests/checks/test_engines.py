@@ -1,7 +1,5 @@
-"""Engines against their graphs. With no GPU, the narrowing runs on real builds of each
-part, but the numbers come from the stand-ins."""
-
-from unittest import mock
+"""Engines against their graphs. With no GPU, each part is really built, and Verify is made
+to take the software GPU's engines for real ones."""
 
 import pytest
 import torch
@@ -14,6 +12,11 @@ from support import PATHS, InBlock, by_export, export, line_of, torch_tensorrt
 from verifying import as_cosine, converter_for
 
 aten = torch.ops.aten
+
+
+class VerifyEngines(debugtrt.Verify):
+    def _runner(self):
+        return EngineRunner()
 
 
 def two_engines(x):
@@ -29,10 +32,9 @@ def example():
     return [torch.linspace(-2, 2, 24).reshape(3, 8)]
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("path", PATHS)
 def test_an_engine_that_does_what_a_wrong_converter_asked_is_not_blamed(path):
-    verify = debugtrt.Verify(collect=True)
+    verify = VerifyEngines(collect=True)
     with converter_for(aten.sin.default, as_cosine):
         PATHS[path](InBlock(two_engines), example(), graph_hooks=[verify])
     found, summary = verify.findings
@@ -40,11 +42,10 @@ def test_an_engine_that_does_what_a_wrong_converter_asked_is_not_blamed(path):
     assert (found["fault_of"], summary["engines"]) == ("your converter", 2)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("disable_tf32", [False, True])
 @pytest.mark.parametrize("family", ["resnet", "bert"])
 def test_right_convolutions_and_matmuls_pass(family, disable_tf32):
-    verify = debugtrt.Verify()
+    verify = VerifyEngines()
     by_export(
         *models.FAMILIES[family](), graph_hooks=[verify], disable_tf32=disable_tf32
     )
@@ -52,9 +53,8 @@ def test_right_convolutions_and_matmuls_pass(family, disable_tf32):
     assert summary["engines"] == summary["networks"] >= 1
 
 
-@pytest.mark.gpu
 def test_a_refitted_engine_is_checked():
-    x, verify = example(), debugtrt.Verify()
+    x, verify = example(), VerifyEngines()
     compiled = by_export(nn.Linear(8, 4), x, immutable_weights=False)
     with debugtrt.hooks(verify):
         other = export(nn.Linear(8, 4), x)
@@ -64,10 +64,9 @@ def test_a_refitted_engine_is_checked():
     assert (verify.findings[-1]["engines"], verify.findings[-1]["faults"]) == (1, 0)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("lazy", [False, True])
 def test_right_engines_pass(lazy):
-    verify = debugtrt.Verify()
+    verify = VerifyEngines()
     by_export(
         InBlock(two_engines), example(), graph_hooks=[verify], lazy_engine_init=lazy
     )
@@ -75,33 +74,30 @@ def test_right_engines_pass(lazy):
     assert summary["engines"] == 2
 
 
-class VerifyStandIns(debugtrt.Verify):
-    """Calls the stand-ins as it would call engines."""
-
-    def _runner(self):
-        return EngineRunner()
-
-
 def go_wrong_at(op, wrong, monkeypatch):
-    """Make the stand-ins, and nothing else, compute `wrong` for `op`."""
-    from debugtrt.nogpu.engines import _StandIn
+    """Make the engines, and not their networks, compute `wrong` for `op`."""
+    from debugtrt.nogpu import programs
 
-    real = _StandIn.__init__
+    usual, name = programs._pytorch_calls, f"wrong_{op._opname}"
+    monkeypatch.setattr(aten, name, wrong, raising=False)
 
-    def altered(self, submodule):
-        real(self, submodule)
-        for node in self._module.graph.find_nodes(op="call_function", target=op):
-            node.target = wrong
-        self._module.recompile()
+    def with_wrong_calls(ctx, network, numbers):
+        yield from usual(ctx, network, numbers)
+        for key, converted in ctx.converted_nodes.items():
+            if converted.node.target is op:
+                call = programs._call_of(
+                    key, ctx, network, numbers, "the test says so."
+                )
+                yield call | {"op": f"aten.{name}"}
 
-    monkeypatch.setattr(_StandIn, "__init__", altered)
+    monkeypatch.setattr(programs, "_pytorch_calls", with_wrong_calls)
 
 
 @pytest.mark.nogpu
 @pytest.mark.parametrize("path", PATHS)
 def test_narrowing_builds_each_part_and_finds_the_node(path, stand_in, monkeypatch):
     go_wrong_at(aten.sin.default, aten.cos.default, monkeypatch)
-    verify = VerifyStandIns()
+    verify = VerifyEngines()
     with pytest.raises(debugtrt.VerificationError) as caught:
         PATHS[path](InBlock(two_engines), example(), graph_hooks=[verify])
     found = caught.value.finding
@@ -129,7 +125,7 @@ def test_each_way_to_build_reaches_the_engine_check(options, stand_in, monkeypat
     go_wrong_at(aten.tanh.default, aten.relu.default, monkeypatch)
     model = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 2))
     with pytest.raises(debugtrt.VerificationError) as caught:
-        by_export(model, example(), graph_hooks=[VerifyStandIns()], **options)
+        by_export(model, example(), graph_hooks=[VerifyEngines()], **options)
     assert (caught.value.finding["node"], caught.value.finding["module"]) == (
         "tanh",
         "1",
@@ -137,7 +133,7 @@ def test_each_way_to_build_reaches_the_engine_check(options, stand_in, monkeypat
 
 
 def engine_findings(function, *inputs, **options):
-    verify = VerifyStandIns(collect=True)
+    verify = VerifyEngines(collect=True)
     by_export(InBlock(function), list(inputs), graph_hooks=[verify], **options)
     return verify.findings[:-1]
 
@@ -153,15 +149,14 @@ def test_an_engine_that_raises_is_a_fault(stand_in, monkeypatch):
 
 
 @pytest.mark.nogpu
-def test_a_wrong_network_and_its_faithful_engine_are_one_fault(monkeypatch):
-    monkeypatch.setenv("DEBUGTRT_STAND_IN", "network")
+def test_a_wrong_network_and_its_faithful_engine_are_one_fault():
     with converter_for(aten.sin.default, as_cosine):
         (found,) = engine_findings(two_engines, *example())
     assert (found["kind"], found["node"]) == ("network_mismatch", "sin")
 
 
 def nudged_abs(x):
-    return x.abs() * torch.linspace(1, 1 + 1e-6, x.shape[-1])
+    return x.abs() * torch.linspace(1, 1 + 1e-6, x.shape[-1], device=x.device)
 
 
 @pytest.mark.nogpu
@@ -193,24 +188,16 @@ def test_an_unused_result_is_not_blamed_for_a_later_fault(stand_in, monkeypatch)
     assert found["node"] == "sin"
 
 
-@pytest.mark.nogpu
 @pytest.mark.parametrize("takes_effect", [True, False])
-def test_a_refit_is_checked_on_the_module_that_it_returns(
-    takes_effect, stand_in, monkeypatch
-):
-    """The real refit, except for its calls into a loaded engine."""
+def test_a_refit_is_checked_on_the_module_that_it_returns(takes_effect, monkeypatch):
     torch.manual_seed(0)
     old, new, x = nn.LayerNorm(8), nn.LayerNorm(8), example()
     nn.init.normal_(new.weight)
-    compiled = by_export(new if takes_effect else old, x)
-    refit, module = torch_tensorrt.dynamo._refit, compiled._run_on_acc_0
-    loaded = mock.MagicMock(__getstate__=mock.MagicMock())
-    loaded.serialize_with_config.return_value = b""
-    module.settings.immutable_weights, module.engine = False, loaded
-    monkeypatch.setattr(refit, "get_engine_from_encoded_engine", lambda *_: loaded)
-    monkeypatch.setattr(refit, "_refit_single_trt_engine_with_gm", lambda **_: None)
-    monkeypatch.setattr(refit, "trt", mock.MagicMock())
-    verify = VerifyStandIns(collect=True)
+    compiled = by_export(old, x, immutable_weights=False)
+    if not takes_effect:
+        refit = torch_tensorrt.dynamo._refit
+        monkeypatch.setattr(refit, "_refit_single_trt_engine_with_gm", lambda **_: None)
+    verify = VerifyEngines(collect=True)
     with debugtrt.hooks(verify):
         torch_tensorrt.dynamo.refit_module_weights(
             compiled, export(new, x), x, in_place=True

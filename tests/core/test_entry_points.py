@@ -9,8 +9,8 @@ from torch.utils import _pytree as pytree
 
 import debugtrt
 import models
+from debugtrt.nogpu.machine import torch_has_gpu
 from events import assert_well_formed, built, by_compile
-from networks import networks
 from support import (
     DEVICE,
     Events,
@@ -102,7 +102,6 @@ def test_cross_compile_for_windows():
     assert built(events)
 
 
-@pytest.mark.gpu
 def test_refit_inside_a_hooks_block():
     model, inputs = on_device(*models.shared())
     compiled = by_export(model, inputs, immutable_weights=False)
@@ -119,7 +118,6 @@ def test_refit_inside_a_hooks_block():
     torch.testing.assert_close(result, other(*inputs), atol=1e-2, rtol=1e-2)
 
 
-@pytest.mark.gpu
 def test_a_cache_hit_has_an_engine_and_no_layers(tmp_path):
     options = {"cache_built_engines": True, "reuse_cached_engines": True}
     options |= {"immutable_weights": False, "engine_cache_dir": str(tmp_path)}
@@ -130,7 +128,7 @@ def test_a_cache_hit_has_an_engine_and_no_layers(tmp_path):
     assert hit.layers is None and hit.engine is compiled._run_on_acc_0
 
 
-@pytest.mark.gpu
+@pytest.mark.cuda
 def test_the_mutable_module_compiles_refits_and_saves_with_a_lambda(tmp_path):
     model, inputs = on_device(*models.shared())
     events = Events()
@@ -145,7 +143,8 @@ def test_the_mutable_module_compiles_refits_and_saves_with_a_lambda(tmp_path):
     # Upstream answers a failed refit by compiling again, so look at what really happened.
     assert [info.is_refit for info in events if info.is_build] == [False, True]
     assert len(events.of("compiled")) == 2 and not any(info.error for info in events)
-    torch_tensorrt.MutableTorchTensorRTModule.save(module, tmp_path / "module.pkl")
+    if torch_has_gpu():  # only a GPU builds a refittable plan
+        torch_tensorrt.MutableTorchTensorRTModule.save(module, tmp_path / "module.pkl")
     assert module.additional_settings["graph_hooks"]
 
 
@@ -160,15 +159,3 @@ def test_the_mutable_module_passes_its_hooks_on_and_saves_without_them(tmp_path)
     torch_tensorrt.MutableTorchTensorRTModule.save(module, tmp_path / "module.pkl")
     module(*inputs)
     assert (phases[0], phases[-1]) == ("input", "compiled")
-
-
-@pytest.mark.nogpu
-def test_refit_sends_its_events_as_far_as_it_gets_without_a_gpu():
-    model, inputs = models.shared()
-    with networks(refittable=True):
-        compiled = by_export(model, inputs, immutable_weights=False)
-    with debugtrt.hooks(events := Events()), pytest.raises(Exception) as raised:
-        torch_tensorrt.dynamo.refit_module_weights(compiled, export(model, inputs))
-    assert_well_formed(events, last="conversion")
-    assert events[-1].error is raised.value
-    assert [info.name for info in events.of("submodule")] == ["_run_on_acc_0"]

@@ -282,7 +282,6 @@ def test_listing_kernels_says_what_it_needs():
         debugtrt.list_kernels(nn.Tanh())
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("family", ["resnet", "bert"])
 def test_outputs_are_stocks_and_kernels_map_to_modules(family):
     model, inputs = on_device(*models.FAMILIES[family]())
@@ -299,7 +298,7 @@ def test_outputs_are_stocks_and_kernels_map_to_modules(family):
         assert kernel.modules or "origin unknown" in str(kernel)
 
 
-@pytest.mark.gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize("built_by_stock", [True, False])
 def test_refit_works_between_stock_and_patched(built_by_stock):
     model, inputs = on_device(*models.resnet())

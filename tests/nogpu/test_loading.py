@@ -10,7 +10,7 @@ import torch
 
 import troubles
 from debugtrt.launch.program import compile_program, load_program
-from support import export, line_of, python
+from support import DEVICE, export, line_of, python
 
 pytestmark = pytest.mark.nogpu
 
@@ -24,8 +24,8 @@ def save_as_from_a_gpu(program, path):
         for name in source.namelist():
             data = source.read(name)
             if name.endswith(".json"):
-                cpu = rb'"type": ?"cpu", ?"index": ?null'
-                data = re.sub(cpu, b'"type": "cuda", "index": 1', data)
+                here = rb'"type": ?"(cpu|cuda)", ?"index": ?(null|0)'
+                data = re.sub(here, b'"type": "cuda", "index": 1', data)
             target.writestr(name, data)
 
 
@@ -34,7 +34,7 @@ class NamesItsDevice(torch.nn.Module):
         super().__init__()
         self.linear = torch.nn.Linear(8, 8)
         self.register_buffer("shift", torch.randn(8), persistent=False)
-        self.scale = torch.randn(8)
+        self.scale = torch.randn(8, device=DEVICE)
 
     def forward(self, x):
         y = self.linear(x + torch.arange(8, device=x.device).float()) * self.scale
@@ -44,7 +44,7 @@ class NamesItsDevice(torch.nn.Module):
 
 
 def test_it_loads_compiles_and_computes_the_same(tmp_path, stand_in):
-    model, x = NamesItsDevice(), torch.randn(4, 8)
+    model, x = NamesItsDevice(), torch.randn(4, 8, device=DEVICE)
     save_as_from_a_gpu(export(model, [x]), tmp_path / "gpu.pt2")
     with pytest.raises((RuntimeError, AssertionError)):
         torch.export.load(tmp_path / "gpu.pt2")

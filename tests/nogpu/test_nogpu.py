@@ -1,4 +1,5 @@
-import copy
+"""The no-GPU mode of a bare import, in which engines are built and can't run."""
+
 import io
 import pickle
 
@@ -7,16 +8,14 @@ import torch
 
 import debugtrt
 import models
-from support import PATHS, by_export, export, python, torch_tensorrt
+from support import PATHS, by_export, export, on_device, python, torch_tensorrt
 
 pytestmark = pytest.mark.nogpu
 
 
-def test_everyone_else_sees_the_true_cuda():
-    assert not torch.cuda.is_available()
-    assert torch.cuda.current_device.__module__ == "torch.cuda"
-    with pytest.raises((AssertionError, RuntimeError)):
-        torch.cuda.get_device_capability()
+@pytest.fixture(autouse=True)
+def no_stand_in(monkeypatch):
+    monkeypatch.delenv("DEBUGTRT_STAND_IN")
 
 
 @pytest.mark.smoke
@@ -27,8 +26,8 @@ def test_calling_the_result_is_a_clear_error(path):
         PATHS[path](model, inputs, pass_through_build_failures=False)(*inputs)
 
 
-def test_nothing_is_saved_unless_the_mode_was_asked_for(tmp_path, stand_in):
-    model, inputs = models.shared()
+def test_nothing_is_saved_unless_the_mode_was_asked_for(tmp_path):
+    model, inputs = on_device(*models.shared())
     compiled, program = by_export(model, inputs), export(model, inputs)
     to_engine = torch_tensorrt.dynamo.convert_exported_program_to_serialized_trt_engine
     attempts = [
@@ -47,36 +46,29 @@ def test_nothing_is_saved_unless_the_mode_was_asked_for(tmp_path, stand_in):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("fast", [True, False])
-def test_pytorch_stands_in_when_asked_to(stand_in, fast):
-    model, inputs = models.resnet()
-    options = {
-        "torch_executed_ops": {
-            "torch.ops.aten.avg_pool2d.default",
-            "torch.ops.aten.mean.dim",
-        }
-    }
-    compiled = by_export(model, inputs, use_fast_partitioner=fast, **options)
-    torch.testing.assert_close(copy.deepcopy(compiled)(*inputs), model(*inputs))
-
-
 def test_asked_for_it_announces_itself_and_saves_what_needs_no_debugtrt():
     code = """if True:
         import pickle, models
         from support import *
-        model, inputs = models.shared()
-        compiled = by_export(model, inputs, graph_hooks=lambda gm, info: None)
+        compiled = by_export(*models.shared(), graph_hooks=lambda gm, info: None)
         saved = pickle.dumps(compiled._run_on_acc_0)
-        compiled(*inputs)
         print(len(saved) > 10_000, b"debugtrt" in saved)
+        # Everyone else sees the true torch.cuda.
+        print(torch.cuda.is_available(), torch.cuda.current_device.__module__)
     """
-    switches = {"DEBUGTRT_NO_GPU": "1", "DEBUGTRT_STAND_IN": "1"}
-    done = python("-c", code, DEBUGTRT_COMPUTE_CAPABILITY="8.6", **switches)
-    assert done.stdout.endswith("True False\n"), done.stderr
-    mode, stand_in = [
+    done = python("-c", code, DEBUGTRT_COMPUTE_CAPABILITY="8.6", DEBUGTRT_NO_GPU="1")
+    assert done.stdout.endswith("True False\nFalse torch.cuda\n"), done.stderr
+    (said,) = [
         line for line in done.stderr.splitlines() if line.startswith("debugtrt:")
     ]
-    assert "compute capability 8.6" in mode and "not TensorRT's" in stand_in
+    assert "compute capability 8.6" in said and "can't run here" in said
+
+
+@pytest.mark.smoke
+@pytest.mark.skipif(torch.version.cuda is not None, reason="needs a CPU-only torch")
+def test_a_torch_without_cuda_is_told_the_cure():
+    with pytest.raises(AssertionError, match="Install a CUDA build of torch"):
+        torch.ones(1).cuda()
 
 
 def test_it_can_be_forced_off():

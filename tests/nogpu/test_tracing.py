@@ -5,6 +5,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import interpolate, scaled_dot_product_attention
 
+import support
 from debugtrt.nogpu import tracing
 from debugtrt.nogpu.attention import choose_kernel
 from support import PATHS, InBlock, by_torch_compile
@@ -20,6 +21,14 @@ class Lowered:
         if info.phase == "decomposition":
             self.ops = " ".join(str(node.target) for node in gm.graph.nodes)
         self.report = info.report
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, monkeypatch):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA build of torch")
+    monkeypatch.setattr(support, "DEVICE", request.param)
+    return request.param
 
 
 def heads(width=32, count=2, length=6, dtype=torch.float32):
@@ -42,12 +51,12 @@ def attend(x, *mask):
         ([heads(width=6)], "bmm"),
     ],
 )
-def test_attention_becomes_the_gpus_op_and_still_runs(inputs, op, stand_in):
+def test_attention_becomes_the_gpus_op_and_still_runs(inputs, op, device, stand_in):
     lowered = Lowered()
     output = by_torch_compile(InBlock(attend), inputs, graph_hooks=[lowered])
     assert op in lowered.ops and "for_cpu" not in lowered.ops
     assert not any("attention" in str(left) for left in lowered.report.fallbacks)
-    torch.testing.assert_close(output, attend(*inputs), atol=1e-2, rtol=1e-2)
+    torch.testing.assert_close(output.cpu(), attend(*inputs), atol=1e-2, rtol=1e-2)
 
 
 def test_other_compilers_still_get_the_cpus_op(stand_in):
@@ -83,15 +92,17 @@ def test_the_choice_of_kernel(capability, query, key, causal, kernel):
 @pytest.mark.parametrize(
     ("kind", "op"), [(torch.nn.LSTM, "sigmoid"), (torch.nn.LSTMCell, "fused_lstm_cell")]
 )
-def test_lstms_become_the_gpus_ops(kind, op, path, stand_in):
-    model, x, lowered = InBlock(kind(4, 4)), torch.randn(2, 4), Lowered()
+def test_lstms_become_the_gpus_ops(kind, op, path, device, stand_in):
+    model, x, lowered = InBlock(kind(4, 4)), torch.randn(2, 4).to(device), Lowered()
     with torch.no_grad():
         result = PATHS[path](model, [x], graph_hooks=[lowered], dryrun=True)
         torch.testing.assert_close(result(x) if callable(result) else result, model(x))
     assert op in lowered.ops and "mkldnn" not in lowered.ops
 
 
-def test_what_can_not_be_mended_is_flagged_once(stand_in, capfd):
+def test_what_can_not_be_mended_is_flagged_once(stand_in, capfd, monkeypatch):
+    monkeypatch.setattr(support, "DEVICE", "cpu")
+
     def differs(x):
         wide = interpolate(x, scale_factor=2, mode="bicubic")
         return wide.softmax(-1, torch.float32), x.log_softmax(-1, torch.float32)

@@ -19,7 +19,6 @@ from support import (
     InBlock,
     by_export,
     by_torch_compile,
-    export,
     line_of,
     on_device,
     python,
@@ -180,43 +179,43 @@ def test_a_plan_of_another_form_is_refused_and_not_guessed_at(compiled):
 
 
 @pytest.mark.nogpu
-def test_an_engine_that_cannot_be_read_gives_the_reason(compiled, monkeypatch):
-    engine = compiled._run_on_acc_0
-    monkeypatch.setattr(engine, "engine", "as if loaded")
-    assert "loaded on a GPU" in kernels_of(engine).not_available
+def test_an_engine_that_cannot_be_read_gives_the_reason(compiled):
+    def unreadable():
+        raise OSError("the plan is gone")
+
+    found = kernels_of(compiled._run_on_acc_0, unreadable)
+    assert found.not_available == "reading them raised: the plan is gone"
 
 
-def test_engines_are_found_in_a_mutable_module(compiled):
-    mutable = torch_tensorrt.MutableTorchTensorRTModule(on_device(*models.shared())[0])
+@pytest.mark.cuda
+def test_engines_are_found_in_a_mutable_module():
+    model, inputs = on_device(*models.shared())
+    mutable = torch_tensorrt.MutableTorchTensorRTModule(model, min_block_size=1)
     with pytest.raises(ValueError, match="until it is called"):
         debugtrt.list_kernels(mutable)
-    mutable.gm = compiled  # what its first call does, which takes a GPU
-    assert engines_in(mutable) == {"_run_on_acc_0": compiled._run_on_acc_0}
+    mutable(*inputs)
+    assert engines_in(mutable) == {"_run_on_acc_0": mutable.gm._run_on_acc_0}
 
 
-@pytest.mark.skipif(RELEASE < (2, 13), reason="a bare engine is C++'s, and needs a GPU")
-def test_bare_engines_are_found_where_a_reloaded_program_keeps_them():
-    from torch_tensorrt.dynamo.runtime._TRTEngine import TRTEngine
-
-    module = export(*models.shared()).module()
-    module._run_on_acc_0_engine = engine = TRTEngine.__new__(TRTEngine)
-    engine.cudagraph = None  # which its __del__ reads
-    assert engines_in(module) == {"_run_on_acc_0_engine": engine}
+@pytest.mark.skipif(RELEASE < (2, 13), reason="saving needs the C++ runtime")
+def test_kernels_of_a_reloaded_program(tmp_path):
+    model, inputs = on_device(*models.shared())
+    file = str(tmp_path / "m.pt2")
+    built = by_export(model, inputs, debug=True)
+    torch_tensorrt.save(built, file, arg_inputs=inputs, retrace=False)
+    program = torch.export.load(file)
+    for each in (program, program.module()):
+        assert any("step.0" in k.modules for k in debugtrt.list_kernels(each))
 
 
 @pytest.mark.gpu
-def test_kernels_of_a_mutable_module_and_a_reloaded_program(tmp_path):
+def test_kernels_of_a_mutable_module():
     model, inputs = on_device(*models.shared())
     mutable = torch_tensorrt.MutableTorchTensorRTModule(
         model, min_block_size=1, debug=True
     )
     mutable(*inputs)
-    file = str(tmp_path / "m.pt2")
-    built = by_export(model, inputs, debug=True)
-    torch_tensorrt.save(built, file, arg_inputs=inputs, retrace=False)
-    program = torch.export.load(file)
-    for each in (mutable, program, program.module()):
-        assert any("step.0" in k.modules for k in debugtrt.list_kernels(each))
+    assert any("step.0" in k.modules for k in debugtrt.list_kernels(mutable))
 
 
 @pytest.mark.gpu

@@ -155,6 +155,9 @@ CPU_KERNELS: dict[OpOverload, Callable[..., Any]] = {
     aten._scaled_dot_product_cudnn_attention.default: _cudnn,
     aten._thnn_fused_lstm_cell.default: _lstm_cell,
     aten._thnn_fused_gru_cell.default: _gru_cell,
+    aten.cudnn_grid_sampler.default: lambda x, grid: torch.grid_sampler(
+        x, grid, 0, 0, True
+    ),
     aten._softmax.default: partial(_softmax, aten._softmax.default),
     aten._log_softmax.default: partial(_softmax, aten._log_softmax.default),
 }

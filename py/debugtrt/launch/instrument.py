@@ -83,6 +83,7 @@ def _override(options: Mapping[str, Any]) -> None:
 
     from ..graphs.hook_api import in_hook
     from ..patch.live import decorate
+    from .saves import divert_saves
 
     def as_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
         parameters = inspect.signature(function).parameters.values()
@@ -90,6 +91,8 @@ def _override(options: Mapping[str, Any]) -> None:
 
         def overridden(*args: Any, **kwargs: Any) -> Any:
             ours = {} if in_hook() else dict(options)
+            if ours.get("dryrun"):
+                divert_saves("this is a dry run, which builds no engine")
             named = zip(positional, args, strict=False)
             args = (*(ours.pop(n, v) for n, v in named), *args[len(positional) :])
             return function(*args, **{**kwargs, **ours})

@@ -35,14 +35,15 @@ def load_program(path: Path) -> ExportedProgram:
     import torch
 
     from ..nogpu import machine, mode
-    from ..nogpu.loading import cuda_as_cpu
+    from ..nogpu.loading import every_gpu_as
 
-    on_the_cpu = mode.choose() or not machine.torch_has_gpu()
+    has_gpu = not mode.choose() and machine.torch_has_gpu()
+    here = "cuda:0" if mode.has_software_gpu else "cpu"
     # On a bad file torch logs a traceback, then tries an old format.
     logger = logging.getLogger("torch.export")
     was_disabled, logger.disabled = logger.disabled, True
     try:
-        with cuda_as_cpu() if on_the_cpu else contextlib.nullcontext():
+        with contextlib.nullcontext() if has_gpu else every_gpu_as(here):
             program = torch.export.load(path)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]

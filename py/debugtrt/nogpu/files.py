@@ -18,7 +18,6 @@ from typing import IO, Any
 
 import torch
 
-real_save = torch.save
 # The binary files that the program has opened for writing: what each held before.
 _backups: weakref.WeakKeyDictionary[IO[bytes], IO[bytes]] = weakref.WeakKeyDictionary()
 
@@ -36,13 +35,17 @@ class _LateArchive(ExitStack):
         return getattr(self._archive, name)
 
 
-@functools.cache
-def keep_overwritten_files() -> None:
-    """Call this once something exists that must not be saved. Until then nothing changes."""
+def open_archives_late() -> None:
+    """Then `torch.save` leaves its file alone if what it is given can't be pickled."""
     open_archive = torch.serialization._open_zipfile_writer
     vars(torch.serialization)["_open_zipfile_writer"] = lambda target: _LateArchive(
         functools.partial(open_archive, target)
     )
+
+
+@functools.cache
+def keep_overwritten_files() -> None:
+    """Call this once something exists that must not be saved. Until then nothing is copied."""
     usual = io.open
 
     @functools.wraps(usual)
@@ -66,7 +69,7 @@ def keep_overwritten_files() -> None:
     builtins.open = io.open = open_after_backup
 
 
-def restore(stream: Any) -> None:
+def _restore(stream: Any) -> None:
     """Put back what the file held before the program opened it, if it held anything."""
     backup = _backups.pop(stream, None)
     if backup is not None and not stream.closed:
@@ -84,4 +87,4 @@ def restore_open_files() -> None:
             stream.flush()
             with open(stream.name, "rb") as written:
                 if written.read(1) in (b"", pickle.PROTO):
-                    restore(stream)
+                    _restore(stream)

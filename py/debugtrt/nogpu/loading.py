@@ -13,8 +13,8 @@ from torch.export.pt2_archive import _package
 
 
 @contextmanager
-def cuda_as_cpu() -> Iterator[None]:
-    """Let `torch.export.load`, which has no `map_location`, read "cuda" as "cpu".
+def every_gpu_as(here: str) -> Iterator[None]:
+    """Let `torch.export.load`, which has no `map_location`, put `cuda` tensors `here`.
 
     Devices are named in the weights, in the nodes' values and arguments, and in the
     pickled example inputs.
@@ -23,10 +23,10 @@ def cuda_as_cpu() -> Iterator[None]:
     restore: Any = torch.serialization.default_restore_location
 
     def device(saved: Any) -> torch.device:
-        return torch.device("cpu") if saved.type == "cuda" else read_device(saved)
+        return torch.device(here) if saved.type == "cuda" else read_device(saved)
 
     def storage(data: Any, location: str) -> Any:
-        return restore(data, "cpu" if location.startswith("cuda") else location)
+        return restore(data, here if location.startswith("cuda") else location)
 
     with (
         mock.patch.object(serialize, "deserialize_device", device),

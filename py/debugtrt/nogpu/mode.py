@@ -21,11 +21,11 @@ _PATCHED = (
     "networks take the place of loaded plans",
     "the runtime's methods that load, run, profile or serialize an engine",
     "interpret_module_to_result, torch_tensorrt.save and load, and torch.export.save",
-    "once there is a refittable engine, open and torch.save, so that a refusal loses no file",
+    "torch.save and, once there is a refittable engine, open, so that a refusal loses no file",
     "how torch traces attention, softmax, log_softmax, lstm, lstm_cell, gru_cell and "
     "bicubic interpolation of CPU tensors, when Torch-TensorRT is the caller",
     "torch's CUDA-only attention and recurrent cell ops, which gain CPU kernels",
-    "torch.export.load's reading of devices, while debugtrt loads a .pt2 with no software GPU",
+    "torch.export.load's reading of devices, while debugtrt loads a .pt2",
 )
 _PATCHED_FOR_SOFTWARE_GPU = (
     "the CUDA kernel of every op, attention's choice of kernel, and copies of storages",

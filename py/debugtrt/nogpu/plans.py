@@ -131,7 +131,7 @@ def keep(plan: bytes) -> None:
         with tempfile.TemporaryDirectory(dir=file.parent) as scratch, plain_torch():
             draft = Path(scratch, "network")
             with draft.open("xb") as stream:
-                files.real_save(program.data, stream)
+                torch.save(program.data, stream)
             draft.replace(file)
     except (OSError, RuntimeError) as error:
         announce(

@@ -127,7 +127,9 @@ class Program:
             return value.cuda() if mode.has_software_gpu else value
 
         _say_not_checked(call["node"], call["op"], call["reason"])
-        args, kwargs = pytree.tree_map(argument, call["arguments"], _is_reference)
+        args, kwargs = pytree.tree_map(
+            argument, call["arguments"], is_leaf=_is_reference
+        )
         result = operator.attrgetter(call["op"])(torch.ops)(*args, **kwargs)
         for number, value in zip(
             call["results"], pytree.tree_leaves(result), strict=False
@@ -155,32 +157,39 @@ def _is_reference(item: Any) -> bool:
 def _pytorch_calls(
     ctx: Any, network: Network, numbers: Mapping[NetworkTensor, int]
 ) -> Iterator[dict[str, Any]]:
-    converted = getattr(ctx, "converted_nodes", {})
-    results = {each.node: network.nodes[key].result for key, each in converted.items()}
-    for key, each in converted.items():
-        node = each.node
+    for key, converted in getattr(ctx, "converted_nodes", {}).items():
         reason = next(filter(None, map(why_opaque, network.nodes[key].layers)), None)
-        if not reason or not isinstance(node.target, torch._ops.OpOverload):
-            continue
-        reads: list[int] = []
+        if reason and isinstance(converted.node.target, torch._ops.OpOverload):
+            yield _call_of(key, ctx, network, numbers, reason)
 
-        def plain(item: Any, reads: list[int] = reads) -> Any:
-            if isinstance(item, NetworkTensor):
-                reads.append(numbers[item])
-                return {"network tensor": numbers[item]}
+
+def _call_of(
+    key: str,
+    ctx: Any,
+    network: Network,
+    numbers: Mapping[NetworkTensor, int],
+    reason: str,
+) -> dict[str, Any]:
+    node = ctx.converted_nodes[key].node
+    keys = {converted.node: name for name, converted in ctx.converted_nodes.items()}
+    reads: list[int] = []
+
+    def plain(item: Any) -> Any:
+        if not isinstance(item, NetworkTensor):
             return item
+        reads.append(numbers[item])
+        return {"network tensor": numbers[item]}
 
-        args, kwargs = map_aggregate(
-            map_arg((node.args, node.kwargs), results.__getitem__), plain
-        )
-        yield {
-            "node": key,
-            "op": str(node.target),
-            "reason": reason,
-            "arguments": _in_builtins((args, kwargs)),
-            "reads": reads,
-            "results": [numbers.get(t) for t in pytree.tree_leaves(results[node])],
-        }
+    given = map_arg((node.args, node.kwargs), lambda n: network.nodes[keys[n]].result)
+    results = pytree.tree_leaves(network.nodes[key].result)
+    return {
+        "node": key,
+        "op": str(node.target),
+        "reason": reason,
+        "arguments": _in_builtins(map_aggregate(given, plain)),
+        "reads": reads,
+        "results": [numbers.get(tensor) for tensor in results],
+    }
 
 
 def _in_builtins(value: Any) -> Any:

@@ -9,16 +9,19 @@ Upstream's classes are changed in place, so that pickles name nothing of debugtr
 
 from __future__ import annotations
 
+import copy
 import functools
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import Any
+from unittest import mock
 
 import torch
 
 from ..patch.live import decorate
-from . import builds, mode, plans
+from . import builds, files, mode, plans
 from .mode import STAND_IN, SWITCH, Mode, NoGpuError, stand_in_wanted
 from .placement import COMPILED_ON, CudaMeansCpu, compiling_on
 
@@ -37,9 +40,24 @@ def install(chosen: Mode) -> None:
     if home := sys.modules.get("torch_tensorrt.dynamo.runtime._TRTEngine"):
         _around(home.TRTEngine, "execute", _execute)
         _around(home.TRTEngine, "__getstate__", _engine_state)
+        if stand_in_wanted():
+            _trace_engines_symbolically()
     decorate(torch_tensorrt.save, functools.partial(_saving, chosen))
     decorate(torch_tensorrt.load, _loading)
     decorate(_package.package_pt2, _packaging)
+    files.open_archives_late()
+
+
+def _trace_engines_symbolically() -> None:
+    """Without this, export can't trace an engine that has dynamic shapes.
+
+    Upstream imports the module only beside its C++ runtime, which most programs get on a
+    GPU. All that it needs of that runtime is a class to register a fake for.
+    """
+    with mock.patch.object(
+        torch._library, "register_fake_class", lambda _: lambda c: c
+    ):
+        import_module("torch_tensorrt.dynamo.runtime.meta_ops.register_meta_ops")
 
 
 def _around(cls: Any, name: str, wrapper: Method) -> None:
@@ -111,8 +129,6 @@ def _wrap_module(cls: Any, chosen: Mode) -> None:
 
 
 def _deep_copy(self: Any, memo: dict[int, Any]) -> Any:
-    import copy
-
     twin = memo[id(self)] = object.__new__(type(self))
     vars(twin).update(copy.deepcopy(vars(self), memo))
     return twin

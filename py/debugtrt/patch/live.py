@@ -101,8 +101,8 @@ def decorate(
     # Shared and not copied, because Debugger writes to it.
     bare.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(bare, function)
-    if not hasattr(function, "__wrapped__"):
-        del bare.__wrapped__  # type: ignore[attr-defined]
+    del vars(bare)["__wrapped__"]
+    vars(bare).update(vars(function))  # with what `function` wraps, if anything
 
     decorated = decorator(bare)
     if decorated is bare:  # the decorator only marks the function

@@ -28,6 +28,7 @@ from ...graphs.hook_api import GraphHookInfo, in_hook, is_library_file, origin, 
 from ...nogpu import mode
 from ...patch.live import decorate
 from ..options import read_options
+from ..saves import divert_saves
 from .evidence import ADDRESS, CompileCall, TrialResult
 from .trial import as_keywords, run_trial
 
@@ -71,7 +72,9 @@ class Interceptor:
             options = self._serve(call, exported_program, repeat)
             if options is None:
                 raise RuntimeError("debugtrt fix found no options that compile this.")
-            # A real compile, since the program may go on to save what it gets.
+            if options:
+                divert_saves("fix compiled the model with other options")
+            # A real compile, since the program may go on to call what it gets.
             return repeat(exported_program, as_keywords(options))
 
         return held
