@@ -101,8 +101,8 @@ def decorate(
     # Shared and not copied, because Debugger writes to it.
     bare.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(bare, function)
-    if not hasattr(function, "__wrapped__"):
-        del bare.__wrapped__  # type: ignore[attr-defined]
+    del vars(bare)["__wrapped__"]
+    vars(bare).update(vars(function))  # with what `function` wraps, if anything
 
     decorated = decorator(bare)
     if decorated is bare:  # the decorator only marks the function
@@ -118,6 +118,10 @@ def decorate(
     _put(function.__globals__, key, decorated, undo)
     _set(function, "__wrapped__", bare, undo)
     _set(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
+
+
+def _is_trampoline(function: Any) -> bool:
+    return any(name.startswith("_decorated_") for name in function.__code__.co_names)
 
 
 class _Module:
@@ -206,10 +210,9 @@ class _Module:
         candidates = [vars(self.names[first])[method] if method else self.names[first]]
         for candidate in candidates:
             code = getattr(candidate, "__code__", None)
-            if code and (code.co_name, code.co_filename) == (
-                method or first,
-                self.file,
-            ):
+            place = (code.co_name, code.co_filename) if code else None
+            # A trampoline has the name and the file of the function that it stands for.
+            if place == (method or first, self.file) and not _is_trampoline(candidate):
                 return candidate
             cells = getattr(candidate, "__closure__", None) or ()
             inner = [cell.cell_contents for cell in cells]
