@@ -26,7 +26,7 @@ import shapes
 
 FACTOR = 10
 LIMIT = 2 * FACTOR  # a large graph outgrows the CPU's caches; a square would give 100
-SCALABLE = [shape for shape in overhead.TARGETS if shape is not shapes.pretrained]
+SCALABLE = [shape for shape in overhead.SHAPES if shape is not shapes.pretrained]
 INTERVAL = 0.001
 PACKAGE = Path(debugtrt.__file__).parent
 # These only stand round a call of the compiler's, and what runs inside it is not ours.

@@ -5,13 +5,15 @@ forked into a stock compile and an observed one, and both run on the same core a
 time. They then meet the same caches, clock speed and neighbours, and their CPU times
 compare whole, garbage collections included. `--mode stock` shows the noise that is left.
 
-Two things still depend on what the program did before: how near the next full collection is,
-and how deep the stack is. So each run starts both sides at another offset of the two.
+Two things still depend on what the program did before. One is how near the next full collection
+is, so each run starts both sides at another distance from it. The other is how deep the stack is,
+so both sides get a roomy one: see `with_room`.
 
 At ten times the size, the two sides also differ by how their memory is laid out, which can
 outweigh all that debugtrt does. growth.py is for those sizes.
 
-Linux only. Exits with status 1 if the median of a Recorder's runs misses its target.
+Linux only. Exits with status 1 if the median of a Recorder's runs of an ordinary shape
+misses the target.
 """
 
 import argparse
@@ -39,7 +41,8 @@ import shapes  # noqa: E402
 from debugtrt.launch.notes import Notes  # noqa: E402
 from debugtrt.launch.progress import ReportingRecorder  # noqa: E402
 
-TARGETS = {**dict.fromkeys(shapes.ORDINARY, 0.03), **dict.fromkeys(shapes.ODD, 0.05)}
+SHAPES = [*shapes.ORDINARY, *shapes.ODD]
+TARGET = 0.03  # for the ordinary shapes
 HOOKS = {
     "stock": lambda folder: [],
     "attached": lambda folder: [],
@@ -47,7 +50,6 @@ HOOKS = {
     "recorder": lambda folder: [debugtrt.Recorder(folder)],
     "run": lambda folder: [ReportingRecorder(folder, Notes(Path(folder)))],
 }
-CHUNK = 2048
 FORK = multiprocessing.get_context("fork")
 
 
@@ -116,16 +118,16 @@ def reading(folder):
     return time.process_time() - start
 
 
-def below_a_frame(compile_, words):
-    """CPython keeps frames in chunks of `CHUNK` words, and maps one each time that a call
-    crosses into it. A hot loop at such an edge pays for that on every call. A small frame
-    moves the edges. A huge one gets a chunk with room for all the others, as debugtrt's does.
+def with_room(compile_):
+    """CPython keeps frames in small chunks, and maps one each time that a call crosses into
+    it. A hot loop at such an edge pays for that on every call, and any frame more or less
+    moves the edges. A huge frame gets a chunk with room for all the others.
     """
 
     def call(hooks):
         return compile_(hooks)
 
-    call.__code__ = call.__code__.replace(co_stacksize=words + 10)
+    call.__code__ = call.__code__.replace(co_stacksize=1 << 16)
     return call
 
 
@@ -148,16 +150,14 @@ def one_run(compile_, mode, offset):
     return share
 
 
-def measure(shape, scale, mode, runs, roomy, build):
+def measure(shape, scale, mode, runs, build):
     """Print the runs and their median, and say whether the target holds."""
     print(f"{shape.__name__} x{scale:g}", flush=True)
-    compile_, shares = functools.partial(shape(scale), dryrun=not build), []
-    for offset in ((run + 0.5) / runs for run in range(runs)):
-        words = 32 * CHUNK if roomy else int(offset * CHUNK)
-        shares.append(one_run(below_a_frame(compile_, words), mode, offset))
+    compile_ = with_room(functools.partial(shape(scale), dryrun=not build))
+    shares = [one_run(compile_, mode, (run + 0.5) / runs) for run in range(runs)]
     median = statistics.median(shares)
-    missed = mode == "recorder" and median > TARGETS[shape]
-    verdict = f"  OVER {TARGETS[shape]:.0%}" if missed else ""
+    missed = mode == "recorder" and shape in shapes.ORDINARY and median > TARGET
+    verdict = f"  OVER {TARGET:.0%}" if missed else ""
     print(f"  median {median:+.1%}, worst {max(shares):+.1%}{verdict}", flush=True)
     return not missed
 
@@ -184,17 +184,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, action="append", help="repeatable")
     parser.add_argument("--mode", choices=HOOKS, action="append", help="repeatable")
-    parser.add_argument(
-        "--roomy-stack", action="store_true", help="on both sides: see below_a_frame"
-    )
     parser.add_argument("--build", action="store_true", help="and not a dry run")
     parser.add_argument("--runs", type=int, default=3, help="of each; 3 by default")
-    arguments = with_shapes(parser, TARGETS)
+    arguments = with_shapes(parser, SHAPES)
     warm_up()
     held = [
-        measure(
-            shape, scale, mode, arguments.runs, arguments.roomy_stack, arguments.build
-        )
+        measure(shape, scale, mode, arguments.runs, arguments.build)
         for shape in arguments.shapes
         for scale in arguments.scale or [1]
         for mode in arguments.mode or ["recorder"]

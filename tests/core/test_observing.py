@@ -13,7 +13,6 @@ from torch_tensorrt.dynamo._engine_cache import BaseEngineCache
 import debugtrt
 import models
 import troubles
-from debugtrt.core.compiles import entry_point
 from networks import networks
 from support import (
     PATHS,
@@ -210,21 +209,3 @@ def test_a_hooks_own_error_passes_through_torch_compile_and_can_be_copied(stand_
     twin = copy.deepcopy(raised.value)  # as pickling does
     assert (type(twin), str(twin)) == (OwnError, "no")
     assert not isinstance(twin, RuntimeError)
-
-
-def test_no_depth_of_a_compiles_stack_makes_each_call_map_memory():
-    resource = pytest.importorskip("resource")
-
-    def faults_of_a_loop(depth):
-        if depth:
-            return faults_of_a_loop(depth - 1)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        for _ in range(500):
-            (lambda a, b, c, d: (a, b, c, d, [a, b, c, d]))(1, 2, 3, 4)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-    @entry_point
-    def compile_():
-        return [faults_of_a_loop(depth) for depth in range(400)]
-
-    assert max(compile_()) < 250

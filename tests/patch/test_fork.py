@@ -14,10 +14,10 @@ import zipfile
 import pytest
 
 from debugtrt.cli import main
-from debugtrt.patch import checkout, fork, wheel
+from debugtrt.patch import checkout, wheel
 from debugtrt.patch.series import TEST_FOLDER
 from debugtrt.patch.table import FEATURES
-from support import RELEASE, ROOT
+from support import RELEASE, ROOT, python
 
 pytestmark = [
     pytest.mark.packaging,
@@ -159,21 +159,17 @@ def test_the_first_commit_passes_its_own_tests_alone(series, git, tmp_path):
     assert " passed" in run(*command, cwd=tmp_path / "at", **env)
 
 
-def test_without_black_it_works_and_says_so(stock, capsys, monkeypatch):
-    monkeypatch.setitem(sys.modules, "black", None)
-    caches = (fork.formatted, fork._format_part, fork._tidied)
-    try:
-        for cache in caches:
-            cache.cache_clear()
-        assert main(["patch", str(stock), "--diff"]) == 0
-        with wheel.opened(stock) as package:
-            for path, text in package.changes().items():
-                compile(text, path, "exec")
-    finally:
-        for cache in caches:
-            cache.cache_clear()
-    printed = capsys.readouterr()
-    assert "+GRAPH_HOOKS = ()" in printed.out and "not formatted" in printed.err
+def test_without_its_extra_it_says_what_to_install(stock):
+    code = (
+        "import sys; sys.modules['isort'] = None; from debugtrt.cli import main; "
+        f"sys.exit(main(['patch', {str(stock)!r}, '--diff']))"
+    )
+    done = python("-c", code)
+    assert (
+        done.returncode == 2
+        and "needs isort" in done.stderr
+        and "[fork]" in done.stderr
+    )
 
 
 def test_diff_prints_the_series_and_changes_nothing(series, git, tmp_path, capsys):

@@ -16,7 +16,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.compiles import with_room
 from ..core.scope import current_scope
 from ..patch.live import decorate
 from ..record.attempts import ATTEMPT, TraceAttempt
@@ -79,7 +78,6 @@ def _watching_breaks(function: Callable[..., None]) -> Callable[..., Any]:
 def _watching_traces(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = functools.cache(lambda: inspect.signature(function))
 
-    @with_room
     def watched(*args: Any, **kwargs: Any) -> Any:
         with _attempting(signature().bind(*args, **kwargs).arguments):
             return function(*args, **kwargs)

@@ -14,7 +14,6 @@ from types import FrameType
 from typing import Any
 
 from ..core import extensions
-from ..core.compiles import with_room
 from ..core.scope import current_scope
 from ..patch.live import decorate
 from ..record.attempts import EarlyFailure
@@ -49,7 +48,7 @@ def _watched(step: str, function: Callable[..., Any]) -> Callable[..., Any]:
                     _tell(step, error, args, kwargs)
             raise
 
-    return with_room(watched) if step == "export" else watched
+    return watched
 
 
 def _tell(

@@ -35,7 +35,12 @@ def add_commands(commands: Any) -> None:
 
 
 def patch(arguments: argparse.Namespace) -> None:
-    from ..patch import checkout, wheel
+    try:
+        from ..patch import checkout, wheel
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"Making the fork needs {error.name}. Install debugtrt with the extra [fork]."
+        ) from None
 
     target: Path = arguments.target
     if not target.exists():
@@ -54,7 +59,7 @@ def patch(arguments: argparse.Namespace) -> None:
 
 
 def _say_what_is_missing(target: Path) -> None:
-    from ..patch import checkout, fork, wheel
+    from ..patch import checkout, wheel
     from ..patch.rewrite import rewrite
 
     if target.is_dir():
@@ -64,9 +69,3 @@ def _say_what_is_missing(target: Path) -> None:
             left_out = rewrite(package).left_out()
     for fit in left_out:
         print(f"Left out of {fit.place}: {fit.edit}: {fit.problem}.", file=sys.stderr)
-    if not fork.can_format():
-        print(
-            "The output is not formatted, because black is not installed. It works, but "
-            "upstream's linter will object. To mend that, install debugtrt[fork].",
-            file=sys.stderr,
-        )

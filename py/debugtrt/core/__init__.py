@@ -10,7 +10,7 @@ INTERFACE_VERSIONS = {
     "whole_compile": 1,
     "hook_blocks": 1,
     "other_stages": 1,
-    "changes": 1,
+    "changes": 2,
     "builds": 1,
     "node_io": 1,
     "layer_metadata": 1,

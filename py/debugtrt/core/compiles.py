@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_ROOMY_FRAME = 1 << 14  # in words; its chunk has twice as many
 
 
 def entry_point(function: Callable[P, T]) -> Callable[P, T]:
@@ -43,18 +42,7 @@ def entry_point(function: Callable[P, T]) -> Callable[P, T]:
             scope.result = result = function(*args, **kwargs)
         return result
 
-    return functools.wraps(function)(with_room(in_scope))
-
-
-def with_room(wrapper: Callable[P, T]) -> Callable[P, T]:
-    """For a Python function that puts its frame below a long computation.
-
-    CPython keeps frames in small chunks, and maps and unmaps one for each call that crosses
-    a chunk's end. One more frame can move that end into a hot loop, and make the compile a
-    tenth slower. A huge frame gets a chunk that has room for all the frames above it.
-    """
-    wrapper.__code__ = wrapper.__code__.replace(co_stacksize=_ROOMY_FRAME)
-    return wrapper
+    return functools.wraps(function)(in_scope)
 
 
 @contextmanager

@@ -92,9 +92,7 @@ class GraphWatcher:
         self.gm: torch.fx.GraphModule | None = None
         self.state: GraphState | None = None
         self.edited = False  # whether the last stage may have left `gm.code` stale
-        self.shallow = False  # whether that stage leaves nested graphs alone
         self._after_pass = False
-        self._remembered: tuple[torch.fx.GraphModule, GraphState] | None = None
 
     def begin(self, stage: RunningStage) -> None:
         # Nothing runs between two passes of a manager, so one look does for both.
@@ -120,24 +118,10 @@ class GraphWatcher:
     def look(self, stage: RunningStage) -> bool:
         """Look at the stage's graph. Returns whether anything differs from last time."""
         gm, before = stage.gm, self.state
-        known = self._remembered if stage.only_inserts else None
-        if known and known[0] is gm and len(known[1].nodes) == len(gm.graph.nodes):
-            now = known[1]
-        elif before is not None and before.holds_for(gm):
-            now = before
-        else:
-            now = GraphState(gm)
-        if stage.only_inserts:
-            self._remembered = gm, now
-        self.gm, self.state = gm, now
-        self.shallow = stage.only_inserts
-        return now is not before
-
-
-def only_inserts_into(gm: torch.fx.GraphModule) -> bool:
-    """For a hook: whether its stage can only add nodes to `gm`, and to no graph inside it."""
-    watcher = current_scope().watcher
-    return watcher is not None and watcher.gm is gm and watcher.shallow
+        if before is None or not before.holds_for(gm):
+            self.state = GraphState(gm)
+        self.gm = gm
+        return self.state is not before
 
 
 def _same_value(old: Any, new: Any) -> bool:

@@ -27,8 +27,6 @@ class RunningStage:
     graph: Graph
     facts: dict[str, Any] = field(default_factory=dict)  # fields of GraphHookInfo
     result: object = None
-    # If the stage can only insert nodes, counting them shows whether it changed the graph.
-    only_inserts: bool = False
 
     @property
     def gm(self) -> GraphModule:

@@ -13,9 +13,10 @@ Hooks must not edit the graph. The functions here are how the compiler marks its
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
 from torch.fx import GraphModule
 
 from . import extensions
@@ -49,11 +50,7 @@ def stage(
 
 @contextmanager
 def step(
-    name: str,
-    graph: Graph,
-    phase: Phase | None = None,
-    only_inserts: bool = False,
-    **facts: Any,
+    name: str, graph: Graph, phase: Phase | None = None, **facts: Any
 ) -> Iterator[RunningStage]:
     """A stage of the compile that is under way, by default in its present phase."""
     run = current_run()
@@ -61,9 +58,22 @@ def step(
         yield RunningStage(name, Phase.INPUT, graph)  # no hook will see it
     else:
         phase = phase or run.place.phase
-        yield from run.follow(
-            RunningStage(name, phase, graph, facts, only_inserts=only_inserts)
-        )
+        yield from run.follow(RunningStage(name, phase, graph, facts))
+
+
+def double_repair(
+    parent: GraphModule, submodule: GraphModule
+) -> AbstractContextManager[object]:
+    """A step, if `submodule` may have a float64 input. Otherwise there is nothing to repair.
+
+    Looking at the whole parent for every engine would take quadratic time.
+    """
+    values = [
+        node.meta.get("val") for node in submodule.graph.find_nodes(op="placeholder")
+    ]
+    if any(v is None or getattr(v, "dtype", None) is torch.float64 for v in values):
+        return step("repair_double_inputs", parent)
+    return nullcontext()
 
 
 def run_pass(

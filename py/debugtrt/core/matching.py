@@ -11,7 +11,7 @@ from functools import cached_property
 from torch.fx import GraphModule, Node
 
 from .converted import nested_graphs
-from .graph_state import GraphState, only_inserts_into
+from .graph_state import GraphState
 from .lineage import Linker, TrackedNode
 from .node_text import arguments, value_text
 from .node_versions import NodeText, differences
@@ -110,10 +110,6 @@ class NodeMatcher:
     ) -> tuple[list[str], dict[str, GraphState]]:
         """The paths whose tracked nodes are out of date, and the graphs to track anew."""
         known = self._states
-        # This spares the walk of every engine.
-        if root in self.graphs and only_inserts_into(gm):
-            state = GraphState.of(gm, known[root])
-            return ([], {}) if state is known[root] else ([root], {root: state})
         graphs = dict(nested_graphs(gm, root)) if gm._modules else {root: gm}
         fresh = {}
         for path, graph in graphs.items():

@@ -67,7 +67,7 @@ class Run:
         self.finished = False
         self.hook_error: GraphHookError | None = None
         self.inputs = Deferred(tuple)
-        self.weights = lifted_weights(at.graph)
+        self.weights: Any = lifted_weights(at.graph)
         self.engine: Deferred | None = None  # if the whole graph became one engine
         self.held_network: HeldNetwork | None = None  # until the hooks have seen it
         self.report: Deferred | None = None
@@ -170,11 +170,8 @@ class Run:
     def _info(self, stage: RunningStage, **outcome: Any) -> GraphHookInfo:
         nested = bool(stage.path)
         inputs = self.place.facts.get("inputs", ()) if nested else self.inputs
-        # Fields that are left out have their defaults. Setting each one, as the frozen
-        # class's constructor does, would be a large part of what a stage costs.
-        info = object.__new__(GraphHookInfo)
-        vars(info).update(
-            {"inputs": inputs, **stage.facts, **outcome},
+        return GraphHookInfo(
+            **{"inputs": inputs, **stage.facts, **outcome},
             compile_id=self._id,
             index=self._index,
             phase=stage.phase,
@@ -183,7 +180,6 @@ class Run:
             findings=self._findings,
             weights={} if nested else self.weights,
         )
-        return info
 
     def _call(
         self,

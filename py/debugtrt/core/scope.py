@@ -7,6 +7,7 @@ there is this one context variable, which belongs to the calling thread.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, Token
@@ -64,8 +65,8 @@ def current_scope() -> Scope:
 
 def enter_scope(**changes: Any) -> Token[Scope | None]:
     """Start a scope that has no `exits` of its own. Give the result to `leave_scope`."""
-    scope = object.__new__(Scope)  # `dataclasses.replace` is too slow for every stage
-    scope.__dict__ = {**vars(current_scope()), **changes}
+    scope = copy.copy(current_scope())
+    vars(scope).update(changes)
     return _SCOPE.set(scope)
 
 

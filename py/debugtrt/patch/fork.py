@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import difflib
 import functools
-import importlib.util
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+
+import black
+from black.mode import TargetVersion
 
 from .earlier import module_as_of
 from .fork_modules import FORK_FOLDER, FORK_PACKAGE
@@ -57,18 +59,9 @@ def fork_files(package: Package, features: Sequence[Feature] = FEATURES) -> File
 
 @functools.lru_cache(maxsize=128)  # each commit of a series asks again
 def formatted(text: str) -> str:
-    """`text` as upstream's black would leave it, or as it is if black is not installed."""
-    if not can_format():
-        return text
-    import black
-    from black.mode import TargetVersion
-
+    """`text` as upstream's black would leave it."""
     # As in upstream's pyproject.toml, whose oldest target decides the layout.
     return black.format_str(text, mode=black.Mode(target_versions={TargetVersion.PY38}))
-
-
-def can_format() -> bool:
-    return importlib.util.find_spec("black") is not None
 
 
 @functools.lru_cache(maxsize=128)

@@ -115,7 +115,7 @@ def built_in_features(package: Package) -> list[Feature]:
     if theirs is None:
         raise PatchError(
             "This Torch-TensorRT has an instrumentation package that does not say which "
-            "features it has, as the forks of debugtrt 1 do not. Nothing was changed. "
+            "features it has. Nothing was changed. "
             "Install a stock Torch-TensorRT, or make the fork again with `debugtrt patch`."
         )
     for name, version in theirs.items():

@@ -1,23 +1,20 @@
 """One source file under edit: find things in its syntax tree, collect changes, render.
 
-Every change is given in the coordinates of the original text, so a definition is parsed
+Every change is given in the coordinates of the original text, so the file is parsed
 once however many edits it gets, and each rendered line knows where it came from.
 """
 
 from __future__ import annotations
 
 import ast
-import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 INDENT = "    "
-_DEFINITION = re.compile(r"\n(?:@.*\n)*(?:def|class) (\w+)")
-_NEXT_DEFINITION = re.compile(r"\n(?:@|def |class )")
 Definition = ast.FunctionDef | ast.ClassDef | ast.Module
 S = TypeVar("S", bound=ast.stmt)
 
@@ -104,7 +101,6 @@ class SourceFile:
         self.is_live = is_live  # it is edited for the running process, not for the fork
         self.lines = text.split("\n")
         self._text = text
-        self._definitions = list(_DEFINITION.finditer(text))
         self._bodies: dict[str, Body] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._after: defaultdict[int, list[str]] = defaultdict(list)
@@ -120,7 +116,7 @@ class SourceFile:
     def body(self, qualname: str) -> Body:
         """A function, a class or `Class.method`; "" for the whole module."""
         if qualname not in self._bodies:
-            node: Definition = self._parse(qualname.partition(".")[0])
+            node: Definition = self._tree
             for name in filter(None, qualname.split(".")):
                 found = [
                     child
@@ -134,15 +130,8 @@ class SourceFile:
             self._bodies[qualname] = Body(node)
         return self._bodies[qualname]
 
-    def _parse(self, name: str) -> ast.Module:
-        """The file or, to save time, only the part that holds its definition of `name`."""
-        starts = [found for found in self._definitions if found[1] == name]
-        if len(starts) == 1:
-            start, after = starts[0].span()
-            following = _NEXT_DEFINITION.search(self._text, after)
-            part = self._text[start : following.start() if following else None]
-            with suppress(SyntaxError):  # a string held what looked like a definition
-                return ast.parse("\n" * self._text.count("\n", 0, start) + part)
+    @cached_property
+    def _tree(self) -> ast.Module:
         try:
             return ast.parse(self._text)
         except (SyntaxError, ValueError) as error:

@@ -167,7 +167,7 @@ OTHER_STAGES = Feature("other_stages", (), (
 ))
 
 CHANGES = Feature("changes", ("values", "graph_state"), (
-    Around("repair_double_inputs", 'hooks.step("repair_double_inputs", {0}, only_inserts=True)', inside=(COMPILE_MODULE, REFIT), optional=True),
+    Around("repair_double_inputs", "hooks.double_repair({0}, {1})", inside=(COMPILE_MODULE, REFIT), optional=True),
 ))
 
 BUILDS = Feature("builds", ("converted", "input_specs", "tensorrt_log", "builds"), (

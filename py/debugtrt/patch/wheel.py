@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import copy
-import csv
-import hashlib
-import io
 import os
 import re
 import tempfile
@@ -15,6 +11,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from wheel.wheelfile import WheelFile
 
 from .fork import Files, fork_files, unified_diff
 from .installed import Package
@@ -86,26 +84,19 @@ def patch(path: Path, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             partial = Path(scratch, output.name)
-            with zipfile.ZipFile(partial, "w") as archive:
+            with WheelFile(partial, "w") as archive:
                 _write(wheel, changes, old_stem, stem, archive)
             os.replace(partial, output)
     return output
 
 
 def _write(
-    wheel: Wheel, changes: Files, old_stem: str, stem: str, archive: zipfile.ZipFile
+    wheel: Wheel, changes: Files, old_stem: str, stem: str, archive: WheelFile
 ) -> None:
+    """`archive` adds its own RECORD when it is closed."""
     members = {member.filename: member for member in wheel.archive.infolist()}
-    # New files take this one's date, which keeps the output reproducible.
+    # New files take this one's date.
     like_source = members[f"{_PACKAGE}__init__.py"]
-    record = io.StringIO()
-    rows = csv.writer(record, lineterminator="\n")
-
-    def add(name: str, data: bytes, like: zipfile.ZipInfo) -> None:
-        member = copy.copy(like)
-        member.filename = member.orig_filename = name
-        archive.writestr(member, data)
-
     # The metadata goes last, as the wheel format recommends.
     for name in sorted({*members, *changes}, key=lambda n: (n.startswith(old_stem), n)):
         text = changes.get(name, "")
@@ -113,8 +104,6 @@ def _write(
             continue
         data = text.encode() if name in changes else wheel.archive.read(name)
         new_name = stem + name[len(old_stem) :] if name.startswith(old_stem) else name
-        add(new_name, data, members.get(name, like_source))
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
-        rows.writerow([new_name, f"sha256={digest.decode()}", len(data)])
-    rows.writerow([f"{stem}.dist-info/RECORD", "", ""])
-    add(f"{stem}.dist-info/RECORD", record.getvalue().encode(), like_source)
+        member = copy.copy(members.get(name, like_source))
+        member.filename = member.orig_filename = new_name
+        archive.writestr(member, data)
