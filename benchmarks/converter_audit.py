@@ -29,7 +29,7 @@ from torch.utils import _pytree as pytree
 
 from debugtrt.network.errors import CannotEvaluate, LayerError, UndefinedResult
 
-os.environ.update(DEBUGTRT_NO_GPU="1", DEBUGTRT_STAND_IN="network")
+os.environ.update(DEBUGTRT_NO_GPU="1", DEBUGTRT_STAND_IN="1")
 import torch_tensorrt
 
 PAGE = Path(__file__).parents[1] / "docsrc/converter_faults.rst"

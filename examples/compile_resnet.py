@@ -5,10 +5,9 @@ import torch_tensorrt
 
 from resnet import ResNet18
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
 torch_tensorrt.compile(
-    ResNet18().eval().to(device),
-    inputs=[torch.randn(1, 3, 224, 224, device=device)],
+    ResNet18().eval().cuda(),
+    inputs=[torch.randn(1, 3, 224, 224, device="cuda")],
     torch_executed_ops={"torch.ops.aten.add.Tensor"},
     min_block_size=1,
 )

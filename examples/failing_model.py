@@ -10,7 +10,6 @@ class Ranker(torch.nn.Module):
         return best * 100
 
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
 model = torch.nn.Sequential()
 model.add_module("ranker", Ranker())
-torch_tensorrt.compile(model, inputs=[torch.randn(64, device=device)], min_block_size=1)
+torch_tensorrt.compile(model, inputs=[torch.randn(64, device="cuda")], min_block_size=1)

@@ -1,4 +1,4 @@
-"""A model that compiles cleanly on 2.13, into an engine whose result is always 0.
+"""A model that compiles cleanly on 2.13 and 2.14, into an engine whose result is always 0.
 
 `debugtrt run --verify` catches that with no GPU, and `debugtrt fix` mends it.
 """
@@ -13,6 +13,5 @@ class Invoice(torch.nn.Module):
         return discounted.sum()
 
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
-cents = torch.tensor([100, 250, 999], device=device)
+cents = torch.tensor([100, 250, 999], device="cuda")
 torch_tensorrt.compile(Invoice(), inputs=[cents], min_block_size=1)

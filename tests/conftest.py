@@ -1,5 +1,6 @@
 """With no GPU, the tests and the programs that they start run on the software GPU."""
 
+import logging
 import os
 
 import pytest
@@ -8,6 +9,9 @@ import debugtrt  # noqa: F401  (attaches when a test imports torch_tensorrt)
 from debugtrt.nogpu.machine import torch_has_gpu
 
 os.environ["DEBUGTRT_STAND_IN"] = "1"
+# A handler on this logger makes torch describe every tensor that it traces, and pytest
+# would add its own.
+logging.getLogger("torch.__trace").addHandler = lambda handler: None
 
 
 def pytest_runtest_setup(item):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
@@ -35,7 +35,7 @@ def with_range(symbol: Any) -> str:
     """`s77[2..16]`, or the bare size or expression where there is no range to give."""
     if not isinstance(symbol, torch.SymInt) or symbol.node.expr.is_number:
         return str(symbol)
-    bounds = symbol.node.shape_env.bound_sympy(symbol.node.expr)
+    bounds = cast(Any, symbol.node.shape_env).bound_sympy(symbol.node.expr)
     low, high = (str(b).replace("int_oo", "inf") for b in (bounds.lower, bounds.upper))
     text = str(symbol) if symbol.node.expr.is_symbol else f"({symbol})"
     return f"{text}[{low}..{high}]"

@@ -15,7 +15,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch_tensorrt
@@ -82,7 +82,7 @@ def divert_saves(why: str) -> None:
         torch.jit.ScriptModule,
         torch_tensorrt,
     ):
-        decorate(owner.save, saver)
+        decorate(cast(Any, owner).save, saver)
     for load in (torch.load, torch.export.load, torch.jit.load):
         decorate(load, lambda f: _with_file(f, 0, lambda file, _: _for_reading(file)))
     builtins.open = io.open = opener(io.open)

@@ -29,6 +29,7 @@ class _Builder:
         return getattr(self._real, name)
 
     def build_serialized_network(self, network: Any, config: Any) -> Any:
+        is_stripped = config.get_flag(trt.BuilderFlag.STRIP_PLAN)
         for name in _REFIT_FLAGS:
             config.clear_flag(getattr(trt.BuilderFlag, name))
         built = self._real.build_serialized_network(network, config)
@@ -37,6 +38,8 @@ class _Builder:
         is_detailed = config.profiling_verbosity == trt.ProfilingVerbosity.DETAILED
         self.program = Program.of(self._interpreter, is_detailed)
         if self.program.refittable is not None:
+            if is_stripped:  # its weights are zeros until a refit
+                self.program = self.program.without_weights()
             return plans.placeholder_for(self.program)
         plan = bytes(built)
         plans.remember(plan, self.program)
@@ -72,7 +75,7 @@ def install(mode: Mode) -> None:
 
     # Upstream makes the name `tensorrt` a proxy for the package of its flavour.
     for module in (trt, sys.modules.get(getattr(trt, "_package_name", ""), trt)):
-        module.Runtime, module.Refitter = engines.Runtime, engines.Refitter
+        vars(module).update(Runtime=engines.Runtime, Refitter=engines.Refitter)
     names = vars(sys.modules["torch_tensorrt.dynamo.conversion._TRTInterpreter"])
     names["trt"] = Overlay(names["trt"], Runtime=_RuntimeAfterBuild)
     if machine.uses_classic_tensorrt():  # its builder would fail with a null pointer

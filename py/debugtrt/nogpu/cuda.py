@@ -85,7 +85,7 @@ class Stream(torch.Stream):
 
     def __new__(cls, *args: Any, stream_id: int | None = None, **kwargs: Any) -> Stream:
         number = next(_stream_ids) if stream_id is None else stream_id
-        return super().__new__(  # type: ignore[call-arg]
+        return super().__new__(
             cls, stream_id=number, device_index=0, device_type=_CUDA_TYPE
         )
 
@@ -152,7 +152,7 @@ def _select_stream(stream_id: int, **device: int) -> None:
     _current.stream_id = stream_id
 
 
-def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _named(name: str, function: Any) -> Callable[..., Any]:
     def named(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
@@ -243,13 +243,14 @@ def install(capability: tuple[int, int]) -> None:
     torch._C._set_cudnn_enabled(False)
     torch._C._set_cudnn_enabled = _nothing  # type: ignore[assignment]
     switch = property(_always(False), _nothing)
-    type(torch.backends.cudnn).enabled = switch  # type: ignore[attr-defined]
+    type(torch.backends.cudnn).enabled = switch
 
     cuda.CUDAGraph.__new__ = _refusing(
         "CUDA graphs", "Call the model without them here, or use a machine with a GPU."
     )
     if torch.distributed.is_available() and torch.distributed.is_nccl_available():
-        torch._C._distributed_c10d.ProcessGroupNCCL.__init__ = _refusing(  # type: ignore[attr-defined]
+        nccl: Any = torch._C._distributed_c10d.ProcessGroupNCCL
+        nccl.__init__ = _refusing(
             "NCCL", 'Use the backend "gloo" with CPU tensors, or a machine with GPUs.'
         )
 

@@ -52,7 +52,7 @@ def _answers(chosen: Mode) -> dict[str, Callable[..., Any]]:
     }
 
 
-_STREAMS: dict[str, Callable[..., Any]] = {
+_STREAMS: dict[str, Any] = {
     "Stream": cuda.Stream,
     "current_stream": lambda device=None: cuda.Stream(stream_id=0),
     "default_stream": lambda device=None: cuda.Stream(stream_id=0),

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 
 from ..format.announce import announce
 from ..network.definition import Network
-from ..network.evaluation import Evaluation
+from ..network.evaluation import Evaluation, plain_torch
 from ..network.layers import why_opaque
 from ..network.records import NetworkTensor
 from ..network.storing import from_plain, to_plain
@@ -96,6 +96,11 @@ class Program:
         return Program(
             self.data | {"network": self.data["network"] | {"layers": layers}}
         )
+
+    def without_weights(self) -> Program:
+        with plain_torch():
+            zeros = {n: torch.zeros_like(self.weight(n)) for n in self.refittable or ()}
+        return self.refitted(zeros)
 
     @functools.cached_property
     def aliases(self) -> dict[str, str]:

@@ -91,7 +91,7 @@ def _wrap_module(cls: Any, chosen: Mode) -> None:
                 f"{chosen.advice} Or set {STAND_IN}=1 before the compile, to run its "
                 "network on a software GPU."
             )
-        if torch.jit.is_tracing():
+        if torch._C._is_tracing():
             raise NoGpuError(
                 "torch.jit.trace can record an engine only through the C++ runtime, which "
                 "needs a GPU. Save with torch_tensorrt.save's default format instead."

@@ -49,9 +49,6 @@ _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution", "convolution_backwa
 # The arguments that may be CPU tensors beside `cuda` ones, as 0-dimensional tensors may.
 _MAY_BE_ON_CPU = {"indices", "scalars", "input_lengths", "target_lengths", "lengths"}
 
-# A library's kernels last only as long as it does.
-_libraries: list[torch.library.Library] = []
-
 
 def _relabelled(tensor: Tensor, device_type: int) -> Tensor:
     """The same elements on the same memory, which the new tensor keeps alive."""
@@ -221,7 +218,7 @@ def _follow(original: Tensor, twin: Tensor) -> None:
         if twin.numel() and twin.data_ptr() == original.data_ptr():
             original.as_strided_(twin.shape, twin.stride())
         else:
-            original.set_(as_cuda(twin))
+            original.set_(as_cuda(twin).untyped_storage(), 0, twin.shape, twin.stride())
 
 
 def _up(value: Any, twins: dict[int, tuple[Tensor, Tensor]]) -> Any:
@@ -278,27 +275,26 @@ def _attention(capability: tuple[int, int]) -> Callable[..., Any]:
         if is_traced:
             return attention_on_a_gpu(capability, *args, **kwargs)
         is_followed = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
-        if is_followed or torch.jit.is_tracing() or any(args[4:5]):  # that is, dropout
+        if is_followed or torch._C._is_tracing() or any(args[4:5]):  # that is, dropout
             return attention_on_a_gpu(None, *args, **kwargs)
         return on_the_host(*args, **kwargs)
 
     return attention
 
 
-def _register(kernels: Iterable[tuple[OpOverload, Any, str]], **how: Any) -> None:
-    library = torch.library.Library("aten", "IMPL")
-    _libraries.append(library)
-    by_namespace = {"aten": library}
+def _register(
+    kernels: Iterable[tuple[OpOverload, Any, str]], with_keyset: bool = False
+) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
         for op, kernel, key in kernels:
-            if op.namespace not in by_namespace:
-                by_namespace[op.namespace] = torch.library.Library(op.namespace, "IMPL")
-                _libraries.append(by_namespace[op.namespace])
-            # Not `Library.impl`, which refuses an op that torch overrides from Python.
-            by_namespace[op.namespace].m.impl(
-                op.name(), key, kernel, how.get("with_keyset", False)
-            )
+            _library(op.namespace).impl(op.name(), key, kernel, with_keyset)
+
+
+@functools.cache  # a library's kernels last only as long as it does
+def _library(namespace: str) -> Any:
+    """Not `torch.library.Library`, which refuses an op that torch overrides from Python."""
+    return torch._C._dispatch_library("IMPL", namespace, "")
 
 
 def _op_named(name: str) -> OpOverload:
@@ -359,7 +355,7 @@ def _replace_storage_copies() -> None:
 
 
 def install(capability: tuple[int, int]) -> None:
-    torch._C._ensureCUDADeviceGuardSet()  # type: ignore[attr-defined]
+    torch._C._ensureCUDADeviceGuardSet()
     GENERATOR.manual_seed(torch.initial_seed())
     every_op = torch._C._dispatch_get_all_op_names()
     ours = ("aten::", "torchvision::", "torchaudio::")

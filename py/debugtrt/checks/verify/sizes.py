@@ -6,7 +6,7 @@ import bisect
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import sympy
 import torch
@@ -105,7 +105,9 @@ class SizeRanges:
             return  # torch.compile checks its assumptions, and compiles again
         example = _example_sizes(model, examples)
         sizes = (size for node in model.placeholders for size in _symbolic(node))
-        for symbol, env in {s.node.expr: s.node.shape_env for s in sizes}.items():
+        for symbol, env in {
+            s.node.expr: cast(Any, s.node.shape_env) for s in sizes
+        }.items():
             least = str(env.bound_sympy(symbol).lower)
             if (
                 symbol in example
@@ -127,7 +129,7 @@ class SizeRanges:
         sizes = dict(example)
         for size in (s for node in model.placeholders for s in _symbolic(node)):
             if size.node.expr in sizes and label != "optimal":
-                span = size.node.shape_env.bound_sympy(size.node.expr)
+                span = cast(Any, size.node.shape_env).bound_sympy(size.node.expr)
                 end = str(span.lower if label == "smallest" else span.upper)
                 sizes[size.node.expr] = (
                     int(end) if end.isdigit() else example[size.node.expr]
@@ -195,7 +197,7 @@ def _example_sizes(graph: FrozenGraph, examples: Sequence[Any]) -> dict[Any, int
         actual = example.shape if isinstance(example, torch.Tensor) else [example]
         for size in _symbolic(node):  # for a size such as 2*s0, tracing saw what s0 was
             for symbol in size.node.expr.free_symbols - sizes.keys():
-                sizes[symbol] = int(size.node.shape_env.size_hint(symbol))
+                sizes[symbol] = int(cast(Any, size.node.shape_env).size_hint(symbol))
         for expression, value in zip(_expressions(node), actual, strict=False):
             if getattr(expression, "is_symbol", False):
                 sizes[expression] = int(value)

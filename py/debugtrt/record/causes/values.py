@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -190,7 +190,7 @@ def from_data(
         return None
     for node in (victim, *victim.all_input_nodes):
         for size in _sizes(node):
-            env, expression = size.node.shape_env, size.node.expr
+            env, expression = cast(Any, size.node.shape_env), size.node.expr
             if env.bound_sympy(expression).lower > 0:
                 continue
             for maker in everything.values():
