@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..format.findings import FAULT, UNCHECKED
 from ..format.runs import COMPILED, FAILED, RUNNING
+from ..nogpu import mode
 from ..query.model import Compile
 from ..query.outcome import explanations
 from ..query.overview.graphs import graphs_of
@@ -59,6 +61,9 @@ def _account(
         outcome = ", ".join(troubles) or built
         yield f"debugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
+    if _stands_in(result):
+        yield f"There is no GPU, so a software GPU stood in. {mode.MEANING}"
+
     # The overview has Dynamo's errors, and the last line what is wrong with the whole run.
     explained = [
         answer
@@ -86,6 +91,13 @@ def _account(
     if result.recorded:
         query = "why" if explained else "partitions" if left else "stages"
         yield f"Next: {command('debugtrt', query, folder)}"
+
+
+def _stands_in(result: RunResult) -> bool:
+    """Whether the program was given an engine that runs on its network."""
+    is_off = mode.STAND_IN in os.environ and not mode.stand_in_wanted()
+    built = (c for c in result.recorded if c.status == "compiled" and c.gpu is None)
+    return not is_off and any(stage.is_build for c in built for stage in c.stages)
 
 
 def _idle_exclusions(
