@@ -97,7 +97,7 @@ def _stands_in(result: RunResult) -> bool:
     """Whether the program was given an engine that runs on its network."""
     is_off = mode.STAND_IN in os.environ and not mode.stand_in_wanted()
     built = (c for c in result.recorded if c.status == "compiled" and c.gpu is None)
-    return not is_off and any(stage.is_build for c in built for stage in c.stages)
+    return not is_off and any(stage.layers for c in built for stage in c.stages)
 
 
 def _idle_exclusions(
