@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
 from torch.fx import GraphModule
 
 from . import extensions
@@ -71,7 +70,7 @@ def double_repair(
     values = [
         node.meta.get("val") for node in submodule.graph.find_nodes(op="placeholder")
     ]
-    if any(v is None or getattr(v, "dtype", None) is torch.float64 for v in values):
+    if any(v is None or "float64" in str(getattr(v, "dtype", "")) for v in values):
         return step("repair_double_inputs", parent)
     return nullcontext()
 
