@@ -106,7 +106,7 @@ upstream-suite: $(SUITE_ENV)/.ready
 # Torch-TensorRT starts, so it goes into an environment of its own.
 upstream-examples: SUITE_ENV = .venvs/2.14
 upstream-examples: .venvs/2.14/.ready
-	$(INSTALL_BESIDE_TORCH) torchvision nvidia-modelopt accelerate datasets
+	$(INSTALL_BESIDE_TORCH) torchvision nvidia-modelopt accelerate datasets pydot
 	$(SUITE_ENV)/bin/python benchmarks/upstream_examples.py $(CHECKOUT) $(ARGS)
 
 # The converters against torch's OpInfo samples, and the manual's examples of their faults.

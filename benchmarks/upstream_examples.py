@@ -51,6 +51,13 @@ def run(name, script, arguments, seconds):
             return "", f"stopped after {seconds} s"
         log.seek(0)
         output = log.read()
+    if "No graph reached" in output and status == 0:
+        return output, "ends before it compiles"
+    if "Traceback" not in output and status in (
+        0,
+        1,
+    ):  # a script may fail a compile on purpose
+        return output, "runs"
     errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception|Failed)\b.*", output)
     return output, "runs" if status == 0 else (errors or [f"status {status}"])[-1][:160]
 

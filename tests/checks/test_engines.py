@@ -155,6 +155,23 @@ def test_a_wrong_network_and_its_faithful_engine_are_one_fault():
     assert (found["kind"], found["node"]) == ("network_mismatch", "sin")
 
 
+@pytest.mark.nogpu
+def test_an_engine_that_runs_out_of_memory_is_not_checked(monkeypatch):
+    def full(x):
+        raise RuntimeError("Cuda Runtime (out of memory)")
+
+    go_wrong_at(aten.sin.default, full, monkeypatch)
+    (found,) = engine_findings(torch.sin, *example())
+    assert found["kind"] == "not_checked" and "out of memory" in found["message"]
+
+
+@pytest.mark.nogpu
+def test_an_engine_that_keeps_more_precision_is_not_blamed(monkeypatch):
+    go_wrong_at(aten.add.Tensor, lambda x, _: x, monkeypatch)
+    go_wrong_at(aten.sub.Tensor, lambda x, _: x, monkeypatch)
+    assert not engine_findings(lambda x: x + 1000 - 1000, example()[0].half())
+
+
 def nudged_abs(x):
     return x.abs() * torch.linspace(1, 1 + 1e-6, x.shape[-1], device=x.device)
 

@@ -54,11 +54,12 @@ def test_mutated_buffers(functional_form):
         assert model.seen.tolist() == [1] * 4
         return by_kind(verify)
 
-    kinds = compiled(debugtrt.Verify())
-    if RELEASE < (2, 14):  # these releases do lose the update
-        (warning,) = kinds.pop("warning")
-        assert warning["stage"] == "remove_num_users_is_0_nodes"
-    assert not kinds
+    kinds = compiled(debugtrt.Verify(collect=True))
+    kinds.pop("warning", None)  # from 2.14 the result is a tuple
+    (lost,) = kinds.pop("lost_write")  # every release loses the update
+    assert "the buffer seen" in lost["message"] and not kinds
+    if RELEASE < (2, 14):
+        assert lost["stage"] == "remove_num_users_is_0_nodes"
     with extra_pass(COSINE):
         (found,) = compiled(debugtrt.Verify(collect=True))["mismatch"]
     assert found["stage"] == "faulty"

@@ -9,6 +9,7 @@ import torch
 import debugtrt
 import models
 import troubles
+from debugtrt.nogpu.machine import torch_has_gpu
 from support import Events, InBlock, by_export, export, line_of, python
 
 SCRIPT = """\
@@ -55,7 +56,8 @@ def test_an_unmodified_program(target, tmp_path):
         "Next: debugtrt stages out\ndebugtrt: Failed. The program exited with status 7.\n"
     )
     assert debugtrt.load(tmp_path / "out").check().verdict == "failed"
-    assert ("PyTorch stands in" in done.stderr) == (not torch.cuda.is_available())
+    said = done.stderr.partition("debugtrt: recorded")[2]
+    assert ("Times mean nothing" in said) == (not torch_has_gpu())
     assert debugtrt.load(tmp_path / "out").why("cos").data["source"] == "script.py:9"
 
 

@@ -150,7 +150,7 @@ def test_the_mutable_module_compiles_refits_and_saves_with_a_lambda(tmp_path):
 
 @pytest.mark.nogpu
 def test_the_mutable_module_passes_its_hooks_on_and_saves_without_them(tmp_path):
-    model, inputs = models.shared()
+    model, inputs = on_device(*models.shared())
     phases = []
     hooks = [lambda gm, info: phases.append(info.phase)]
     module = torch_tensorrt.MutableTorchTensorRTModule(

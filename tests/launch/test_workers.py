@@ -9,6 +9,7 @@ from support import python
 COMPILES = """
 import multiprocessing, os, sys
 import torch, torch_tensorrt
+from debugtrt.nogpu.machine import torch_has_gpu
 
 def build(model=torch.nn.Tanh(), **options):
     x = torch.zeros(2, device="cuda" if torch.cuda.is_available() else "cpu")
@@ -31,7 +32,7 @@ def test_forked_and_spawned_workers_are_recorded(tmp_path):
     code = """
 if __name__ == "__main__":
     # CUDA does not survive a fork.
-    for method in ("spawn" if torch.cuda.is_available() else "fork", "spawn"):
+    for method in ("spawn" if torch_has_gpu() else "fork", "spawn"):
         worker = multiprocessing.get_context(method).Process(target=build)
         worker.start()
         worker.join()
@@ -92,7 +93,7 @@ for room in (3000, 0):
 def test_a_pool_does_not_outlive_a_wrong_pass_name(tmp_path):
     code = """
 if __name__ == "__main__":
-    method = "spawn" if torch.cuda.is_available() else "fork"
+    method = "spawn" if torch_has_gpu() else "fork"
     with multiprocessing.get_context(method).Pool(1) as pool:
         pool.apply(build)
 """

@@ -13,7 +13,7 @@ from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTER
 import debugtrt
 from debugtrt.record import journal
 from programs import by_dynamo
-from support import InBlock, by_export, extra_pass
+from support import DEVICE, InBlock, by_export, extra_pass
 
 
 def dry_run(*hooks):
@@ -94,7 +94,7 @@ class Marked(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.full((3, 4), -0.4242))
-        self.constant = torch.full((3, 4), -0.4242)
+        self.constant = torch.full((3, 4), -0.4242, device=DEVICE)
 
     def forward(self, x):
         return torch.atan2(x, self.weight) + self.constant
@@ -139,8 +139,8 @@ def test_no_file_holds_data_that_dynamo_takes_as_python_values(stand_in, tmp_pat
         ORDER = [3, 1, 1, 3]
 
         def block(x, prompt, gain):
-            y = torch.tensor(TABLE) + x.new_tensor(tuple(TABLE[0]))
-            y = y * torch.from_numpy(numpy.array(TABLE, "float32"))
+            y = torch.tensor(TABLE).to(x.device) + x.new_tensor(tuple(TABLE[0]))
+            y = y * torch.from_numpy(numpy.array(TABLE, "float32")).to(x.device)
             return x[ORDER].view([2, 2]) + y if prompt and gain < 0 else x
     """
     mark = -4242 / 10000

@@ -9,6 +9,7 @@ import torch
 import debugtrt
 import models
 import troubles
+from debugtrt.nogpu.machine import torch_has_gpu
 from support import PATHS, RELEASE, Events, InBlock, by_export, line_of, python
 
 
@@ -93,7 +94,7 @@ def test_what_a_recording_holds_and_what_it_does_not(tmp_path):
         and compile_["settings"]["min_block_size"] == "1"
     )
     assert compile_["versions"]["torch"] == torch.__version__
-    assert bool(compile_["gpu"]) == torch.cuda.is_available()
+    assert bool(compile_["gpu"]) == torch_has_gpu()
     assert debugtrt.load(tmp_path).partitions() == [
         {"compile": 0, **events[-1].report.to_dict()}
     ]

@@ -17,6 +17,7 @@ from ..core.hook_blocks import using_hooks
 from ..core.hook_info import GraphHook, GraphHookInfo
 from ..core.scope import current_scope
 from .state import require_attached, staying_attached
+from .wishes import ignored_options
 
 _process_hooks: list[GraphHook] = []
 _process_skipped: set[str] = set()
@@ -103,3 +104,4 @@ def _network(gm: GraphModule, info: GraphHookInfo) -> object:
 
 extensions.EXTENSIONS.append(_Debugtrt())
 extensions.add_attribute("network", _network)
+extensions.add_attribute("ignored_options", ignored_options)

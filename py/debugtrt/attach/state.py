@@ -42,9 +42,10 @@ def attach() -> None:
         with without_gc():  # syntax trees
             _undo = live.apply(rewrite(package, is_live=True))
         helper_frames.obey_name_layers(_undo)
-        from . import dynamo_watch, early_failures, extensions  # noqa: F401
+        from . import dynamo_watch, early_failures, extensions, wishes  # noqa: F401
 
         early_failures.watch_upstream(_undo)
+        wishes.watch_wishes(_undo)
         dynamo_watch.watch_dynamo(_undo)
 
 
@@ -98,7 +99,7 @@ def on_import() -> None:
     AroundImport("torch", _importing_torch).install()
     AroundImport("torch_tensorrt", _importing_upstream).install()
     AroundImport("triton", _importing_triton).install()
-    if "torch" in sys.modules and "torch_tensorrt" not in sys.modules:
+    if sys.modules.get("torch") and "torch_tensorrt" not in sys.modules:
         _start_software_gpu(may_ask_the_driver=False)
     _attach_or_warn()
 

@@ -22,7 +22,7 @@ WARNING = "warning"
 NOTE = "note"  # it says what a check did, and nothing about the model
 
 # The kinds that Verify raises for.
-FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch")
+FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch", "lost_write")
 # Any other kind is a warning, unless the finding states its `level`.
 _LEVELS = {
     **dict.fromkeys(FAULT_KINDS, FAULT),
@@ -146,6 +146,8 @@ class FindingDict(TypedDict, total=False):
     unchecked: list[str]  # earlier stages that did not run, and so are suspects too
     right: str | None  # a few of the elements that differ, or the shape and dtype
     wrong: str | None
+    invented: str  # the inputs whose values Verify invented
+    option: str  # that was ignored
     # A network or an engine
     fault_of: str | None  # "Torch-TensorRT", "TensorRT" or "your converter"
     converter: str | None  # file.py:LINE
@@ -180,6 +182,7 @@ _LABELS = {
     "altered": "altered",
     "right": "right",
     "wrong": "wrong",
+    "invented": "invented",
     "layers": "layer",
     "converter": "converter",
     "fault_of": "fault of",

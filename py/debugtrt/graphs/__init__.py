@@ -9,6 +9,7 @@ analysis.py      which nodes and results matter, and which tensors may be writte
 forms.py         whether a converter's result has the shape and dtype that the graph states
 code_places.py   where the converter or the pass behind a node is written
 remedies.py      the options that keep nodes out of TensorRT
+wishes.py        what the user asked for, which export and the compiler forget
 node_facts.py    what a finding says of a node
 validators.py    why a converter's validator refused a node
 counterparts.py  which nodes of two stages should have the same value

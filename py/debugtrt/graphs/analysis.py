@@ -10,7 +10,9 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
-_STEPWISE = re.compile(r"\b(floor|floor_divide|ceil|round|trunc|sign|remainder|fmod)\b")
+_STEPWISE = re.compile(
+    r"\b(floor|floor_divide|ceil|round|trunc|sign|remainder|fmod)\b|(?<!de)quantize"
+)
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
@@ -20,6 +22,12 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
 def is_item(node: Node) -> bool:
     """Whether the node only picks one of another's results."""
     return node.target is operator.getitem
+
+
+def is_custom(node: Node) -> bool:
+    """Whether the node's op comes from a library or from the user, and not from PyTorch."""
+    is_op = isinstance(node.target, torch._ops.OpOverload)
+    return is_op and node.target.namespace not in ("aten", "prims")  # type: ignore[union-attr]
 
 
 def only_reads(node: Node) -> bool:
@@ -70,6 +78,10 @@ def used_items(node: Node) -> dict[int, Node]:
 def is_discrete(node: Node, value: Any) -> bool:
     """Whether the least change in its inputs can change the node's value by a whole step."""
     tensors = tensors_in(value)
-    whole = any(not (t.is_floating_point() or t.is_complex()) for t in tensors)
+    # The steps of an 8-bit float are as coarse as those of an integer.
+    whole = any(
+        t.element_size() == 1 or not (t.is_floating_point() or t.is_complex())
+        for t in tensors
+    )
     rounds = node.kwargs.get("rounding_mode") or _STEPWISE.search(str(node.target))
     return whole or bool(rounds)

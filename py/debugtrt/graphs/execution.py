@@ -11,10 +11,17 @@ from torch.fx import Node, map_arg
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .analysis import live_nodes, maybe_written, only_reads, tensors_in
+from .analysis import is_custom, live_nodes, maybe_written, only_reads, tensors_in
 from .frozen import FrozenGraph, joined
 from .hook_api import arguments, branch_key, first_line, is_engine, value_of
-from .operations import call_op, generators, on_cpu, reference_mode, widened
+from .operations import (
+    call_op,
+    generators,
+    on_cpu,
+    python_random_state,
+    reference_mode,
+    widened,
+)
 from .stored import CannotRun, Lender, StoredTensor, memory_of
 
 
@@ -53,6 +60,11 @@ class Execution:
     aliases: dict[int, str] = field(default_factory=dict)  # output: whose memory it is
     random: set[int] = field(default_factory=set)  # outputs that depend on random ops
     writes: dict[str, torch.Tensor] = field(default_factory=dict)  # in place, by name
+    # For each of those, the first node that wrote to it, and the caller's own tensor.
+    writers: dict[str, tuple[Node, torch.Tensor]] = field(default_factory=dict)
+    noisy: list[Node] = field(
+        default_factory=list
+    )  # ops that use Python's random numbers
     draws: list[tuple[str, ...]] = field(default_factory=list)  # the random ops
     entered: set[str] = field(default_factory=set)  # the paths of the graphs that ran
     dtypes: set[torch.dtype] = field(default_factory=set)
@@ -81,7 +93,7 @@ def execute(
         wide: Compute in float64, whatever the graph's dtypes.
     """
     executor = _Executor(on_value, on_enter, cpu, wide)
-    with reference_mode():
+    with reference_mode(graph.under_autocast and not wide):
         try:
             executor.finish(executor.run(graph, inputs, ""))
         except CannotRun as error:
@@ -170,7 +182,10 @@ class _Executor:
         for index, node in enumerate(self._returned):
             if isinstance(node, Node) and node in self._random_nodes:
                 result.random.add(index)
-        result.writes = on_cpu(self._lender.written)
+        result.writes, result.writers = (
+            on_cpu(self._lender.written),
+            self._lender.writers,
+        )
 
     def _stored(self, node: Node, value: Any, path: str, written: bool) -> Any:
         if node.op == "get_attr" and value is None:
@@ -212,6 +227,7 @@ class _Executor:
             return value
 
         before = [generator.get_state() for generator in generators()]
+        in_python = python_random_state() if is_custom(node) else None
         try:
             value = self._call(frozen, node, args, kwargs)
         except CannotRun:
@@ -219,11 +235,13 @@ class _Executor:
         except Exception as error:
             raise CannotRun(f"{node.name} raised {first_line(error)}") from None
         if not only_reads(node):
-            self._lender.note_writes()
+            self._lender.note_writes(node)
         after = [generator.get_state() for generator in generators()]
-        self._note(
-            node, used, value, path, live, not all(map(torch.equal, before, after))
-        )
+        drew = not all(map(torch.equal, before, after))
+        if in_python is not None and in_python != python_random_state():
+            drew = True
+            self.result.noisy.append(node)
+        self._note(node, used, value, path, live, drew)
         return value
 
     def _call(self, frozen: FrozenGraph, node: Node, args: Any, kwargs: Any) -> Any:

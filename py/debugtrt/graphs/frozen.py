@@ -21,6 +21,8 @@ class FrozenGraph:
     graph: Graph
     # By target, what its nodes refer to: tensors, modules, and other frozen graphs.
     attributes: Mapping[str, Any]
+    # Whether it is to run under the caller's autocast, which decomposition turns into casts.
+    under_autocast: bool = False
 
     @property
     def placeholders(self) -> list[Node]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch.fx import Node
+from torch.overrides import _pop_mode, _push_mode
 from torch.utils._pytree import tree_map
 
 from .analysis import tensors_in
@@ -70,17 +73,35 @@ def generators() -> list[torch.Generator]:
     return [torch.default_generator, *on_gpus]
 
 
+def python_random_state() -> tuple[Any, ...]:
+    """That of `random` and of NumPy, which a custom op may draw from."""
+    _, keys, position, *_ = np.random.get_state(legacy=True)
+    return random.getstate(), bytes(cast(Any, keys)), position
+
+
 @contextmanager
 def own_random_state() -> Iterator[None]:
     """A fixed seed inside the block, and the user's random state again after it."""
-    states = [(generator, generator.get_state()) for generator in generators()]
-    try:
-        for generator, _ in states:
+    with ExitStack() as undo:
+        for generator in generators():
+            undo.callback(generator.set_state, generator.get_state())
             generator.manual_seed(0)
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        random.seed(0)
+        np.random.seed(0)
+        yield
+
+
+@contextmanager
+def without_default_device() -> Iterator[None]:
+    """`torch.set_default_device` is a mode of `__torch_function__`. This lifts them all."""
+    modes = [_pop_mode() for _ in range(torch._C._len_torch_function_stack())]
+    try:
         yield
     finally:
-        for generator, state in states:
-            generator.set_state(state)
+        for mode in reversed(modes):
+            _push_mode(mode)
 
 
 @contextmanager
@@ -108,11 +129,13 @@ def full_float32() -> Iterator[None]:
 
 
 @contextmanager
-def reference_mode() -> Iterator[None]:
+def reference_mode(under_autocast: bool = False) -> Iterator[None]:
     """The state in which ops give the same values each time, and leave no trace."""
     with (
+        without_default_device(),
         own_random_state(),
         full_float32(),
+        nullcontext() if under_autocast else torch._C._DisableAutocast(),
         torch.inference_mode(False),
         torch.no_grad(),
     ):

@@ -42,6 +42,9 @@ class Lender:
         self._names: dict[int, str] = {}
         self._owners: dict[StorageWeakRef, str] = {}
         self.written: dict[str, torch.Tensor] = {}  # by name, the copies that changed
+        # For each of those, the first node that wrote to it, and the tensor that it copies.
+        self.writers: dict[str, tuple[Node, torch.Tensor]] = {}
+        self._originals: dict[int, torch.Tensor] = {}
 
     def lend(self, stored: StoredTensor) -> torch.Tensor:
         tensor = stored.tensor
@@ -55,16 +58,17 @@ class Lender:
         lent = tensor.detach().to(device, copy=not shared).data
         name = self._names.setdefault(id(tensor), stored.name)
         if not shared:
-            self._copies[id(tensor)] = lent
+            self._copies[id(tensor)], self._originals[id(tensor)] = lent, tensor
         if (memory := memory_of(lent)) is not None:
             self._owners.setdefault(memory, name)
         return lent
 
-    def note_writes(self) -> None:
+    def note_writes(self, node: Node) -> None:
         """Call this after each node that may write, while its inputs are still held."""
         for key, lent in self._copies.items():
             if lent._version:
                 self.written[self._names[key]] = lent
+                self.writers.setdefault(self._names[key], (node, self._originals[key]))
 
     def owner_of(self, value: Any) -> str | None:
         """The input or weight whose memory `value` shares, if any."""

@@ -152,15 +152,14 @@ def _select_stream(stream_id: int, **device: int) -> None:
     _current.stream_id = stream_id
 
 
-def _named(name: str, function: Any) -> Callable[..., Any]:
+def _named(name: str, function: Any) -> Any:
     def named(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
     named.__name__ = named.__qualname__ = name
-    return named
+    return tensors.hidden_from_dynamo(named)
 
 
-_KEPT: list[Any] = []  # what C++ points to
 _MOST_METHODS = 96
 
 
@@ -194,13 +193,17 @@ def _answer_for_the_driver() -> None:
     }
     for name, method in methods.items():
         table[before + slots.index(name)] = ctypes.cast(method, ctypes.c_void_p)
-    _KEPT.extend([table, methods])
+    # Never freed: C++ destroys the object through the table, after Python has shut down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((table, methods)))
     hooks[0] = ctypes.addressof(table) + before * word
 
 
 def install(capability: tuple[int, int]) -> None:
     tensors.install(capability)
     _answer_for_the_driver()
+    for kind in (Event, Stream, Generator, _AnyGenerator):
+        for method in vars(kind).values():
+            tensors.hidden_from_dynamo(getattr(method, "__func__", method))
     cuda: Any = torch.cuda
     # Dynamo refuses one function under two names, so each name gets a function of its own.
     for name, replacement in {
@@ -241,9 +244,9 @@ def install(capability: tuple[int, int]) -> None:
 
     # cuDNN stays off whatever the program says, since its ops have no CPU kernels.
     torch._C._set_cudnn_enabled(False)
-    torch._C._set_cudnn_enabled = _nothing  # type: ignore[assignment]
+    torch._C._set_cudnn_enabled = _nothing
     switch = property(_always(False), _nothing)
-    type(torch.backends.cudnn).enabled = switch
+    type(torch.backends.cudnn).enabled = switch  # type: ignore[attr-defined]
 
     cuda.CUDAGraph.__new__ = _refusing(
         "CUDA graphs", "Call the model without them here, or use a machine with a GPU."

@@ -17,6 +17,7 @@ import ctypes
 import functools
 import warnings
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any, NoReturn
 
 import torch
@@ -282,13 +283,29 @@ def _attention(capability: tuple[int, int]) -> Callable[..., Any]:
     return attention
 
 
+def hidden_from_dynamo(function: Any) -> Any:
+    """Dynamo compiles each Python frame that starts after a graph break, but none of C's.
+
+    So it must skip the functions that stand for C's, and all that they call.
+    """
+    frames: Any = torch._C._dynamo.eval_frame
+    if isinstance(function, FunctionType):
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(
+            function.__code__, frames._FrameExecStrategy(skip, skip)
+        )
+    return function
+
+
 def _register(
     kernels: Iterable[tuple[OpOverload, Any, str]], with_keyset: bool = False
 ) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
         for op, kernel, key in kernels:
-            _library(op.namespace).impl(op.name(), key, kernel, with_keyset)
+            _library(op.namespace).impl(
+                op.name(), key, hidden_from_dynamo(kernel), with_keyset
+            )
 
 
 @functools.cache  # a library's kernels last only as long as it does
@@ -350,7 +367,7 @@ def _replace_storage_copies() -> None:
             return to(self, device=device)
         return self if self.is_cuda else copied(self, device)
 
-    storage.clone, storage.to = clone_anywhere, to_anywhere
+    storage.clone, storage.to = map(hidden_from_dynamo, (clone_anywhere, to_anywhere))
     storage.cuda = lambda self, *args, **kwargs: self.to(device=CUDA)
 
 

@@ -12,6 +12,7 @@ from ...format.findings import FindingDict as Finding
 from ...graphs.analysis import tensors_in
 from ...graphs.frozen import FrozenGraph, constants_of, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line, value_of
+from ...graphs.operations import without_default_device
 from ..verify.findings import error_for, finding
 from ..verify.signature import ExampleInputs
 from .cures import cures
@@ -73,7 +74,8 @@ class CheckPrecision:
     def _note(self, findings: Iterator[Finding], info: GraphHookInfo) -> None:
         found: list[Finding] = []
         try:
-            found.extend(findings)
+            with without_default_device():
+                found.extend(findings)
         except Exception as error:  # such as memory running out; the compile can go on
             message = f"Precision was not checked to the end: {first_line(error)}"
             found.append(finding("not_checked", info, message))
@@ -142,8 +144,8 @@ class _PrecisionCheck:
             self._said.append(f"It ran the layers of {layers.networks} network(s).")
         elif not self._model_is_checked:
             yield from self._check_model(info)
-        if self._inputs.made_up and self._said:
-            self._said.append(f"It made up {', '.join(self._inputs.made_up)}.")
+        if self._inputs.invented and self._said:
+            self._said.append(f"It made up {', '.join(self._inputs.invented)}.")
         self.is_over = True
         if self._said:
             said = " ".join(self._said)

@@ -11,7 +11,7 @@ import torch
 
 from ...graphs.hook_api import brief
 
-# dtype: (rtol, the least atol), from the most precise to the least.
+# dtype: (rtol, the least atol for a tensor of ordinary size), from the most precise.
 _DEFAULTS = {
     torch.float64: (1e-7, 1e-9),
     torch.float32: (1e-4, 1e-5),
@@ -67,7 +67,15 @@ class Tolerance:
         sizes = _wide(expected.flatten()[:: expected.numel() // _CHUNK * 2 + 1]).abs()
         # An attention mask holds its dtype's lowest number, which is no measure of scale.
         sizes = sizes[(sizes > 0) & (sizes < torch.finfo(expected.dtype).max / 2)]
-        return rtol, max(floor, rtol * sizes.median().item() if len(sizes) else 0.0)
+        if not len(sizes):  # all zeros, so there is no scale
+            return rtol, floor
+        # Small values, such as many probabilities, get a smaller floor. It can't be under
+        # the step between the dtype's smallest numbers.
+        limits = torch.finfo(coarsest([self.precision, expected.dtype]))
+        floor = min(floor, rtol * sizes.square().mean().sqrt().item())
+        return rtol, max(
+            floor, 2 * limits.tiny * limits.eps, rtol * sizes.median().item()
+        )
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,16 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
-from ...format.findings import FAULT_KINDS
 from ...format.findings import FindingDict as Finding
+from ...format.lists import at_most
 from ...graphs.frozen import FrozenGraph, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase
-from .findings import finding
+from .findings import finding, is_fault
 from .graph_check import GraphCheck
 from .submodule_check import SubmoduleCheck
+from .wishes import AskedRanges, ignored_options
+
+_LISTED = 6
 
 
 class CompileCheck:
@@ -32,17 +35,31 @@ class CompileCheck:
     def __init__(self, graphs: GraphCheck, submodules: SubmoduleCheck) -> None:
         self._graphs, self._submodules = graphs, submodules
         self._building: FrozenGraph | None = None
+        self._asked: AskedRanges | None = None
+        self.findings: list[Finding] = []
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if info.is_build:
             self._building = freeze(gm)
 
     def after_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
+        for found in self._check(gm, info):
+            if is_fault(found) and self._graphs.invented and "option" not in found:
+                found["invented"] = self._invented()
+            self.findings.append(found)
+            yield found
+
+    def _invented(self) -> str:
+        return ", ".join(at_most(self._graphs.invented, _LISTED))
+
+    def _check(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         from ...network.hook import shows_one_engine  # imports Torch-TensorRT
 
         graphs, submodules = self._graphs, self._submodules
         if info.phase is Phase.INPUT:
             submodules.ranges.note_declared(info.inputs)
+            self._asked = AskedRanges(gm, info)
+            yield from ignored_options(info)
         if info.is_build and self._building is not None:
             graph, self._building = self._building, None
             graphs.keep_engine_graph(info.graph_path, graph)
@@ -63,19 +80,25 @@ class CompileCheck:
         self, graph: FrozenGraph, info: GraphHookInfo
     ) -> Iterator[Finding]:
         self._graphs.release_outputs()
+        if self._asked is not None:
+            yield from self._asked.narrowed(graph, info.inputs, info)
         yield from self._submodules.check(graph, info, self._graphs.latest)
 
     def _conclude(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         yield from self._submodules.check_engines(gm)
         yield from self._graphs.lasting_aliases()
+        is_right = not any(map(is_fault, self.findings))
+        yield from self._graphs.check_module(
+            gm, info, is_right, self._submodules.writes_a_cache
+        )
         yield from self._submodules.engines_not_run(info)
         yield from self._graphs.warnings(info)
 
-    def summary(self, info: GraphHookInfo, findings: list[Finding]) -> Finding:
-        """What was and was not checked, and then how many faults `findings` hold."""
-        graphs, checked = self._graphs.passed, self._submodules
+    def summary(self, info: GraphHookInfo) -> Finding:
+        """What was and was not checked, and then how many faults were found."""
+        graphs, checked, findings = self._graphs.passed, self._submodules, self.findings
         kinds = Counter(found["kind"] for found in findings)
-        faults = sum(kinds[kind] for kind in FAULT_KINDS)
+        faults = sum(map(is_fault, findings))
         sizes = f" (sizes {'; '.join(checked.sizes)})" if checked.sizes else ""
         networks = f"{checked.networks} network(s) on the CPU{sizes}"
         parts = {
@@ -85,6 +108,8 @@ class CompileCheck:
         }
         done = ", ".join(text for text, count in parts.items() if count)
         message = f"Verify checked {done or 'nothing'}."
+        if self._graphs.invented:
+            message += f" It invented the values of {self._invented()}."
 
         not_run = [f["engines"] for f in findings if isinstance(f.get("engines"), list)]
         gaps = [

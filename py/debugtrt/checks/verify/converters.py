@@ -85,12 +85,23 @@ class ConverterCheck:
             return
         try:
             if not self._spoilt.isdisjoint(ran.inputs):
+                self._pass_spoil_on(ran)
                 raise CannotEvaluate("its input is wrong already")
             if ran.key not in self._network.nodes:
                 raise CannotEvaluate("the conversion kept no note of its layers")
             self._check(ran, self._network.nodes[ran.key])
         except CannotEvaluate as error:
             self.verdicts.unchecked[ran.key] = ran.node, str(error).rstrip(".")
+
+    def _pass_spoil_on(self, ran: NodeValue) -> None:
+        """A result that inherits a wrong dtype can't take the right value either."""
+        results = (
+            self._results(ran, self._network.nodes[ran.key])
+            if ran.key in self._network.nodes
+            else ()
+        )
+        if not all(map(self._is_replaceable, results)):
+            self._spoilt.add(ran.node)
 
     def _check(self, ran: NodeValue, converted: NetworkNode) -> None:
         evaluation = self._evaluation(ran)

@@ -17,6 +17,7 @@ from ...graphs.frozen import joined
 from ...graphs.hook_api import arguments, branch_key, is_segment, origin
 from .comparison import Difference, Tolerance, difference
 from .graph_run import StageEvidence
+from .rounding import is_unrepeatable
 
 _EXACT = Tolerance(rtol=0.0, atol=0.0)
 
@@ -27,6 +28,7 @@ class Divergence:
     new: Node
     difference: Difference | None  # None if the node's old value can't be had any more
     tie: bool = False  # an unchanged discrete op, tipped by rounding in its inputs
+    is_unrepeatable: bool = False  # a custom op that gives two results for one input
 
 
 def call_of(node: Node) -> str:
@@ -69,7 +71,9 @@ class _Search:
         old, path, value = counterpart or (node, ran.path, None)
         found = self._difference(old, value, node, ran.value)
         if found is not None:
-            self._found = Divergence(old, node, found, self._is_tie(old, path, ran))
+            self._found = Divergence(
+                old, node, found, self._is_tie(old, path, ran), is_unrepeatable(ran)
+            )
             raise StopRun
         # A weight that was edited in place is edited in the old graph too, so no value
         # differs. If none does, its first reader is the answer.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,9 +22,16 @@ from ...network.definition import Network
 from ...network.errors import LayerError
 from .comparison import Difference, Tolerance, coarsest, difference
 from .findings import about_error, about_excluding, finding, not_checked
+from .rounding import beyond_rounding, exact_outputs
 from .runner import EngineRunner
 from .ties import without_ties
 from .whole import as_scalar_if, network_outputs
+
+# TensorRT's runtimes report a lack of memory as any other error. A context is where an
+# engine gets its memory, at its first call.
+_NO_MEMORY = re.compile(
+    r"(?i)out ?of ?memory|(failed|unable) to \w+ .*execution context"
+)
 
 
 @dataclass(frozen=True)
@@ -56,24 +64,34 @@ class EngineCheck:
             return not_checked(info, "the engine draws random numbers of its own.")
         try:
             outputs = self.runner.run(engine, self.inputs, info.settings)
-        except (MemoryError, torch.OutOfMemoryError) as error:
-            return not_checked(info, f"running the engine raised {first_line(error)}")
         except Exception as error:
+            if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+                return not_checked(
+                    info, f"running the engine raised {first_line(error)}"
+                )
             detail = f"running it raised {first_line(error)}"
             return self._finding(detail, NO_NODE, about_error(Difference(detail)))
-        tolerance = _for_engines(self.tolerance, expected.dtypes, info.settings)
-        found = _compare(expected.outputs, outputs, tolerance)
-        if found is None or self._matches_network(outputs, tolerance):
+        tolerance = for_engines(self.tolerance, expected.dtypes, info.settings)
+        exact = exact_outputs(self.graph, self.inputs)
+        found = _compare(expected.outputs, outputs, tolerance, exact)
+        if found is None:
             return None
-        return self._mismatch(found, tolerance)
+        if not self._matches_network(outputs, tolerance):
+            return self._mismatch(found, tolerance)
+        if self.network_is_right is None:
+            reason = (
+                "the engine does what its network says, and that was not checked whole."
+            )
+            return not_checked(info, reason)
+        return None
 
     def _matches_network(self, outputs: list[Any], tolerance: Tolerance) -> bool:
-        if self.network is None or self.network_is_right is not False:
+        if self.network is None:
             return False
         try:
             asked = network_outputs(self.network, self.inputs)
-        except LayerError:  # then TensorRT may give anything
-            return True
+        except LayerError:  # if the network is undefined, TensorRT may give anything
+            return self.network_is_right is False
         return _compare(outputs, list(asked), tolerance) is None
 
     def _mismatch(self, found: Difference, tolerance: Tolerance) -> Finding:
@@ -129,7 +147,10 @@ class EngineCheck:
             expected = execute(part, self.inputs)
             if expected.error is not None:
                 raise RuntimeError(expected.error)
-            found[last] = _compare(expected.outputs, self._built(part), tolerance)
+            exact = exact_outputs(part, self.inputs)
+            found[last] = _compare(
+                expected.outputs, self._built(part), tolerance, exact
+            )
             return found[last] is not None
 
         first = bisect.bisect_left(range(len(ops)), True, key=is_wrong_up_to)
@@ -178,13 +199,22 @@ class EngineCheck:
 
 
 def _compare(
-    expected: list[Any], outputs: list[Any], tolerance: Tolerance
+    expected: list[Any],
+    outputs: list[Any],
+    tolerance: Tolerance,
+    exact: Callable[[], list[Any]] = list,
 ) -> Difference | None:
+    if len(outputs) < len(expected):
+        return Difference(f"{len(outputs)} values in place of {len(expected)}")
     # An engine that updates a cache in place returns that too, after the graph's outputs.
-    return difference(expected, list(map(as_scalar_if, expected, outputs)), tolerance)
+    found = (
+        beyond_rounding(want, as_scalar_if(want, got), tolerance, exact, index)
+        for index, (want, got) in enumerate(zip(expected, outputs, strict=False))
+    )
+    return next(filter(None, found), None)
 
 
-def _for_engines(
+def for_engines(
     tolerance: Tolerance, dtypes: set[torch.dtype], settings: Settings
 ) -> Tolerance:
     allowed = [*dtypes, torch.float32]

@@ -6,6 +6,7 @@ import math
 
 from torch.fx import Node
 
+from ...format import findings
 from ...format.findings import FindingDict as Finding
 from ...format.findings import about_remedy, facts_of
 from ...format.from_core import layout
@@ -39,6 +40,10 @@ def finding(kind: str, info: GraphHookInfo, message: str, *more: Finding) -> Fin
     for facts in more:
         found.update(facts)
     return found
+
+
+def is_fault(found: Finding) -> bool:
+    return findings.Finding.from_dict(found).level == findings.FAULT
 
 
 def not_checked(info: GraphHookInfo, reason: str) -> Finding:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,3 +66,4 @@ class StageEvidence:
     tolerance: Tolerance
     unchecked: tuple[str, ...]  # the stages between `previous` and this one
     altered: tuple[str, ...]  # the constants whose values this stage changed
+    exact: Callable[[], list[Any]]  # the outputs of `previous` in float64

@@ -9,12 +9,12 @@ from typing import Any, cast
 
 from torch.fx import GraphModule
 
-from ...format.findings import FAULT_KINDS
 from ...format.findings import FindingDict as Finding
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line
+from ...graphs.operations import without_default_device
 from .comparison import Tolerance
 from .compile_check import CompileCheck
-from .findings import VerificationError, error_for, not_checked
+from .findings import VerificationError, error_for, is_fault, not_checked
 from .graph_check import GraphCheck
 from .runner import EngineRunner
 from .submodule_check import SubmoduleCheck
@@ -59,13 +59,12 @@ class Verify:
         self._tolerance = Tolerance(rtol, atol)
         self._collect = collect
         self._budget = memory_budget
-        # By compile id: the check, and what it has found.
-        self._checks: dict[int, tuple[CompileCheck, list[Finding]]] = {}
+        self._checks: dict[int, CompileCheck] = {}  # by compile id
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if info.compile_id in self._checks:
             with self._giving_up_on_errors(info):
-                self._checks[info.compile_id][0].before_stage(gm, info)
+                self._checks[info.compile_id].before_stage(gm, info)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if info.error is not None:
@@ -74,22 +73,21 @@ class Verify:
         if info.phase is Phase.INPUT:
             submodules = SubmoduleCheck(self._tolerance, self._runner(), self._budget)
             check = CompileCheck(GraphCheck(gm, self._tolerance), submodules)
-            self._checks[info.compile_id] = check, []
+            self._checks[info.compile_id] = check
         if info.compile_id not in self._checks:
             if info.changed or info.is_build:
                 self._note(
                     not_checked(info, "there is nothing to compare it with."), info
                 )
             return
-        check, findings = self._checks[info.compile_id]
+        check = self._checks[info.compile_id]
         if info.phase is Phase.COMPILED:
             del self._checks[info.compile_id]
         with self._giving_up_on_errors(info):
             for found in check.after_stage(gm, info):
-                findings.append(found)
                 self._note(found, info)
             if info.phase is Phase.COMPILED:
-                self._note(check.summary(info, findings), info)
+                self._note(check.summary(info), info)
 
     def _runner(self) -> EngineRunner:
         return EngineRunner.for_this_process()
@@ -97,7 +95,8 @@ class Verify:
     @contextmanager
     def _giving_up_on_errors(self, info: GraphHookInfo) -> Iterator[None]:
         try:
-            yield
+            with without_default_device():
+                yield
         except VerificationError:
             raise
         except Exception as error:  # such as memory running out; the compile can go on
@@ -108,5 +107,5 @@ class Verify:
     def _note(self, found: Finding, info: GraphHookInfo) -> None:
         self.findings.append(found)
         info.findings.append(cast(dict[str, Any], found))
-        if found["kind"] in FAULT_KINDS and not self._collect:
+        if is_fault(found) and not self._collect:
             raise error_for(found)

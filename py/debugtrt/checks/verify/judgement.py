@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 from ...format.findings import FindingDict as Finding
+from ...graphs.execution import execute
 from ...graphs.hook_api import SignatureChange
 from ...graphs.node_facts import NO_NODE, about_node, place
 from .comparison import Difference, difference
 from .divergence import Divergence, call_of, first_divergence
 from .findings import about_error, about_skipping, finding, not_checked, title
 from .graph_run import StageEvidence
+from .rounding import beyond_rounding
 
 
 def judge(evidence: StageEvidence) -> Iterator[Finding]:
@@ -27,7 +32,8 @@ def judge(evidence: StageEvidence) -> Iterator[Finding]:
     redrawn = reference.execution.draws != current.execution.draws
     random = []
     for index, pair in enumerate(zip(reference.outputs, current.outputs, strict=True)):
-        found = difference(*pair, evidence.tolerance)
+        at = evidence.previous.roles.own[index]
+        found = beyond_rounding(*pair, evidence.tolerance, evidence.exact, at)
         if found is None:
             continue
         drawn = reference.is_random(index) or current.is_random(index)
@@ -45,38 +51,52 @@ def judge(evidence: StageEvidence) -> Iterator[Finding]:
 
 
 def _judge_updates(evidence: StageEvidence) -> Iterator[Finding]:
-    """Stages rename buffers and inputs, so the updates are matched by value."""
-    info, tolerance = evidence.info, evidence.tolerance
-    before, now = evidence.previous.updates, evidence.current.updates
-    unmatched = dict(now)
-    missing = {}
-    for name, value in before.items():
-        same = [k for k, v in now.items() if not difference(value, v, tolerance)]
-        if not same:
-            missing[name] = value
-        for key in same:
-            unmatched.pop(key, None)
-    # AOTAutograd applies some updates outside the graph that it hands over.
-    if not missing or info.changes_signature is SignatureChange.AUTOGRAD:
+    """Stages rename buffers and inputs, so the updates are matched by value.
+
+    An update that is gone may come back, or be left to an engine. `StateCheck` decides.
+    """
+    tolerance, previous = evidence.tolerance, evidence.previous
+    before, now = previous.updates, evidence.current.updates
+    if (
+        len(before) != len(now)
+        or evidence.info.changes_signature is SignatureChange.AUTOGRAD
+    ):
         return
-    names = ", ".join(missing)
-    if len(unmatched) == len(missing) and len(before) == len(now):
-        name, key = next(iter(missing)), next(iter(unmatched))
-        found = difference(missing[name], unmatched[key], tolerance)
-        assert found is not None
-        yield _differing(evidence, f"the update of {name}", found)
-    elif info.changes_signature is SignatureChange.BUFFERS_LIFTED:
-        yield not_checked(info, f"it leaves the update of {names} to an engine.")
-    else:
-        message = (
-            f"{title(info)} dropped the in-place update of {names}. "
-            "The first call is right; a later one may not be."
+
+    @functools.cache
+    def exact() -> list[Any]:
+        run = execute(previous.graph, previous.inputs, cpu=True, wide=True)
+        updates = {} if run.error else replace(previous, execution=run).updates
+        return [updates.get(name) for name in before]
+
+    def missing(agree: Callable[[int, Any, Any], bool]) -> list[str]:
+        return [
+            name
+            for index, (name, old) in enumerate(before.items())
+            if not any(agree(index, old, new) for new in now.values())
+        ]
+
+    if not missing(lambda _, old, new: not difference(old, new, tolerance)):
+        return
+    yardstick = list if evidence.altered else exact
+    for name in missing(
+        lambda at, old, new: not beyond_rounding(old, new, tolerance, yardstick, at)
+    )[:1]:
+        new = (
+            v
+            for v in now.values()
+            if all(difference(o, v, tolerance) for o in before.values())
         )
-        yield finding("warning", info, message)
+        if found := difference(before[name], next(new, before[name]), tolerance):
+            yield _differing(evidence, f"the update of {name}", found)
 
 
 def _differing(evidence: StageEvidence, what: str, found: Difference) -> Finding:
     first = first_divergence(evidence)
+    if first is not None and first.is_unrepeatable:
+        node = place(about_node(first.new, first.old))
+        reason = f"{node} gives two results for one input, so {what} differs."
+        return not_checked(evidence.info, reason)
     if first is not None and first.tie:
         node = place(about_node(first.new, first.old))
         reason = f"rounding tips a near tie at {node}, so {what} differs."
@@ -88,7 +108,7 @@ def _unfinished(evidence: StageEvidence, error: str) -> Finding:
     """PyTorch can't run every graph that TensorRT can, so a crash alone proves nothing."""
     comparable = evidence.info.is_pass and not evidence.tolerance.recast
     first = first_divergence(evidence) if comparable else None
-    if first is None or first.tie or first.difference is None:
+    if first is None or first.tie or first.is_unrepeatable or first.difference is None:
         return not_checked(evidence.info, error)
     found = Difference(f"it no longer runs: {error}")
     return _mismatch(evidence, "the graph", found, first)

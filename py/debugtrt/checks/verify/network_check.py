@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import torch
 
 from ...format.findings import FindingDict as Finding
 from ...graphs.code_places import is_users_own, place_of_function
@@ -107,6 +109,17 @@ class NetworkCheck:
     ) -> Iterator[Finding]:
         truncate = self.info.settings.truncate_double
         tolerance = self.tolerance.for_graph(expected.dtypes, truncate)
+        # Lowering under the caller's autocast may give an output the autocast dtype.
+        casts = [
+            torch.get_autocast_dtype(device)
+            for device in ("cpu", "cuda")
+            if torch.is_autocast_enabled(device)
+        ]
+        if casts:
+            tolerance = replace(
+                self.tolerance.for_graph([*expected.dtypes, *casts], truncate),
+                recast=True,
+            )
         try:
             outputs = network_outputs(self.network, inputs)
             wrong = check_whole(
@@ -126,6 +139,12 @@ class NetworkCheck:
             if as_scalar_if(want, got) is not got and not at:
                 message = (
                     f"{self.name} gives output {index} the shape (1,) in place of ()."
+                )
+                yield finding("warning", self.info, message)
+            if casts and getattr(want, "dtype", got.dtype) != got.dtype and not at:
+                message = (
+                    f"{self.name} gives output {index} as {got.dtype} under autocast, "
+                    f"where PyTorch gives {want.dtype}."
                 )
                 yield finding("warning", self.info, message)
 

@@ -1,20 +1,70 @@
-"""Whether a difference beyond the tolerance is still only rounding."""
+"""Whether a difference beyond the tolerance is still only rounding.
+
+The yardstick is the result in float64. A value is wrong if it is much further from that
+than PyTorch's own is.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ...graphs.analysis import is_discrete
-from ...graphs.execution import NodeValue
-from ...graphs.operations import call_op, widened
-from .comparison import Tolerance, chunks, difference
+from ...graphs.analysis import is_custom, is_discrete, only_reads
+from ...graphs.execution import NodeValue, StopRun, execute
+from ...graphs.frozen import FrozenGraph
+from ...graphs.operations import call_op, on_cpu, widened
+from .comparison import Difference, Tolerance, chunks, difference
 
 _NOISE_FACTOR = 4
+
+
+def exact_outputs(graph: FrozenGraph, inputs: Sequence[Any]) -> Callable[[], list[Any]]:
+    """A function that gives the outputs in float64, from one run at most.
+
+    That run is on the CPU, since CUDA's attention kernels refuse float64. It gives None for
+    an output that differs there by more than rounding, as a random one does.
+    """
+
+    def stop_if_unrepeatable(ran: NodeValue) -> None:
+        if is_unrepeatable(ran):
+            raise StopRun
+
+    @functools.cache
+    def outputs() -> list[Any]:
+        run = execute(graph, inputs, on_value=stop_if_unrepeatable, cpu=True, wide=True)
+        return [None if at in run.random else x for at, x in enumerate(run.outputs)]
+
+    return outputs
+
+
+def is_unrepeatable(ran: NodeValue) -> bool:
+    """Whether a custom op gives two results for one input, even with the seeds fixed."""
+    if ran.drew or not (is_custom(ran.node) and only_reads(ran.node)):
+        return False
+    with suppress(RuntimeError):  # its inputs are of a dtype that it does not take
+        first, second = (call_op(ran.node, *ran.arguments()) for _ in range(2))
+        return difference(first, second, Tolerance(rtol=0.0, atol=0.0)) is not None
+    return False
+
+
+def beyond_rounding(
+    expected: Any,
+    actual: Any,
+    tolerance: Tolerance,
+    exact: Callable[[], list[Any]] = list,
+    index: int = 0,
+) -> Difference | None:
+    """How `actual` is wrong, if it is. `exact()[index]` is asked for only if it may be."""
+    found = difference(expected, actual, tolerance)
+    if found is None or found.absolute is None or tolerance.is_set_by_user:
+        return found
+    is_noise = index < len(exact()) and is_rounding(expected, actual, exact()[index])
+    return None if is_noise else found
 
 
 def is_rounding(expected: Any, actual: Any, exact: Any) -> bool:
@@ -58,7 +108,7 @@ def _yardsticks(
     """
 
     def exactly(arguments: Any) -> Any:
-        value = call_op(ran.node, *widened(arguments))
+        value = call_op(ran.node, *widened(on_cpu(arguments)))
         return value if position is None else value[position]
 
     def nudged(tensor: torch.Tensor) -> torch.Tensor:

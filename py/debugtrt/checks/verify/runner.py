@@ -16,6 +16,11 @@ from ...graphs.operations import on_cpu, own_random_state
 from ...nogpu import mode
 
 
+def is_loaded(module: object) -> bool:
+    """Whether this is an engine's runtime module, with the engine ready to run."""
+    return getattr(module, "engine", None) is not None
+
+
 @dataclass(frozen=True)
 class EngineRunner:
     obstacle: str | None = None  # why no engine can run here

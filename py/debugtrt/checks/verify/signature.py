@@ -11,8 +11,11 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
+from ...graphs.frozen import FrozenGraph, freeze
 from ...graphs.hook_api import SYMBOLIC, GraphHookInfo, SignatureChange, value_of
 from ...graphs.operations import own_random_state
+from ...graphs.wishes import is_drawn
+from .invention import Domain, domain_of, invent
 
 
 class NoInput(Exception):
@@ -25,13 +28,16 @@ class ExampleInputs:
     def __init__(self) -> None:
         self._inputs: dict[str, Any] | None = None
         self.weights: Mapping[str, Any] = {}
-        self.made_up: list[str] = []
+        self.made_up: list[str] = []  # those that had not even a spec
+        self.invented: list[str] = []  # all whose values are not the user's
+        self.added: list[str] = []  # those that the latest stage added
+        self._to_invent: dict[str, Domain | None] = {}
 
     def follow(
         self, gm: GraphModule, info: GraphHookInfo, constants: Mapping[str, Any]
     ) -> None:
         """`constants` are those of the stage before, which this one may have made inputs."""
-        self.weights = dict(info.weights)
+        self.weights, self.added = dict(info.weights), []
         nodes = [
             n
             for n in gm.graph.find_nodes(op="placeholder")
@@ -39,10 +45,20 @@ class ExampleInputs:
         ]
         if self._inputs is None:
             with own_random_state():
-                given = [
-                    getattr(x, "torch_tensor", x) for x in tree_leaves(info.inputs)
-                ]
+                specs = tree_leaves(info.inputs)
+                given = [getattr(x, "torch_tensor", x) for x in specs]
+                domains = {
+                    id(x): domain_of(s)
+                    for s, x in zip(specs, given, strict=True)
+                    if s is not x and is_drawn(x)
+                }
                 self._inputs = {node.name: self._take(node, given) for node in nodes}
+            self._to_invent = {
+                name: domains.get(id(value))
+                for name, value in self._inputs.items()
+                if isinstance(value, torch.Tensor)
+                and (id(value) in domains or name in self.made_up)
+            }
         elif len(nodes) == len(self._inputs):  # callers pass them by position
             values = zip(nodes, self._inputs.values(), strict=True)
             self._inputs = {node.name: value for node, value in values}
@@ -54,8 +70,43 @@ class ExampleInputs:
                 )
                 for node in nodes
             }
+            for node in nodes if info.is_pass else ():
+                if self._inputs[node.name] is NoInput:
+                    self._add(node)
 
-    def values(self, gm: GraphModule) -> list[Any]:
+    def _add(self, node: Node) -> None:
+        """A pass has given the graph an input of its own, such as a KV cache."""
+        assert self._inputs is not None
+        traced = value_of(node)
+        if isinstance(traced, torch.Tensor):
+            shape = [hint(size) for size in traced.shape]
+            if NoInput in shape:
+                return
+            traced = torch.empty(shape, dtype=traced.dtype, device="meta")
+        elif not isinstance(traced, torch.SymInt):
+            return
+        self._inputs[node.name], self._to_invent[node.name] = traced, None
+        self.added.append(node.name)
+
+    def values(self, gm: GraphModule, graph: FrozenGraph | None = None) -> list[Any]:
+        """`graph` is `gm` frozen. It runs once more if values have to be invented."""
+        if self._to_invent:
+            self._invent(graph or freeze(gm), self._values(gm))
+        return self._values(gm)
+
+    def _invent(self, graph: FrozenGraph, inputs: list[Any]) -> None:
+        assert self._inputs is not None
+        names, to_invent = [node.name for node in graph.placeholders], self._to_invent
+        wanted = {at: to_invent[n] for at, n in enumerate(names) if n in to_invent}
+        found, self._to_invent = invent(graph, inputs, wanted), {}
+        for at in wanted:
+            # If nothing better runs, a spec's own tensor is still worth a try.
+            has_values = isinstance(inputs[at], torch.Tensor) and not inputs[at].is_meta
+            value = found[at] if found else inputs[at] if has_values else NoInput
+            self._inputs[names[at]] = value
+            self.invented += [] if value is NoInput else [names[at]]
+
+    def _values(self, gm: GraphModule) -> list[Any]:
         known = {**(self._inputs or {}), **self.weights}
         values = []
         for node in gm.graph.find_nodes(op="placeholder"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 from ...graphs.analysis import tensors_in
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import value_of
+from ...graphs.wishes import least_sizes_asked_for
 
 # sympy symbols, which are only ever substituted: `int()` on a size would add a guard.
 Sizes = Mapping[Any, int]
@@ -79,7 +81,11 @@ class SizeRanges:
     ) -> Iterator[Probe]:
         """The example, labelled by what it is, and then each other size of the profile."""
         example = _example_sizes(model, examples)
-        if not example or not any(map(_symbols, engine.placeholders)):
+        # Other sizes would need other values for a number that a pass made an input.
+        is_tied = any(
+            _is_unbacked(size) for n in model.placeholders for size in _symbolic(n)
+        )
+        if is_tied or not example or not any(map(_symbols, engine.placeholders)):
             yield Probe("example")
             return
         wanted = {label: self._sizes(label, model, example) for label in _PROFILE}
@@ -112,7 +118,7 @@ class SizeRanges:
             if (
                 symbol in example
                 and least.isdigit()
-                and int(least) not in self._declared
+                and int(least) not in self._declared | least_sizes_asked_for(env)
             ):
                 below = {**example, symbol: int(least) - 1}
                 if any(guard.expr.subs(below) == sympy.false for guard in env.guards):
@@ -165,6 +171,10 @@ def _symbolic(node: Node) -> list[torch.SymInt]:
     return [size for size in sizes if isinstance(size, torch.SymInt)]
 
 
+def _is_unbacked(size: torch.SymInt) -> bool:
+    return size.node.hint is None
+
+
 def _symbols(node: Node) -> set[Any]:
     return {
         symbol for size in _symbolic(node) for symbol in size.node.expr.free_symbols
@@ -195,9 +205,12 @@ def _example_sizes(graph: FrozenGraph, examples: Sequence[Any]) -> dict[Any, int
         if not _symbols(node):
             continue
         actual = example.shape if isinstance(example, torch.Tensor) else [example]
-        for size in _symbolic(node):  # for a size such as 2*s0, tracing saw what s0 was
+        # For a size such as 2*s0, tracing saw what s0 was.
+        for size in itertools.filterfalse(_is_unbacked, _symbolic(node)):
             for symbol in size.node.expr.free_symbols - sizes.keys():
-                sizes[symbol] = int(cast(Any, size.node.shape_env).size_hint(symbol))
+                sizes[symbol] = int(
+                    cast(Any, size.node.shape_env).backed_var_to_val[symbol]
+                )
         for expression, value in zip(_expressions(node), actual, strict=False):
             if getattr(expression, "is_symbol", False):
                 sizes[expression] = int(value)

@@ -18,7 +18,7 @@ from .engines import EngineCheck
 from .findings import finding, not_checked
 from .graph_run import GraphRun
 from .network_check import NetworkCheck
-from .runner import EngineRunner
+from .runner import EngineRunner, is_loaded
 from .sizes import Probe, SizeRanges
 
 
@@ -40,6 +40,7 @@ class SubmoduleCheck:
         self._inputs = EngineInputs()
         self._waiting: list[tuple[Engine | None, EngineCheck]] = []
         self._not_run: set[str] = set()
+        self.writes_a_cache = False  # whether any engine writes into an input
 
     def check(
         self, graph: FrozenGraph, info: GraphHookInfo, model: GraphRun | None
@@ -66,6 +67,9 @@ class SubmoduleCheck:
         except Exception as error:
             yield not_checked(info, f"its graph does not convert: {first_line(error)}")
         if network is not None:
+            self.writes_a_cache |= any(
+                e.type == "KV_CACHE_UPDATE" for e in network.layers
+            )
             check = NetworkCheck(info, graph, network, self._tolerance)
             yield from self._at_size(check, model, example, inputs)
             is_right = check.is_right
@@ -94,7 +98,7 @@ class SubmoduleCheck:
                 self._waiting.append((engine, check))
                 continue
             found: Any = getattr(compiled, path, None) if engine is None else engine
-            if callable(found) and not isinstance(found, GraphModule):
+            if is_loaded(found):
                 self._not_run.discard(path)
                 verdict = check.run(found)
                 self.engines += verdict is None or verdict["kind"] != "not_checked"

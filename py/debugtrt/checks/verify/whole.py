@@ -16,9 +16,9 @@ from ...graphs.frozen import FrozenGraph
 from ...network.definition import Network
 from ...network.evaluation import Evaluation
 from ...network.records import NetworkTensor
-from .comparison import Difference, Tolerance, difference
+from .comparison import Difference, Tolerance
 from .converters import numeric_difference, value_in
-from .rounding import is_rounding
+from .rounding import beyond_rounding, exact_outputs
 
 
 @dataclass(frozen=True)
@@ -58,22 +58,18 @@ def check_whole(
     if len(outputs) < len(expected.outputs):
         counts = f"{len(outputs)} outputs in place of {len(expected.outputs)}"
         return WrongOutput(len(outputs), Difference(counts))
-    exact: list[Any] | None = None
+    exact = exact_outputs(graph, inputs)
     # A network that updates a cache in place returns that too, after the graph's outputs.
     for index, (want, got) in enumerate(zip(expected.outputs, outputs, strict=False)):
         got = as_scalar_if(want, got)
-        found = None if index in expected.random else difference(want, got, tolerance)
+        if index in expected.random:
+            continue
+        found = beyond_rounding(want, got, tolerance, exact, index)
         if found is None:
             continue
         if found.absolute is None:
             node = tree_leaves(graph.graph.output_node().args)[index]
             return WrongOutput(index, found, node if isinstance(node, Node) else None)
-        if not tolerance.is_set_by_user:
-            exact = (
-                execute(graph, inputs, wide=True).outputs if exact is None else exact
-            )
-            if exact and is_rounding(want, got, exact[index]):
-                continue
         return WrongOutput(index, found, tie=_tipped(graph, network, inputs, tolerance))
     return None
 

@@ -106,7 +106,7 @@ def _head(body: str, saved: bool, imports: Sequence[str], failure: Failure) -> s
     lines += [f"runpy.run_path({path!r})" for path in imports]
     lines += [
         "aten = torch.ops.aten",
-        'device = "cuda" if torch.cuda.is_available() else "cpu"',
+        'device = "cuda:0" if torch.cuda.is_available() else "cpu"',
     ]
     if saved:
         lines.append(
