@@ -8,6 +8,7 @@ import linecache
 import ntpath
 import os
 import re
+import sys
 from typing import NamedTuple
 
 _FRAME = re.compile(r'^ *File "(.*)", line (\d+), in .*(?:\n {4}(.*))?', re.M)
@@ -39,14 +40,24 @@ def lines_in(trace: str) -> tuple[SourceLine, ...]:
     frames = [f for f in _FRAME.findall(trace) if not f[0].startswith(generated)]
     own = [f for f in frames if not is_library_file(f[0])]
     own = own or [f for f in frames if "/torch/nn/" in f[0].replace("\\", "/")][-1:]
-    return tuple(_with_text(file, int(line), text) for file, line, text in own)
+    return tuple(source_line(file, int(line), text) for file, line, text in own)
 
 
-def _with_text(file: str, line: int, text: str) -> SourceLine:
+def source_line(file: str, line: int, text: str) -> SourceLine:
     # A file that this process has not read may have changed since the model was traced.
     if not text and file in linecache.cache:
         text = linecache.getline(file, line)
-    return SourceLine(file, line, text.strip())
+    return SourceLine(_cell_of(file) or file, line, text.strip())
+
+
+def _cell_of(file: str) -> str | None:
+    """`In[3]`, if `file` is the name that IPython made up for that cell."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    name_of = shell and getattr(
+        shell.compile, "format_code_name", None
+    )  # since IPython 8
+    named = name_of and name_of(file)
+    return str(named[1]) if named else None
 
 
 @functools.lru_cache(maxsize=1024)

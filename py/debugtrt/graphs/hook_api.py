@@ -37,7 +37,7 @@ from ..core.protocols import ConversionContext as Context
 from ..core.protocols import TorchTensorRTModule as Engine
 from ..core.scope import current_scope
 from ..core.settings_table import settings_table
-from ..core.source_lines import is_library_file, lines_in
+from ..core.source_lines import is_library_file, lines_in, source_line
 from ..core.tensorrt_log import tensorrt_log
 from ..core.values import SYMBOLIC, brief, describe, is_itensor, tensorrt_type, value_of
 
@@ -82,6 +82,7 @@ __all__ = [
     "origin",
     "running_hooks",
     "settings_table",
+    "source_line",
     "tensorrt_errors",
     "tensorrt_log",
     "tensorrt_type",

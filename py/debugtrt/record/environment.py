@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import secrets
+import sys
 
 from .._version import __version__
 from ..nogpu import mode
@@ -14,7 +15,10 @@ _THIS_PROCESS = secrets.token_hex(8)
 
 
 def run_id() -> str:
-    return os.environ.get("DEBUGTRT_RUN", _THIS_PROCESS)
+    """In a notebook each cell is a run, so that a model passes once it is mended."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = f"-{shell.execution_count}" if shell else ""
+    return os.environ.get("DEBUGTRT_RUN", _THIS_PROCESS + cell)
 
 
 def versions() -> dict[str, str]:

@@ -12,7 +12,7 @@ import torch
 from torch.fx import GraphModule
 
 from ..format.from_core import SourceLine
-from ..graphs.hook_api import is_library_file
+from ..graphs.hook_api import is_library_file, source_line
 from .attempts import TraceAttempt, current_attempt
 from .causes.frames import is_users
 from .plain_data import outside_text
@@ -55,7 +55,7 @@ def function_of(attempt: TraceAttempt) -> tuple[str, SourceLine, bool]:
 
 
 def line_at(file: str, number: int) -> SourceLine:
-    return SourceLine(file, number, linecache.getline(file, number).strip())
+    return source_line(file, number, linecache.getline(file, number))
 
 
 def title_of(
@@ -82,5 +82,5 @@ def graph_break_of(gm: GraphModule | None) -> tuple[str | None, str | None]:
     said = str(cause.reason).strip().partition("\n  Hint")[0]
     reason = " ".join(said.replace("\n  Explanation:", ".").split())
     frames = cause.user_stack[-1:]
-    places = [str(SourceLine(frame.filename, frame.lineno, "")) for frame in frames]
+    places = [str(source_line(frame.filename, frame.lineno, "")) for frame in frames]
     return outside_text(reason), next(iter(places), None)

@@ -13,10 +13,10 @@ from torch.utils._pytree import keystr, tree_flatten_with_path
 
 from ...format.from_core import SourceLine
 from ...format.records import StageError
-from ...graphs.hook_api import first_line, is_library_file, lines_in
+from ...graphs.hook_api import first_line, is_library_file, lines_in, source_line
 from ..attempts import EarlyFailure
 from ..plain_data import outside_text
-from .frames import frames_of, is_ours
+from .frames import frames_of, is_generated, is_ours
 
 Rows = list[tuple[str, str]]
 
@@ -113,9 +113,9 @@ def _stack(error: BaseException) -> Sequence[SourceLine]:
     places = [(frame.f_code.co_filename, line) for frame, line in frames_of(error)]
     places += [(f.filename, f.lineno) for f in getattr(error, "real_stack", None) or ()]
     stack = [
-        SourceLine(file, line, linecache.getline(file, line).strip())
+        source_line(file, line, linecache.getline(file, line))
         for file, line in places
-        if not (is_library_file(file) or is_ours(file) or file.startswith("<"))
+        if not (is_library_file(file) or is_ours(file) or is_generated(file))
     ]
     told = str(error).partition("User stack:")[2].partition("\n\n")[0]
     return stack or lines_in(told)

@@ -64,7 +64,14 @@ def in_a_validator(error: BaseException) -> bool:
 @functools.lru_cache(maxsize=1024)
 def is_users(file: str) -> bool:
     installed = package_of(SourceLine(file, 0, ""))
-    return not (installed or is_library_file(file) or is_ours(file) or file[:1] == "<")
+    return not (
+        installed or is_library_file(file) or is_ours(file) or is_generated(file)
+    )
+
+
+def is_generated(file: str) -> bool:
+    """Code with no file of its own. The user did write a cell of IPython's."""
+    return file.startswith("<") and not file.startswith("<ipython-input-")
 
 
 def is_ours(file: str) -> bool:
