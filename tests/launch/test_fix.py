@@ -9,12 +9,13 @@ import torch
 
 import troubles
 from debugtrt.launch.fix.answer import as_text
-from debugtrt.launch.fix.program import HeldProgram
+from debugtrt.launch.fix.job import hold
+from debugtrt.launch.fix.trial import result_of
 from support import RELEASE, ROOT, InBlock, export, python
 
 PROGRAM = ROOT / "tests" / "launch" / "to_be_fixed.py"
 CASES = ["two_failures", "wrong_numbers", "crash", "too_small", "hopeless"]
-CASES += ["two_graphs", "autocast_overflows", "invalid_size", "sound"]
+CASES += ["two_graphs", "autocast_overflows", "invalid_size", "sound", "unchecked"]
 TOPK = "torch.ops.aten.topk.default"
 
 
@@ -123,27 +124,39 @@ def test_a_sound_compile_needs_nothing(done, found):
     assert text_of(done, found["sound"]).startswith("Nothing to change")
 
 
+def test_each_compile_has_its_verdict(done, found):
+    cases = ("wrong_numbers", "crash", "sound", "unchecked")
+    assert [found[case]["verdict"] for case in cases] == [
+        "failed",
+        "failed",
+        "passed",
+        "unchecked",
+    ]
+    assert "Nothing to change" not in text_of(done, found["unchecked"])
+
+
 def test_without_fork_only_a_crash_runs_the_program_again(tmp_path, monkeypatch):
     troubles.skip_if_mended(troubles.in_a_lazily_checked_layer)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     command = [sys.executable, str(PROGRAM), "no_fork", "two_graphs", "crash_or_hang"]
     excluded = {"torch_executed_ops": ["torch.ops.fixing.stops.default"]}
-    with HeldProgram(command, [], tmp_path, time.monotonic() + 900, 600) as program:
+    with hold(command, [], tmp_path, time.monotonic() + 900) as program:
+
+        def troubles_with(options, build=True, patience=600):
+            return result_of(program.run((options, build), patience), build).troubles
+
         program.next_call()
-        assert program.run_trial({}, True).troubles[0].op == TOPK
-        assert not program.run_trial({"torch_executed_ops": [TOPK]}, True).troubles
+        assert troubles_with({})[0].place.op == TOPK
+        assert not troubles_with({"torch_executed_ops": [TOPK]})
         for _ in range(2):
             program.resume({})
             program.next_call()
-        assert not program.run_trial(excluded, True).troubles
-        assert "SIGABRT" in program.run_trial({}, True).troubles[0].message
-        assert program.runs == 1
-        assert not program.run_trial(excluded, False).troubles
-        program._patience = 2
-        assert (
-            program.run_trial({"disable_tf32": True}, True).troubles[0].kind == "hang"
-        )
-        assert program.runs == 2
+        assert not troubles_with(excluded)
+        assert "SIGABRT" in troubles_with({})[0].message
+        assert program.starts == 1
+        assert not troubles_with(excluded, build=False)
+        assert troubles_with({"disable_tf32": True}, patience=2)[0].kind == "hang"
+        assert program.starts == 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

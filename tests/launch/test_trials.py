@@ -1,20 +1,18 @@
 import math
-from contextlib import closing
 
-from debugtrt.launch.trials import Trials
+from debugtrt.launch.reduce.attempt import start_worker
 
 PROBES = """
-import os, torch
+import torch
 
-def process(progress):
-    return os.getpid()
+def nothing():
+    pass
 
-def lose_the_gpu(progress):
+def lose_the_gpu():
     def lost():
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
 
     torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, lost
-    return os.getpid()
 """
 
 
@@ -24,7 +22,7 @@ def test_a_worker_is_kept_until_its_gpu_is_lost(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     import probes
 
-    with closing(Trials((), tmp_path, math.inf)) as trials:
-        steps = probes.process, probes.lose_the_gpu, probes.process
-        first, second, third = (trials.run(step, 60) for step in steps)
-    assert first == second != third and isinstance(third, int)
+    with start_worker((), tmp_path, math.inf) as trials:
+        steps = probes.nothing, probes.lose_the_gpu, probes.nothing
+        seen = [(trials.run(step, 60).death, trials.starts) for step in steps]
+    assert seen == [(None, 1), (None, 1), (None, 2)]

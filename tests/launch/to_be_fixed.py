@@ -85,6 +85,11 @@ def sound():
     by_export(InBlock(torch.relu), [torch.randn(4)])
 
 
+def unchecked():
+    """PyTorch refuses the example, so Verify has nothing to compare with."""
+    by_export(InBlock(lambda x: x[(x * 9).long()]), [torch.ones(4)])
+
+
 def two_graphs():
     def steps(scores):
         best = scores.sigmoid().topk(8).values

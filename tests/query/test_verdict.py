@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,12 @@ import torch
 
 import debugtrt
 from debugtrt.cli import main
+from debugtrt.launch.fix.answer import as_data
+from debugtrt.launch.fix.evidence import CompileCall
+from debugtrt.launch.fix.job import FixRun
+from debugtrt.launch.fix.search import OptionSearch
+from debugtrt.launch.fix.trial import result_of
+from debugtrt.launch.trials import Trial
 from programs import exported
 from render.reading import blocks
 from support import InBlock, by_export, extra_pass, python
@@ -89,6 +96,13 @@ def test_all_commands_agree(seed, compiles, tmp_path, capfd):
     assert answer("compare")[1]["verdicts"]["after"] == right
     status, gate = answer("check", *allow)
     assert (gate["verdict"], status == 0) == (right, is_let_through)
+    # `fix` reads each trial from its recording too.
+    trial = Trial(replace(debugtrt.load(folder).runs[-1], logs=[]))
+    call = CompileCall(None, None, {}, frozenset())
+    search = OptionSearch(call, frozenset(), lambda _, build: result_of(trial, build))
+    search.run()
+    failure = None if ending == "0" else "went wrong"
+    assert as_data(FixRun([[search]], ending=failure))["verdict"] == right
     page = tmp_path / "page.html"
     assert (
         main(["report", str(folder), "-o", str(page), *["--no-source"] * (seed % 2)])

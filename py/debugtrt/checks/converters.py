@@ -52,7 +52,8 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
             "would fail" if problem.level == FAULT else "would differ from the graph"
         )
         message = f"{node.name} ({at}) {would} in {engine}: {problem}"
-        found = Finding("converter_failure", message, FAULT, place)
+        facts = {"reason": str(problem), "converts": problem.level != FAULT}
+        found = Finding("converter_failure", message, FAULT, place, facts=facts)
         unknown = dict.fromkeys(("module", "source"))
         info.findings.append(unknown | found.to_dict())
 

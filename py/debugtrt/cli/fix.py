@@ -9,6 +9,7 @@ from typing import Any
 
 from ..format.announce import tell
 from ..query.document import DictDocument, plain
+from ..query.verdict import FAILED
 from ..render.terminal import show
 from .options import add_command, add_set_option
 from .reduce import _seconds
@@ -64,4 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
         DictDocument(data, lambda _: plain(as_text(data, target, is_saved))),
         arguments.json,
     )
-    return 130 if result.stopped == "interrupted" else int(data["options"] is None)
+    if result.stopped == "interrupted":
+        return 130
+    return int(
+        data["options"] is None or (not data["options"] and data["verdict"] == FAILED)
+    )

@@ -106,8 +106,9 @@ def run(arguments: argparse.Namespace) -> int:
     except Exception as error:
         record_refusal(Path(arguments.output), str(error))
         raise
+    folder = writable_folder(arguments.output)
     plan = LaunchPlan(
-        folder=str(writable_folder(arguments.output)),
+        folder=str(folder),
         settings=arguments.settings,
         skipped_passes=arguments.skip_pass,
         hooks=[hook for flag, hook in _HOOKS.items() if getattr(arguments, flag)],
@@ -117,7 +118,7 @@ def run(arguments: argparse.Namespace) -> int:
     verdict = verdict_of(result.run)
     tell(*summary(result, verdict, arguments.output, arguments.settings))
     if arguments.open and result.recorded:
-        report.open_report(Path(plan.folder))
+        report.open_report(folder)
     if verdict.state == UNCHECKED and (arguments.allow_unchecked or not plan.hooks):
         return result.status  # no check was asked for, or none is insisted on
     return result.status or int(verdict.state != PASSED)

@@ -44,7 +44,9 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
     if plan.skipped_passes:
         hooks.insert(0, _PassNameCheck(plan, notes))
         skip_passes_in_process(plan.skipped_passes)
-    add_process_hooks(*hooks, ReportingRecorder(plan.folder, notes))
+    if plan.folder is not None:
+        hooks.append(ReportingRecorder(plan.folder, notes))
+    add_process_hooks(*hooks)
     watch_export()
     if plan.dry_run:
         options["dryrun"] = options.get("dryrun") or True

@@ -26,14 +26,15 @@ def new_run_id() -> str:
 class LaunchPlan:
     """
     Attributes:
-        folder: Where to record. Absolute, since the program may change directory.
+        folder: Where to record. Absolute, since the program may change directory. None
+            if only the program's trials are recorded.
         settings: Compile options as (name, text), which win over the program's own.
         skipped_passes: The lowering passes to switch off.
         hooks: More hooks, each as "module:attribute". A class is called to make one.
         dry_run: Whether to build no engines.
     """
 
-    folder: str
+    folder: str | None
     settings: Sequence[Sequence[str]] = ()
     skipped_passes: Sequence[str] = ()
     hooks: Sequence[str] = ()

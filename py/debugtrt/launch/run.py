@@ -59,6 +59,7 @@ class RunResult:
 
 def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
     """`command` is from `launch.target`. Raises LaunchError if a process refuses the plan."""
+    assert plan.folder is not None
     folder, run_id, log = Path(plan.folder), new_run_id(), None
     with suppress(
         OSError

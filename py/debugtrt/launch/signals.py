@@ -84,12 +84,17 @@ class SignalRelay(ExitStack):
                 self._witness.stdin.write(b"%d\n" % number)
 
 
-def die_of(number: int) -> None:
-    """End this process as the child ended, so that a shell or a scheduler sees the same."""
+def leave_no_core_file() -> None:
     if sys.platform != "win32":
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # keep the child's core file
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def die_of(number: int) -> None:
+    """End this process as the child ended, so that a shell or a scheduler sees the same."""
+    if sys.platform != "win32":
+        leave_no_core_file()  # which would replace the child's
         with suppress(OSError):  # SIGKILL has no handler
             signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

@@ -1,26 +1,38 @@
-"""Compile in another process, which may crash or hang without taking this one along."""
+"""Have a child process compile, again and again. It may crash or hang. `serving.py` is its side.
+
+The child follows a `LaunchPlan`, as the program of `debugtrt run` does. A trial's result is its
+recording, and a compile that crashed or hung has the death of its process there.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import pickle
+import json
+import os
 import queue
+import secrets
+import shutil
+import signal
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from multiprocessing.connection import Listener
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any
 
+from ..format.records import ProcessDeath
+from ..query.reader import read_recording
+from ..query.runs import RecordedRun
 from .deaths import frames_in
 from .errors import LaunchError
-from .signals import death_of
+from .notes import Notes
+from .plan import LaunchPlan, new_run_id
+from .signals import failure_of_status
 
-T = TypeVar("T")
-Progress = Callable[[str, str], None]  # is told the phase and the name of each stage
-Trial = Callable[[Progress], T]  # it and its result must pickle
+ADDRESS = "_DEBUGTRT_TRIALS"  # tells the child where the parent listens
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 
 
 class OutOfTime(Exception):
@@ -28,120 +40,184 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Stopped:
-    """A trial that crashed or hung, and the stage that it was in."""
+class Trial:
+    run: RecordedRun
+    death: ProcessDeath | None = (
+        None  # if its process crashed, or was killed for hanging
+    )
+    hung: bool = False
 
-    phase: str
-    stage: str
-    how: str
-    hung: bool
-    stack: Sequence[str] = ()  # Python's, after a crash
+    @property
+    def last_stage(self) -> tuple[str, str] | None:
+        """The phase and the name of the stage that it came to."""
+        for compile_ in self.run.compiles[-1:]:
+            for stage in filter(None, [compile_.running, *compile_.stages[-1:]]):
+                return stage.phase, stage.name
+        return None
 
 
-class Trials:
-    """The worker is kept from one trial to the next: starting one takes seconds."""
+class Trials(contextlib.ExitStack):
+    """::
 
-    def __init__(self, imports: Sequence[str], scratch: Path, deadline: float) -> None:
-        self._command = [sys.executable, "-m", f"{__package__}.worker", *imports]
-        self._log = scratch / "worker.log"
-        self._deadline = deadline
-        self._process: subprocess.Popen[bytes] | None = None
-        self._replies: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
-        self._ready = False
-        self.count = 0
+        while (call := trials.next_call()) is not None:     the child is ready for trials
+            trials.run(...)                                 any number of times
+            trials.resume(...)                              the child goes on
+
+    A trial that runs in the child's own process takes the child along if it crashes. The child
+    is then started again, and taken as far as the same call.
+
+    Args:
+        environment: Variables on top of the plan's.
+        popen: More arguments for `subprocess.Popen`.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        plan: LaunchPlan,
+        scratch: Path,
+        deadline: float,
+        environment: Mapping[str, str],
+        **popen: Any,
+    ) -> None:
+        super().__init__()
+        self.starts = self.count = 0  # of the child, and of trials
         self.slowest_stage = 0.0
+        self._command, self._deadline, self._popen = command, deadline, popen
+        self._notes = Notes(scratch)
+        key = secrets.token_hex(16)
+        listener = self.enter_context(Listener(authkey=key.encode()))
+        self._environment = {
+            **plan.environment(scratch, new_run_id()),
+            **environment,
+            ADDRESS: json.dumps([listener.address, key]),
+        }
+        self._arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._link: Any = None
+        self._trial_process: int | None = None
+        self._answers: list[object] = []  # with which the earlier calls went on
+        threading.Thread(target=self._accept, args=[listener], daemon=True).start()
+        self._process = self._start()
+        self.callback(self._stop)
 
-    def start(self) -> subprocess.Popen[bytes]:
-        if self._process is None:
-            with self._log.open("wb") as log:
-                self._process = subprocess.Popen(
-                    self._command,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    **_out_of_reach_of_ctrl_c(),
-                )
-            self._replies, self._ready = queue.SimpleQueue(), False
-            arguments = self._process.stdout, self._replies
-            threading.Thread(target=_read, args=arguments, daemon=True).start()
-        return self._process
+    @property
+    def ending(self) -> str | None:
+        """How the child ended, if it has, and badly."""
+        return failure_of_status(self._process.poll() or 0)
 
-    def close(self) -> None:
-        process, self._process = self._process, None
-        if process is not None and process.stdin is not None:
-            process.kill()
-            process.wait()
-            with contextlib.suppress(OSError):
-                process.stdin.close()
+    def next_call(self) -> Any:
+        """What the child says of the place where it waits. None once it has ended."""
+        while time.monotonic() < self._deadline:
+            with contextlib.suppress(queue.Empty, EOFError):
+                self._link = self._arrivals.get(timeout=0.05)
+                return self._link.recv()
+            if (refusal := self._notes.refusal()) is not None:
+                raise LaunchError(refusal)
+            if self._process.poll() is not None:
+                return None
+        raise OutOfTime
 
-    def run(self, trial: Trial[T], patience: float) -> T | Stopped:
+    def resume(self, answer: object) -> None:
+        """Let the child go on, with `answer` as what `serve` returns."""
+        if self._link is None:
+            self._restart()
+        self._answers.append(answer)
+        self._release(answer)
+
+    def run(self, request: object, patience: float) -> Trial:
         """A stage that takes more than `patience` seconds counts as a hang."""
-        process = self.start()
-        assert process.stdin is not None
-        if not self._ready and self._next(float("inf"))[0] != "ready":
-            lines = self._log.read_text(errors="replace").strip().splitlines() or [
-                "no message"
-            ]
-            raise LaunchError(f"The process that compiles did not start: {lines[-1]}")
-        self._ready = True
+        if self._link is None:
+            self._restart()
         self.count += 1
-        # The reader reports a worker that has ended. Windows says EINVAL for its pipe.
-        with contextlib.suppress(OSError):
-            pickle.dump((trial, patience), process.stdin)
-            process.stdin.flush()
+        folder = self._notes.folder / f"trial-{self.count}"
+        folder.mkdir()
+        process, status, hung = self._follow(
+            ("try", request, folder, patience), patience
+        )
+        found, problems = read_recording(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+        run, death = RecordedRun(None, found.compiles, found.logs), None
+        if hung:
+            death = ProcessDeath(f"made no progress for {patience:g} s", [])
+        elif status is not None:
+            how = failure_of_status(status) or "exited with status 0"
+            death = ProcessDeath(how, frames_in(self._notes.stacks().get(process, "")))
+        unfinished = [c for c in run.compiles if c.status == "unfinished"]
+        if death is None and (problems or found.lost_files or unfinished):
+            raise LaunchError(
+                f"A trial could not be recorded in {folder.parent}. Free some space there, or "
+                "set TMPDIR to another folder."
+            )
+        for compile_ in unfinished:
+            compile_.death = death
+        return Trial(run, death, hung)
 
-        phase, stage = "export", ""
-        while True:
-            started = time.monotonic()
-            kind, *content = self._next(patience)
-            if kind == "stage":
-                phase, stage = content
-            elif kind == "silent":
-                self.close()
-                return Stopped(phase, stage, f"no progress for {patience:g} s", True)
-            elif kind == "ended":
-                how = _how_it_ended(process.wait())
-                self.close()
-                stack = frames_in(
-                    self._log.read_text(errors="replace").rpartition(
-                        "Fatal Python error"
-                    )[2]
+    def _follow(self, message: object, patience: float) -> tuple[int, int | None, bool]:
+        """The trial's process, its status if it died, and whether that was for hanging."""
+        process, hung = self._process.pid, False
+        try:
+            self._link.send(message)
+            while (left := self._deadline - (began := time.monotonic())) > 0:
+                if not self._link.poll(min(left, patience, 1e6)):
+                    if left > patience:
+                        hung = True
+                        self._kill_trial()
+                    continue
+                kind, content = self._link.recv()
+                if not hung:
+                    self.slowest_stage = max(
+                        self.slowest_stage, time.monotonic() - began
+                    )
+                if kind == "began":
+                    process = self._trial_process = content
+                elif kind in ("ended", "lost its GPU"):
+                    self._trial_process = None
+                    if kind == "lost its GPU":  # every later trial there would fail
+                        self._stop()
+                    return process, content or None, hung
+        except (EOFError, OSError):
+            self._trial_process = None
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)
+            self._stop()
+            return process, self._process.returncode, hung
+        raise OutOfTime
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self.starts += 1
+        return subprocess.Popen(self._command, env=self._environment, **self._popen)
+
+    def _restart(self) -> None:
+        self._process = self._start()
+        for index in range(len(self._answers) + 1):
+            if self.next_call() is None:
+                raise LaunchError(
+                    "A trial crashed the program, and when run again it ended before the "
+                    "same compile. Save the model with torch.export.save, and give that."
                 )
-                return Stopped(phase, stage, how, False, stack)
-            self.slowest_stage = max(self.slowest_stage, time.monotonic() - started)
-            if kind == "result":
-                result: T = content[0]
-                if not content[1]:  # its GPU is lost, so every later trial would fail
-                    self.close()
-                return result
+            if index < len(self._answers):
+                self._release(self._answers[index])
 
-    def _next(self, patience: float) -> tuple[Any, ...]:
-        left = self._deadline - time.monotonic()
-        if left > 0:
-            with contextlib.suppress(queue.Empty):
-                return self._replies.get(
-                    timeout=min(left, patience, threading.TIMEOUT_MAX)
-                )
-        if left <= patience:
-            raise OutOfTime
-        return ("silent",)
+    def _release(self, answer: object) -> None:
+        link, self._link = self._link, None
+        with link, contextlib.suppress(OSError):
+            link.send(("resume", answer))
 
+    def _accept(self, listener: Listener) -> None:
+        with contextlib.suppress(OSError, EOFError):
+            while True:
+                self._arrivals.put(listener.accept())
 
-def _out_of_reach_of_ctrl_c() -> dict[str, Any]:
-    """Ctrl-C is for this process to act on. In the worker it would pass for a crash."""
-    if sys.platform == "win32":
-        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    return {"start_new_session": True}
+    def _kill_trial(self) -> None:
+        process, self._trial_process = self._trial_process, None
+        if process is not None:
+            with contextlib.suppress(OSError):
+                os.kill(process, _KILL)
 
-
-def _read(stream: IO[bytes], replies: queue.SimpleQueue[tuple[Any, ...]]) -> None:
-    with stream, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            replies.put(pickle.load(stream))
-    replies.put(("ended",))
-
-
-def _how_it_ended(status: int) -> str:
-    if death := death_of(status):
-        return f"the process was killed by {death}"
-    return f"the process exited with status {status}"
+    def _stop(self) -> None:
+        self._kill_trial()
+        self._process.kill()
+        self._process.wait()
+        link, self._link = self._link, None
+        if link is not None:
+            link.close()

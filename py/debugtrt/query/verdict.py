@@ -92,12 +92,12 @@ def verdict_of(run: RecordedRun) -> Verdict:
     compiled = [graph for graph in graphs if graph.compile.status == "compiled"]
     verified = [graph for graph in compiled if _has_verify(graph.compile)]
     for graph in verified:
-        if doubt := missed_by_verify(graph.compile.findings, len(graph.engines)):
+        if doubt := _missed_by_verify(graph.compile.findings, len(graph.engines)):
             found.append(replace(doubt, compile=graph.compile.number))
     return Verdict(found, len(verified), len(compiled) - len(verified))
 
 
-def missed_by_verify(findings: Sequence[Finding], engines: int) -> Finding | None:
+def _missed_by_verify(findings: Sequence[Finding], engines: int) -> Finding | None:
     """A doubt, if Verify checked nothing of a compile, or none of one of its networks.
 
     Single nodes, and engines that no GPU could run, are listed by Verify and are no doubt.

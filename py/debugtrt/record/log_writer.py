@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..format.records import FORMAT
 from ..format.runs import LogHeader
@@ -21,7 +22,7 @@ class LogWriter:
         self.header = LogHeader(kind, self._journal.started, run, rank, self.process)
         self.write({**vars(self.header), "format": FORMAT})
 
-    def write(self, record: dict[str, object]) -> None:
+    def write(self, record: dict[str, Any]) -> None:
         self._journal.write(record)
         self._journal.close()  # there may never be another
 

@@ -3,14 +3,11 @@
 In the command's process, which imports no torch:
 
 job.py         `fix`: one search for each compile that the program starts
-program.py     runs the program, and asks it for trials
+trial.py       what the recording of a trial says, as the plain data of evidence.py
 search.py      what to screen and build next; candidates.py makes options of evidence
 answer.py      the result, as text and as JSON
 
 In the program's process, where its own converters, ops and Dynamo's graphs are:
 
 intercept.py   holds each compile call, and repeats it on request
-trial.py       one such repeat, with the hooks that gather the evidence
-
-evidence.py is the plain data that passes between the two.
 """

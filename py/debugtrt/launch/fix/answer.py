@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ...format.findings import FAULT, UNCHECKED, Finding
 from ...format.remedy import Remedy
+from ...query.verdict import NO_GRAPH, NOTHING_COMPILED, PASSED, PROGRAM, Verdict
 from .candidates import EXCLUDED, Candidate, options_of
-from .evidence import Split, TrialResult
+from .evidence import INVALID, Split, TrialResult, told
 from .job import FixRun
 from .search import OptionSearch
 
@@ -19,7 +21,15 @@ def as_data(run: FixRun) -> dict[str, Any]:
     compiles = [_about_call(searches) for searches in run.calls]
     found = [each["options"] for each in compiles]
     needed = [options for options in found if options] or [{}]
+    findings = [found for searches in run.calls for found in _as_it_is(searches)]
+    if not run.calls:
+        findings.append(Finding(NOTHING_COMPILED, NO_GRAPH, UNCHECKED))
+    verdict = Verdict(findings)
+    if run.ending and not verdict.faults:
+        verdict = Verdict([Finding(PROGRAM, f"The program {run.ending}.", FAULT)])
     return {
+        "verdict": verdict.state,
+        "outcome": str(verdict),
         "options": None if None in found or not found else needed[0],
         "compiles": compiles,
         "stopped": run.stopped,
@@ -29,6 +39,18 @@ def as_data(run: FixRun) -> dict[str, Any]:
         "builds": sum(len(s.built) for call in run.calls for s in call),
         "seconds": round(run.seconds, 1),
     }
+
+
+def _as_it_is(searches: Sequence[OptionSearch]) -> list[Finding]:
+    """The findings of a call's graphs, each built before anything was tried on it."""
+    findings: list[Finding] = []
+    for search in searches:
+        if search.start in search.built:
+            findings += search.built[search.start].findings
+        else:
+            message = "The search stopped before the compile was checked."
+            findings.append(Finding("unchecked", message, UNCHECKED))
+    return findings
 
 
 def _about_call(searches: Sequence[OptionSearch]) -> dict[str, Any]:
@@ -52,12 +74,15 @@ def _about_call(searches: Sequence[OptionSearch]) -> dict[str, Any]:
         "source": searches[0].call.place,
         "path": "torch.compile" if is_backend else "export",
         "graphs": len(searches),
+        "verdict": Verdict(_as_it_is(searches)).state,
         "options": options,
         "code": str(Remedy(options, for_backend=is_backend)) if options else None,
         "finished": all(search.finished for search in searches),
-        "troubles": list(dict.fromkeys(map(str, troubles))),
+        "troubles": list(dict.fromkeys(map(told, troubles))),
         "trouble_kinds": sorted({trouble.kind for trouble in troubles}),
-        "advice": list(dict.fromkeys(a for t in troubles for a in t.advice)),
+        "advice": list(
+            dict.fromkeys(a for t in troubles for a in t.facts.get("advice", ()))
+        ),
         "before": _total(starts) if as_given else None,
         "after": None if final is None else _total(proofs),
         "checked": list(dict.fromkeys(x for proof in proofs for x in proof.checked)),
@@ -94,7 +119,7 @@ def _losers(search: OptionSearch) -> Iterator[dict[str, Any]]:
             continue
         result, built = search.result_of(candidate), candidate in search.built
         if result.troubles:
-            why = str(result.troubles[0])
+            why = told(result.troubles[0])
         elif not built and search.repeats_a_failure(candidate):
             why = "it gives the same graphs as a build that failed"
         elif search.best is None or not search.finished:
@@ -122,6 +147,7 @@ def as_text(data: Mapping[str, Any], target: str, is_saved: bool) -> Iterator[st
             " Give it more with --budget." if data["stopped"] == "out of time" else ""
         )
         yield f"Stopped early: {data['stopped']}. This is the best so far.{more}"
+    yield f"As it is now: {data['outcome']}"
     again = data["program_runs"] - 1
     yield (
         f"{data['dry_runs']} dry run(s) and {data['builds']} build(s) in {data['seconds']:.0f} s."
@@ -131,9 +157,7 @@ def as_text(data: Mapping[str, Any], target: str, is_saved: bool) -> Iterator[st
 
 def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator[str]:
     which = f"the compile at {call['source']}" if call["source"] else "the compile"
-    if (
-        call["path"] == "torch.compile"
-    ):  # which compiles later, when the model is called
+    if call["path"] == "torch.compile":  # which compiles when the model is called
         where = f", the first run from {call['source']}" if call["source"] else ""
         which = f"the torch.compile call ({call['graphs']} graph(s){where})"
     if call["options"]:
@@ -141,6 +165,8 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
         yield from ("", f"    {call['code']}", "")
     elif call["options"] is None:
         yield f"No options found for {which}{'' if call['finished'] else ' so far'}."
+    elif call["verdict"] != PASSED:
+        yield f"No options to add: {which} builds, but its numbers could not be checked."
     else:
         better = ", and no options tried do better" if call["tried"] else ""
         yield f"Nothing to change: {which} builds, with no fault found{better}."
@@ -159,7 +185,7 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
         how = "built" if loser["built"] else "dry run"
         yield from _rows("also tried", [f"{Remedy(loser['options'])} ({how})"])
         yield from _rows("", [f"  {loser['lost_because'][:_LONGEST]}"])
-    is_a_bug = call["trouble_kinds"] != ["invalid"]  # that one says what to do
+    is_a_bug = call["trouble_kinds"] != [INVALID]  # that one says what to do
     if call["options"] is None and call["finished"] and is_a_bug:
         first = "" if saved else "save the model with torch.export.save, and "
         command = f"debugtrt reduce {target if saved else 'MODEL.pt2'}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from .evidence import CompileCall, Split, TrialResult, Trouble
+from ...format.findings import Finding
+from .evidence import PRECISION, WRONG, CompileCall, Split, TrialResult
 
 # (option, value) pairs. An option that holds a set has a pair for each item to add, so
 # that the search can take any one pair away again.
@@ -36,12 +37,16 @@ def against_troubles(
     """What might mend the troubles that `base` ran into."""
     now = {**call.settings, **options_of(base, call)}
     changes: list[Mapping[str, Any]] = []
-    if guilty := [trouble.op for trouble in result.troubles if trouble.op]:
+    if guilty := [trouble.place.op for trouble in result.troubles if trouble.place.op]:
         changes.append({EXCLUDED: guilty})
     # Among equals the earliest is built first, so what a finding proposes comes early.
-    changes += (remedy for trouble in result.troubles for remedy in trouble.remedies)
+    changes += (
+        remedy
+        for trouble in result.troubles
+        for remedy in trouble.facts.get("remedies", ())
+    )
     for trouble in result.troubles:
-        changes += ({EXCLUDED: [op]} for op in trouble.suspects)
+        changes += ({EXCLUDED: [op]} for op in trouble.facts.get("suspects", ()))
         changes += _switches(trouble, result, call.features, now)
     return _applied(base, changes, call)
 
@@ -68,21 +73,20 @@ def against_splits(base: Candidate, split: Split, call: CompileCall) -> list[Can
 
 
 def _switches(
-    trouble: Trouble,
+    trouble: Finding,
     result: TrialResult,
     features: frozenset[str],
     now: Mapping[str, Any],
 ) -> Iterator[Mapping[str, Any]]:
-    if (
-        trouble.kind == "precision"
-    ):  # its remedies were measured; these would be guesses
+    if trouble.kind == PRECISION:  # its remedies were measured; these would be guesses
         return
-    text = " ".join((trouble.stage, trouble.message, *trouble.suspects)).lower()
-    text += trouble.op or ""
-    lowering, unnamed = trouble.phase in _LOWERING, trouble.op is None
+    stage, suspects = trouble.place.stage or "", trouble.facts.get("suspects", ())
+    text = " ".join((stage, trouble.message, *suspects)).lower()
+    text += trouble.place.op or ""
+    lowering, unnamed = trouble.place.phase in _LOWERING, trouble.place.op is None
     if "attention" in features and (unnamed or "attention" in text):
         yield {"decompose_attention": True}
-        if trouble.kind == "wrong":
+        if trouble.kind == WRONG:
             yield {"attn_bias_is_causal": False}
     if "float64" in features or "float64" in text or "truncate_double" in text:
         yield {"truncate_double": not now.get("truncate_double")}
@@ -90,7 +94,7 @@ def _switches(
         yield {"use_complex_decomposition": not now.get("use_complex_decomposition")}
     if "data-dependent" in text or "data dependent" in text:
         yield {"fallback_data_dependent_ops": True}
-    if lowering or unnamed or trouble.suspects:
+    if lowering or unnamed or suspects:
         experimental = now.get("enable_experimental_decompositions")
         yield {"enable_experimental_decompositions": not experimental}
     # What the program switched on may be the cause.
@@ -100,11 +104,11 @@ def _switches(
     if now.get("require_full_compilation") and not lowering:
         yield {"require_full_compilation": False}
         yield {"assume_dynamic_shape_support": True}
-    if unnamed and trouble.phase in ("partition", "conversion", "finalize"):
+    if unnamed and trouble.place.phase in ("partition", "conversion", "finalize"):
         yield _other_partitioner(now)
         sizes = {name: sum(ops.values()) for name, ops in result.engine_ops.items()}
-        if trouble.stage in sizes and sizes[trouble.stage] < max(sizes.values()):
-            yield {"min_block_size": sizes[trouble.stage] + 1}
+        if stage in sizes and sizes[stage] < max(sizes.values()):
+            yield {"min_block_size": sizes[stage] + 1}
 
 
 def _other_partitioner(settings: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,4 +1,4 @@
-"""What the program's process tells the search. It is all plain data."""
+"""What the search knows of a compile call, and of each trial. It is all plain data."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-# The environment variable that tells the program where the search listens.
-ADDRESS = "_DEBUGTRT_FIX"
+from ...format.findings import Finding
+
+# The environment variable that tells the program the options of `--set`.
+SETTINGS = "_DEBUGTRT_FIX"
 # What an engine must take over to be worth its edges, going by upstream's default
 # `min_block_size`. It only ranks candidates.
 _OPS_PER_ENGINE = 5
@@ -24,42 +26,24 @@ class CompileCall:
     features: frozenset[str]  # which of "attention", "float64" and "complex" it has
 
 
-@dataclass(frozen=True)
-class Trouble:
-    # "failure", "crash", "hang", "wrong", "precision", "unproved", or "invalid" for an
-    # engine that TensorRT builds with a warning that it can't run at some size.
-    kind: str
-    phase: str
-    stage: str
-    message: str
-    op: str | None = None  # the guilty one
-    suspects: tuple[str, ...] = ()  # other ops that may be behind it
-    remedies: tuple[Mapping[str, Any], ...] = ()  # options that a finding proposes
-    advice: tuple[str, ...] = ()  # what a finding proposes beyond options
+# To the search, a trouble is a `Finding` of one of these kinds. Its place has the guilty `op`,
+# if excluding that may help. Its facts may be `suspects`, other ops that may be behind it;
+# `remedies`, options that were measured; and `advice`, what a check proposes beyond options.
+FAILURE, CRASH, HANG = "failure", "crash", "hang"
+WRONG = "wrong"  # in a dry run only a doubt: Verify says whether an odd dtype does harm
+PRECISION = "precision"
+INVALID = "invalid"  # TensorRT can't run it at some size, which no option changes
+UNPROVED = "unproved"
+STOPPERS = (FAILURE, CRASH, HANG)
 
-    @property
-    def stops_the_compile(self) -> bool:
-        return self.kind in ("failure", "crash", "hang")
 
-    @property
-    def is_doubt(self) -> bool:
-        """A converter's odd shape or dtype in a dry run. Verify says whether it does harm."""
-        return self.kind == "wrong"
-
-    @property
-    def is_about_sizes(self) -> bool:
-        """No option changes the range of sizes that the program asks for."""
-        return self.kind == "invalid"
-
-    @property
-    def is_lack_of_proof(self) -> bool:
-        return self.kind == "unproved"
-
-    def __str__(self) -> str:
-        if self.stops_the_compile:
-            where = " ".join(filter(None, (self.phase, self.stage)))
-            return f"{self.kind} in {where}: {self.message}"
-        return self.message
+def told(trouble: Finding) -> str:
+    where = " ".join(filter(None, (trouble.place.phase, trouble.place.stage)))
+    return (
+        f"{trouble.kind} in {where}: {trouble}"
+        if trouble.kind in STOPPERS
+        else str(trouble)
+    )
 
 
 @dataclass(frozen=True)
@@ -93,10 +77,11 @@ class Split:
 
 @dataclass(frozen=True)
 class TrialResult:
-    troubles: tuple[Trouble, ...] = ()
+    troubles: tuple[Finding, ...] = ()
     split: Split | None = None  # None if it did not get that far
     # For each engine, how often each op that can be excluded occurs in it.
     engine_ops: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     digest: str = ""  # of the graphs that were handed to the converters
     checked: tuple[str, ...] = ()  # the checks' own summaries
     unchecked: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # all that its verdict rests on

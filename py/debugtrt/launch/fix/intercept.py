@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
-import faulthandler
-import gc
 import inspect
 import json
 import os
-import sys
 import threading
 import traceback
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from multiprocessing.connection import Client
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch.fx import GraphModule
 from torch_tensorrt.dynamo import CompilationSettings, _compiler
 from torch_tensorrt.dynamo.backend import backends
+from torch_tensorrt.dynamo.conversion import convert_module
 
+from ...attach.extensions import hooks
+from ...checks.converters import check_converters
+from ...checks.precision.hook import CheckWithoutPreview
+from ...checks.verify.hook import Verify
 from ...graphs.analysis import tensors_in
 from ...graphs.hook_api import GraphHookInfo, in_hook, is_library_file, origin, value_of
 from ...nogpu import mode
 from ...patch.live import decorate
 from ..options import read_options
 from ..saves import divert_saves
-from .evidence import ADDRESS, CompileCall, TrialResult
-from .trial import as_keywords, run_trial
+from ..serving import note_progress, serve
+from .evidence import SETTINGS, CompileCall
 
 # Compiles a model with these options in place of the program's own.
 Repeat = Callable[[Any, Mapping[str, Any]], Any]
+# A cached engine proves nothing, and a trial must not touch the program's caches or call its hooks.
+_SWITCHED_OFF = {
+    "cache_built_engines": False,
+    "reuse_cached_engines": False,
+    "graph_hooks": (),
+}
 
 
 class Interceptor:
@@ -43,13 +49,13 @@ class Interceptor:
     uses_code = False
 
     def __init__(self) -> None:
-        self._address, self._key, settings = json.loads(os.environ[ADDRESS])
-        self._settings = read_options(settings)
+        self._settings = read_options(json.loads(os.environ[SETTINGS]))
         self._lock = threading.RLock()
         convert = _compiler.convert_exported_program_to_serialized_trt_engine
         for function in (_compiler.compile, convert):
             decorate(function, self._export_path)
         decorate(backends.aot_torch_tensorrt_aten_backend, self._backend)
+        decorate(convert_module, _with_progress)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         pass
@@ -75,7 +81,7 @@ class Interceptor:
             if options:
                 divert_saves("fix compiled the model with other options")
             # A real compile, since the program may go on to call what it gets.
-            return repeat(exported_program, as_keywords(options))
+            return repeat(exported_program, _as_keywords(options))
 
         return held
 
@@ -99,85 +105,53 @@ class Interceptor:
 
     def _serve(self, call: CompileCall, model: Any, repeat: Repeat) -> Any:
         """Run trials until told to go on. Returns the options to go on with."""
-        try:
-            with self._lock, Client(self._address, authkey=self._key.encode()) as link:
-                link.send(call)
-                while True:
-                    kind, options, *more = link.recv()
-                    if kind == "resume":
-                        return options
-                    request = (link, repeat, call, options, *more)
-                    link.send(("ended", _isolated(model, request)))
-        except (EOFError, OSError, KeyboardInterrupt):  # the search is over
-            os._exit(1)
+        fork = mode.active is not None and hasattr(os, "fork")  # CUDA survives no fork
+
+        def work(request: tuple[Mapping[str, Any], bool]) -> None:
+            options, build = request
+            fixed = {**_SWITCHED_OFF, "dryrun": not build}
+            keywords = _as_keywords(options)
+            keywords |= {k: v for k, v in fixed.items() if k in call.settings}
+            checks = Verify(collect=True), CheckWithoutPreview(collect=True)
+            with (
+                nullcontext(model) if fork else _borrowed(model) as own,
+                torch.random.fork_rng(devices=[]),
+                hooks(checks if build else check_converters),
+            ):
+                repeat(own, keywords)
+
+        with self._lock:
+            return serve(call, work, fork)
 
 
-def _isolated(model: Any, request: tuple[Any, ...]) -> int:
-    """Run a trial so that it leaves `model` as it is. Returns its process's status."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    if mode.active is None or not hasattr(os, "fork"):  # CUDA does not survive a fork
-        _answer(_copy_of(model), *request)
-        gc.collect()  # its engines hold GPU memory
-        return 0
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # about idle threads
-        child = os.fork()
-    if child:
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+def _with_progress(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """Verify may build many engines within one stage, and that is no hang."""
+
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        note_progress()
+        return convert(*args, **kwargs)
+
+    return converting
+
+
+def _as_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options as plain data, made into what the compiler takes."""
+    keywords = {k: set(v) if isinstance(v, list) else v for k, v in options.items()}
+    if name := options.get("autocast_low_precision_type"):
+        keywords["autocast_low_precision_type"] = getattr(torch, name.split(".")[-1])
+    return keywords
+
+
+@contextmanager
+def _borrowed(model: Any) -> Iterator[Any]:
+    """A copy for one trial. `offload_module_to_cpu` moves its weights, so they are put back."""
+    devices = [(weight, weight.device) for weight in model.parameters()]
     try:
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        torch.set_num_threads(1)  # OpenMP would wait for threads that were not forked
-        gc.freeze()  # upstream collects after each engine, which would copy every page
-        _answer(model, *request)
-        os._exit(0)
+        yield _copy_of(model)
     finally:
-        os._exit(1)
-
-
-def _answer(
-    model: Any,
-    link: Any,
-    repeat: Repeat,
-    call: CompileCall,
-    options: Mapping[str, Any],
-    build: bool,
-    patience: float,
-) -> None:
-    def progress(phase: str, stage: str, known: TrialResult) -> None:
-        link.send(("stage", (phase, stage, known)))
-        # Should the search be killed during a hang, this process ends by itself.
-        seconds = min(2 * patience + 10, 1e6)
-        faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-
-    link.send(("began", os.getpid()))
-    try:
-        with _silence(), torch.random.fork_rng(devices=[]):
-            result = run_trial(
-                lambda keywords: repeat(model, keywords), call, options, build, progress
-            )
-    finally:
-        faulthandler.cancel_dump_traceback_later()
-    link.send(("result", result))
-
-
-@contextlib.contextmanager
-def _silence() -> Iterator[None]:
-    """Most trials fail loudly, and TensorRT writes straight to the descriptors."""
-    saved = {number: os.dup(number) for number in (1, 2)}
-    with open(os.devnull, "w") as nowhere:
-        try:
-            for number in saved:
-                os.dup2(nowhere.fileno(), number)
-            yield
-        finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            for number, original in saved.items():
-                os.dup2(original, number)
-                os.close(original)
+        for weight, device in devices:
+            if weight.device != device:
+                weight.data = weight.data.to(device)
 
 
 def _copy_of(model: Any) -> Any:

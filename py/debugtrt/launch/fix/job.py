@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -9,11 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...format.remedy import Remedy
-from ..trials import OutOfTime
+from ..plan import LaunchPlan
+from ..trials import OutOfTime, Trials
 from .candidates import Candidate, options_of
-from .evidence import CompileCall, TrialResult
-from .program import HeldProgram
+from .evidence import SETTINGS, STOPPERS, CompileCall, TrialResult, told
 from .search import OptionSearch
+from .trial import result_of
+
+# These act before the compile call, so the launcher sets them. Trials set the others.
+_TRACING_OPTIONS = ("ir", "strict")
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,11 @@ def fix(job: FixJob, progress: Callable[[str], None]) -> FixRun:
         tempfile.TemporaryDirectory(
             prefix="debugtrt-", ignore_cleanup_errors=True
         ) as scratch,
-        HeldProgram(
-            job.command, job.settings, Path(scratch), deadline, job.patience
-        ) as program,
+        hold(job.command, job.settings, Path(scratch), deadline) as program,
     ):
         try:
             while call := program.next_call():
-                search = _begin(call, run, program, progress)
+                search = _begin(call, run, program, job.patience, progress)
                 search.run()
                 if job.one_compile:
                     break
@@ -60,22 +63,43 @@ def fix(job: FixJob, progress: Callable[[str], None]) -> FixRun:
             run.stopped = "out of time"
         except KeyboardInterrupt:
             run.stopped = "interrupted"
-    run.runs, run.seconds = program.runs, time.monotonic() - started
+    run.runs, run.seconds = program.starts, time.monotonic() - started
     return run
+
+
+def hold(
+    command: Sequence[str],
+    settings: Sequence[Sequence[str]],
+    scratch: Path,
+    deadline: float,
+) -> Trials:
+    """Start the program. It stops in each compile call, and waits for trials."""
+    early = [pair for pair in settings if pair[0] in _TRACING_OPTIONS]
+    later = [pair for pair in settings if pair[0] not in _TRACING_OPTIONS]
+    plan = LaunchPlan(None, early, hooks=[f"{__package__}.intercept:Interceptor"])
+    # Its output goes to standard error, which leaves standard output to the answer.
+    return Trials(
+        command, plan, scratch, deadline, {SETTINGS: json.dumps(later)}, stdout=2
+    )
 
 
 def _begin(
     call: CompileCall,
     run: FixRun,
-    program: HeldProgram,
+    program: Trials,
+    patience: float,
     progress: Callable[[str], None],
 ) -> OptionSearch:
     def trial(candidate: Candidate, build: bool) -> TrialResult:
         options = options_of(candidate, call)
         shown = str(Remedy(options)) or "the program's own options"
         progress(f"{'Building' if build else 'Dry run'} with {shown}")
-        result = program.run_trial(options, build)
-        said = str(result.troubles[0] if result.troubles else result.split or "passes")
+        result = result_of(program.run((options, build), patience), build)
+        said = (
+            told(result.troubles[0])
+            if result.troubles
+            else str(result.split or "passes")
+        )
         progress(f"  {said[:160]}")
         return result
 
@@ -95,4 +119,4 @@ def _options_to_go_on_with(search: OptionSearch) -> dict[str, object] | None:
     if search.best is not None:
         return options_of(search.best, search.call)
     troubles = search.built[search.start].troubles
-    return None if any(trouble.stops_the_compile for trouble in troubles) else {}
+    return None if any(trouble.kind in STOPPERS for trouble in troubles) else {}

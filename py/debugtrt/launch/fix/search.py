@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from .candidates import EXCLUDED, Candidate, against_splits, against_troubles, excluding
-from .evidence import CompileCall, Split, TrialResult
+from .evidence import INVALID, UNPROVED, WRONG, CompileCall, Split, TrialResult
 
 # Runs a candidate: as a dry run, or, if told True, as a real build with the checks.
 TrialRunner = Callable[[Candidate, bool], TrialResult]
@@ -56,12 +56,12 @@ class OptionSearch:
         return bool(self.screened[candidate].digest) and any(
             key(other) == key(candidate)
             for other, result in self.built.items()
-            if any(trouble.phase == "conversion" for trouble in result.troubles)
+            if any(trouble.place.phase == "conversion" for trouble in result.troubles)
         )
 
     def run(self) -> None:
         self._build(self.start)
-        if not all(t.is_about_sizes for t in self.built[self.start].troubles):
+        if not all(t.kind == INVALID for t in self.built[self.start].troubles):
             self._mend()
         while self.best is not None and self._improve(self.best):
             pass
@@ -95,14 +95,18 @@ class OptionSearch:
         stuck = [
             c
             for c in failed
-            if all(t.phase == "conversion" for t in self.result_of(c).troubles)
+            if all(t.place.phase == "conversion" for t in self.result_of(c).troubles)
             and self.screened[c].engine_ops
         ]
         if not stuck or EXCLUDED not in self.call.settings:
             return
         base = self._least_troubled(stuck)
         engines = self.screened[base].engine_ops
-        guilty = [t.stage for t in self.result_of(base).troubles if t.stage in engines]
+        guilty = [
+            e
+            for e in engines
+            if any(t.place.stage == e for t in self.result_of(base).troubles)
+        ]
         counts = sum((Counter(engines[e]) for e in guilty or engines), Counter[str]())
         ops = sorted(counts, key=lambda op: (counts[op], op))
         fails, works = 0, len(ops) + 1
@@ -141,7 +145,7 @@ class OptionSearch:
         passed = [
             c
             for c in candidates
-            if all(trouble.is_doubt for trouble in self.screened[c].troubles)
+            if all(trouble.kind == WRONG for trouble in self.screened[c].troubles)
         ]
         count = len(self.built)
         for candidate in sorted(passed, key=self._rank):
@@ -162,15 +166,13 @@ class OptionSearch:
             screened = self._screen(candidate)
             result = self._trial(candidate, True)
             troubles = result.troubles
-            if candidate == self.start:  # nothing is proposed, so nothing needs proof
-                troubles = tuple(t for t in troubles if not t.is_lack_of_proof)
-            else:  # it may be the best there is, so the warning only goes with it
-                told = (t.message for t in troubles if t.is_about_sizes)
-                result = replace(result, unchecked=(*result.unchecked, *told))
-                troubles = tuple(t for t in troubles if not t.is_about_sizes)
+            if not candidate:  # nothing is proposed, so nothing needs proof
+                troubles = tuple(t for t in troubles if t.kind != UNPROVED)
             if troubles:  # a build stops at its first failure, and a dry run lists all
-                named = {trouble.op for trouble in troubles}
-                troubles += tuple(t for t in screened.troubles if t.op not in named)
+                named = {trouble.place.op for trouble in troubles}
+                troubles += tuple(
+                    t for t in screened.troubles if t.place.op not in named
+                )
             self.built[candidate] = replace(
                 result,
                 troubles=troubles,
@@ -195,4 +197,6 @@ class OptionSearch:
 
 
 def _summary(result: TrialResult) -> frozenset[object]:
-    return frozenset((t.kind, t.phase, t.op, t.message) for t in result.troubles)
+    return frozenset(
+        (t.kind, t.place.phase, t.place.op, t.message) for t in result.troubles
+    )

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...format.findings import FAULT, Finding, Place
 from ...format.from_core import is_segment
 from ...format.tensor_text import without_values
 
 CRASH, HANG = "crash", "hang"
+_LISTS = ("cause", "suspects", "traceback")
 
 
 class ReduceError(Exception):
@@ -29,6 +31,21 @@ class Failure:
     suspects: tuple[str, ...] = field(default=(), compare=False)  # the program's nodes
     finding: Mapping[str, Any] = field(default_factory=dict, compare=False)  # Verify's
     traceback: tuple[str, ...] = field(default=(), compare=False)  # see `frame_text`
+
+    def to_finding(self) -> Finding:
+        """As a trial records it."""
+        place = Place(phase=self.phase, stage=self.step)
+        facts = {key: getattr(self, key) for key in (*_LISTS, "finding")}
+        return Finding(self.kind, self.message, FAULT, place, facts=facts)
+
+    @classmethod
+    def from_finding(cls, found: Finding) -> Failure:
+        cause, suspects, traceback = (tuple(found.facts.get(key, ())) for key in _LISTS)
+        where = found.place.phase or "", found.place.stage or ""
+        verified = found.facts.get("finding", {})
+        return cls(
+            *where, found.kind, cause, found.message, suspects, verified, traceback
+        )
 
     def __str__(self) -> str:
         return f"in {' '.join(filter(None, (self.phase, self.step)))}: {self.message}"

@@ -6,7 +6,7 @@ import runpy
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from ...nogpu import mode
 from ..program import load_program
 from ..trials import OutOfTime, Trials
 from . import output, resume, search
-from .attempt import Attempt
+from .attempt import Attempt, start_worker
 from .literals import Unwritable
 from .model import Candidate, FlatProgram
 from .outcome import HANG, Failure, ReduceError
@@ -55,10 +55,13 @@ def reduce(job: Job, tell: Callable[[str], None] = lambda line: None) -> Reduced
     deadline = time.monotonic() + job.budget
     with (
         tempfile.TemporaryDirectory(prefix="debugtrt-") as scratch,
-        closing(Trials(job.imports, Path(scratch), deadline)) as trials,
+        ExitStack() as stack,
     ):
         reduction, stopped = None, None
         try:
+            trials = stack.enter_context(
+                start_worker(job.imports, Path(scratch), deadline)
+            )
             failure = _first_failure(job, trials, tell)
             reduction = _Reduction(job, failure, trials, Path(scratch), tell)
             reduction.run()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
@@ -28,19 +28,13 @@ from .outcome import Failure, frame_text, step_of, without_names
 class Watcher:
     uses_code = False
 
-    def __init__(
-        self, program: ExportedProgram, progress: Callable[[str, str], None]
-    ) -> None:
-        self._progress = progress
+    def __init__(self, program: ExportedProgram) -> None:
         self._graph_id = id(program.graph)
         self._places = {
             node.name: (str(origin.source_of(node)), origin.module_path(node))
             for node in program.graph.nodes
         }
         self.failure: Failure | None = None
-
-    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        self._progress(str(info.phase), info.name)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if isinstance(info.error, VerificationError):
