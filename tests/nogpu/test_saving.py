@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import debugtrt
-from debugtrt.format.plan import read_plan
+from debugtrt.format.kernels import read_plan
 from support import DEVICE, RELEASE, by_export, export, python, torch_tensorrt
 
 pytestmark = [

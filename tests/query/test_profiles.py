@@ -9,7 +9,7 @@ from torch import nn
 
 import debugtrt
 from debugtrt.cli import main
-from debugtrt.query.kernel_names import nodes_named, pair_kernels
+from debugtrt.query.kernels.engines import nodes_named, pair_kernels
 from support import by_export, line_of
 
 pytestmark = pytest.mark.nogpu  # the profiles below are written from the plan's kernels

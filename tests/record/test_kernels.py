@@ -11,7 +11,7 @@ import debugtrt
 import models
 from debugtrt.cli import main
 from debugtrt.core.kernels import engines_in
-from debugtrt.format.plan import read_plan
+from debugtrt.format.kernels import read_plan
 from debugtrt.record.kernels import kernels_of
 from support import (
     RELEASE,

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..nogpu import mode
-from ..query.profiles import parse_trace
+from ..query.kernels.profiles import parse_trace
 
 
 class GpuClock:

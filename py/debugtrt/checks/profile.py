@@ -18,11 +18,10 @@ from torch.utils import _pytree as pytree
 from ..format.from_core import layer_metadata
 from ..format.kernels import KernelRow
 from ..graphs.hook_api import compiled_graph, engines_in, is_segment, origin
-from ..query.engines import parts_in
-from ..query.kernel_costs import PlacedEngine, PlacedKernel, kernel_report
-from ..query.kernel_names import pair_kernels
-from ..query.kernel_text import render_kernels
-from ..query.profiles import OWN_PROFILE, Timings
+from ..query.kernels.costs import PlacedEngine, PlacedKernel, kernel_report
+from ..query.kernels.engines import pair_kernels, parts_in
+from ..query.kernels.profiles import OWN_PROFILE, Timings
+from ..query.kernels.text import render_kernels
 from ..record.kernels import kernels_of
 from .gpu_clock import GpuClock
 

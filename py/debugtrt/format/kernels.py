@@ -1,8 +1,25 @@
-"""An engine's kernels as plain data, and the inspector's JSON as a source of them."""
+"""An engine's kernels as plain data, from the inspector's JSON or from a TensorRT-RTX plan.
+
+A plan's format is undocumented, so whatever departs from the following is refused. The plan
+starts with a table of sections, in which "NGNE" is the engine without most of its weights.
+There, each part of the network that TensorRT compiled as one is a block:
+
+    8 bytes   the size of the rest of the block
+    "NLYM", 4 bytes of version, 8 bytes for the size of the text
+    text      header { version = 5 ... } descriptors { ... } main { ENTRY ... } ...
+    code and constants
+
+    ENTRY     KIND={ name=NAME ... layers="METADATA" ... }
+
+A `runtime_fusion` entry has a block of its own, with its unfused parts, inside the outer
+one. Stepping over whole blocks leaves those out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+import struct
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -49,3 +66,60 @@ def from_layer_information(data: Any) -> KernelList:
     ]
     detailed = any(type(layer) is dict for layer in layers)
     return KernelList("inspector" if detailed else "names", list(map(checked, rows)))
+
+
+_PLAN_MAGIC, _BLOCK_MAGIC = b"vtrt", b"NLYM"
+_SECTION = struct.Struct("<4s4xQQ")  # its name, start and size
+_TABLE_BYTES = 256
+_BLOCK = struct.Struct("<Q4s4xQ")
+_KNOWN_HEADER = "header {\n  version = 5\n"
+_LABEL = re.compile(r" label \w+: *\n")
+# Between quotes there can be anything but a quote, even line breaks.
+_ENTRY = re.compile(r'  (\w+)=\{ name=("[^"]*"|\S+)((?:"[^"]*"|[^"\n])*)\}\n')
+_FIELD = re.compile(r'( layers=)?"([^"]*)"')
+
+
+def read_plan(plan: bytes) -> KernelList:
+    if not plan.startswith(_PLAN_MAGIC):
+        return KernelList(not_available="the plan is not in TensorRT-RTX's format")
+    try:
+        rows = [row for text in _schedules(plan) for row in _entries(text)]
+    except (ValueError, struct.error):
+        return KernelList(
+            not_available="the plan's schedule is in a form that debugtrt does not know"
+        )
+    if not rows:
+        return KernelList(not_available="the plan holds no schedule as text")
+    return KernelList("plan", rows)
+
+
+def _schedules(plan: bytes) -> Iterator[str]:
+    _, end, size = _SECTION.unpack_from(plan, plan.index(b"NGNE", 0, _TABLE_BYTES))
+    limit = end + size
+    if limit > len(plan):
+        raise ValueError
+    while (magic := plan.find(_BLOCK_MAGIC, end + 8, limit)) >= 0:
+        size, _, length = _BLOCK.unpack_from(plan, magic - 8)
+        start = magic - 8 + _BLOCK.size
+        if not plan.startswith(b"header {", start):
+            end = magic  # a name or a weight that happens to spell the magic
+            continue
+        end = magic + size
+        if not start + length <= end <= limit:
+            raise ValueError
+        yield plan[start : start + length].decode(errors="replace")
+
+
+def _entries(text: str) -> Iterator[KernelRow]:
+    if not text.startswith(_KNOWN_HEADER):
+        raise ValueError
+    place = text.index("\nmain {\n") + len("\nmain {\n")
+    while not text.startswith("}", place):
+        if entry := _ENTRY.match(text, place):
+            kind, name, rest = entry.groups()
+            metadata = (value for key, value in _FIELD.findall(rest) if key)
+            yield KernelRow(name.strip('"'), kind, next(metadata, ""))
+        found = entry or _LABEL.match(text, place)
+        if found is None:
+            raise ValueError
+        place = found.end()

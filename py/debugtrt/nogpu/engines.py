@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from ..format.plan import read_plan
+from ..format.kernels import read_plan
 from ..network.errors import UndefinedResult
 from ..network.evaluation import plain_torch
 from ..network.records import NetworkTensor

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from .diff import diff, diff_from_previous
 from .document import Answer, DictDocument, ListDocument
-from .kernel_text import kernel_lines
-from .kernels import kernels
+from .kernels.costs import kernels
+from .kernels.profiles import Paths
+from .kernels.text import kernel_lines
 from .model import Compile, RecordingError, RunLog
 from .outcome import explain_run
 from .overview.check import GateResult, Limits, check
@@ -17,7 +18,6 @@ from .overview.compare import compare
 from .overview.compare_text import comparison_lines
 from .overview.summary import summarise, summary_lines
 from .pasted import squeeze
-from .profiles import Paths
 from .runs import RecordedRun, all_runs, numbers
 from .stages import list_partitions, list_stages, show_diff, show_stage
 from .verdict import about_older_runs

@@ -6,8 +6,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ..format.kernels import KernelList, from_layer_information
-from ..format.plan import read_plan
+from ..format.kernels import KernelList, from_layer_information, read_plan
 from ..graphs.hook_api import GraphHookInfo
 from ..nogpu import mode
 from .environment import versions

@@ -10,8 +10,8 @@ from string import Template
 from typing import Any
 
 from .._version import __version__
+from ..query.kernels.profiles import Paths
 from ..query.model import Compile
-from ..query.profiles import Paths
 from ..query.recording import Recording
 from ..query.runs import RecordedRun, newest_run
 from ..query.verdict import verdict_of

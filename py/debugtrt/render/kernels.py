@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..query.kernel_text import without_wrappers
-from ..query.kernels import kernels
+from ..query.kernels.costs import kernels
+from ..query.kernels.profiles import Paths
+from ..query.kernels.text import without_wrappers
 from ..query.model import Compile
-from ..query.profiles import Paths
 from ..query.runs import newest_run
 
 

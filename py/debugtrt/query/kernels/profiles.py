@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..format.checking import require
-from ..format.kernels import KernelList, KernelRow, from_layer_information
-from ..format.records import MAX_LINE_BYTES
-from .model import RecordingError
+from ...format.checking import require
+from ...format.kernels import KernelList, KernelRow, from_layer_information
+from ...format.records import MAX_LINE_BYTES
+from ..model import RecordingError
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 #: The key by which a file of `debugtrt.profile` is known. Its value is the version.

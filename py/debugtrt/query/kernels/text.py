@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from ..format.lists import IN_JSON, and_more
-from .document import DictDocument, Line, plain
+from ...format.lists import IN_JSON, and_more
+from ..document import DictDocument, Line, plain
 
 Data = Mapping[str, Any]
 

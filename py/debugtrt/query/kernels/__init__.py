@@ -1,0 +1,1 @@
+"""What TensorRT fused, and what each kernel, module and line costs."""
