@@ -79,6 +79,8 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/network.py
 	$(BIN)/python benchmarks/software_gpu.py
 	$(BIN)/python benchmarks/verify.py memory
+	$(BIN)/python benchmarks/verify.py time
+	$(BIN)/python benchmarks/verify.py planted
 	$(BIN)/python benchmarks/verify.py alarms
 
 # The Recorder's cost at ten times the size. It takes about an hour and a half.

@@ -1,11 +1,13 @@
 """CheckPrecision on pretrained models in float16, and what it costs in memory.
 
-python benchmarks/precision.py [resnet] [bert] [vit] [t5] [memory]
+python benchmarks/precision.py [resnet] [bert] [vit] [t5] [memory] [growth]
 
 The image is a photograph that scikit-learn ships. Reading it needs Pillow.
 """
 
+import contextlib
 import importlib.util
+import io
 import resource
 import subprocess
 import sys
@@ -17,9 +19,10 @@ import debugtrt
 # isort: split
 import numpy
 import torch
+import torch_tensorrt
 import transformers
 
-from verify import dry_run, tokens
+from verify import by_export, cpu_seconds, tokens
 
 
 def photograph(name):
@@ -44,7 +47,7 @@ def findings(key):
     net, check = loader.from_pretrained(name).half(), debugtrt.CheckPrecision(True)
     net.config.is_encoder_decoder = False
     started = time.process_time()
-    dry_run(net, example(name), [check])
+    by_export(net, example(name), [check], dryrun=True)
     print(f"{name}: {time.process_time() - started:.0f} s of CPU")
     for found in check.findings:
         print(f"  {found['kind']}: {found['message']}", flush=True)
@@ -56,7 +59,8 @@ def peak(checked):
     """Print the peak memory of a dry run of BERT, in bytes."""
     name = MODELS["bert"][0]
     net = transformers.AutoModel.from_pretrained(name).half()
-    dry_run(net, tokens(name), [debugtrt.CheckPrecision()] if checked else [])
+    hooks = [debugtrt.CheckPrecision()] if checked else []
+    by_export(net, tokens(name), hooks, dryrun=True)
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 
 
@@ -66,9 +70,36 @@ def memory():
     print(f"{checked:.2f} GB against {plain:.2f} GB, {checked / plain:.2f}x")
 
 
+class Block(torch.nn.Module):
+    def __init__(self, gain):
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, x):
+        wide = x * self.gain
+        return wide * torch.rsqrt((wide * wide).mean(-1, keepdim=True))
+
+
+def growth():
+    """The check's CPU time for ten times the nodes, when one block in ten overflows."""
+
+    def seconds(count):
+        blocks = (Block(1 if at % 10 else 400) for at in range(count))
+        x, check, spent = torch.ones(2, 8).half(), debugtrt.CheckPrecision(True), []
+        program = torch.export.export(torch.nn.Sequential(*blocks), (x,))
+        hooks = [lambda gm, info: spent.append(cpu_seconds(check, gm, info))]
+        with contextlib.redirect_stdout(io.StringIO()):
+            torch_tensorrt.dynamo.compile(program, [x], graph_hooks=hooks, dryrun=True)
+        assert check.findings[0]["remedies"][-1]["works"]
+        return sum(spent)
+
+    small, large = seconds(40), seconds(400)
+    print(f"{small:.1f} s for 40 blocks, and {large / small:.0f} times that for 400")
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["peak"]:
         peak(int(sys.argv[2]))
         sys.exit()
-    for key in sys.argv[1:] or [*MODELS, "memory"]:
-        memory() if key == "memory" else findings(key)
+    for key in sys.argv[1:] or [*MODELS, "memory", "growth"]:
+        findings(key) if key in MODELS else {"memory": memory, "growth": growth}[key]()

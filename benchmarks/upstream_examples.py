@@ -16,6 +16,8 @@ import sys
 import time
 from pathlib import Path
 
+from debugtrt.query.reader import read_recording
+
 BUILD = Path(__file__).resolve().parents[1] / "build/upstream-examples"
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 # The scripts that have a required argument.
@@ -32,6 +34,7 @@ def run(name, script, arguments, seconds):
         "-o",
         BUILD / "recordings" / name,
     ]
+    shutil.rmtree(command[-1], ignore_errors=True)
     scratch = BUILD / "tmp"
     scratch.mkdir(exist_ok=True)
     with (BUILD / f"{name}.log").open("w+", errors="replace") as log:
@@ -44,22 +47,21 @@ def run(name, script, arguments, seconds):
             stderr=log,
         )
         try:
-            status = child.wait(seconds)
+            child.wait(seconds)
         except subprocess.TimeoutExpired:
             child.terminate()
             child.wait()
             return "", f"stopped after {seconds} s"
         log.seek(0)
         output = log.read()
-    if "No graph reached" in output and status == 0:
-        return output, "ends before it compiles"
-    if "Traceback" not in output and status in (
-        0,
-        1,
-    ):  # a script may fail a compile on purpose
-        return output, "runs"
+    recording, _ = read_recording(BUILD / "recordings" / name)
+    (end,) = (each.end for each in recording.logs if each.end)
+    if end.failure is None:
+        failed = sum(each.status != "compiled" for each in recording.compiles)
+        went_on = f"runs, past {failed} compile(s) that fail" if failed else "runs"
+        return output, went_on if recording.compiles else "ends before it compiles"
     errors = re.findall(r"(?m)^[\w.]*(?:Error|Exception|Failed)\b.*", output)
-    return output, "runs" if status == 0 else (errors or [f"status {status}"])[-1][:160]
+    return output, (errors or [end.failure])[-1][:160]
 
 
 def static_cache(checkout, seconds):

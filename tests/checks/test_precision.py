@@ -209,3 +209,16 @@ def test_an_overflow_in_the_last_column_of_a_wide_layer(bias):
     assert (found["module"], found["cause"]) == ("0", "overflow")
     (found,) = alarms(model.half(), large().half())
     assert (found["module"], found["cause"]) == ("0", "overflow")
+
+
+def test_many_overflowing_modules_are_all_found_in_few_runs(monkeypatch):
+    from debugtrt.checks.precision import spread
+
+    usual, runs = spread.execute, []
+    monkeypatch.setattr(
+        spread, "execute", lambda *a, **k: runs.append(1) or usual(*a, **k)
+    )
+    blocks = (Applying(lambda x: normalize(x * 300)) for _ in range(25))
+    (found,) = alarms(nn.Sequential(*blocks), torch.ones(2, 4).half())
+    kept = found["remedies"][-1]
+    assert kept["works"] and len(kept["modules"]) == 25 and len(runs) < 15

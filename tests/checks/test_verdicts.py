@@ -27,6 +27,7 @@ from verifying import (
     caught,
     converter_for,
     ramp,
+    retargeting,
     scaling,
     verified,
 )
@@ -295,3 +296,36 @@ def test_a_cache_that_the_engine_writes_is_no_lost_write(dryrun):
     )
     kinds = verified(write, cache, torch.ones(1, 2, 1, 8), verify=verify, dryrun=dryrun)
     assert ("lost_write" in kinds) == (RELEASE < (2, 14)) and not cache.any()
+
+
+def test_a_quantizer_that_rounding_tips_is_no_fault():
+    def quantized(x):
+        return torch.fake_quantize_per_tensor_affine(x.abs(), 1.0, 0, -128, 127)
+
+    halfway = torch.tensor([0.5, 2.5, 4.5])
+    with extra_pass(scaling(aten.abs.default, 1 + 3e-6)):
+        kinds = verified(quantized, halfway)
+    assert "mismatch" not in kinds and "near tie" in str(kinds["not_checked"])
+    with extra_pass(scaling(aten.abs.default, 1.2)):
+        assert caught(quantized, halfway).finding["stage"] == "rescale"
+
+
+@pytest.mark.parametrize("edits_a_weight", [False, True])
+def test_a_fault_among_upstreams_own_stages_is_found_after_them(edits_a_weight):
+    def doubling(gm, settings):
+        for weight in gm.parameters():
+            weight.data.mul_(2)
+        return gm
+
+    faulty = (
+        doubling if edits_a_weight else retargeting(aten.sin.default, aten.cos.default)
+    )
+    faulty.__module__ = "torch_tensorrt.dynamo.lowering.passes.planted"
+    with extra_pass(faulty, index=0):
+        error = caught(nn.Sequential(nn.LayerNorm(4), InBlock(torch.sin)), ramp(2, 4))
+    if (
+        edits_a_weight
+    ):  # which leaves no earlier graph as it was, so no stage is singled out
+        assert faulty.__name__ in [error.finding["stage"], *error.finding["unchecked"]]
+    else:
+        assert (error.finding["stage"], error.finding["unchecked"]) == ("faulty", [])

@@ -277,7 +277,7 @@ def test_running_out_of_memory_fails_no_compile_and_passes_nothing(monkeypatch):
     def exhausted(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("debugtrt.checks.verify.graph_check.judge", exhausted)
+    monkeypatch.setattr("debugtrt.checks.verify.succession.difference", exhausted)
     verify = debugtrt.Verify()
     by_export(InBlock(wave), [ramp(3, 4)], graph_hooks=[verify], dryrun=True)
     assert {found["kind"] for found in verify.findings} == {"not_checked"}

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.utils import _pytree as pytree
 
 import debugtrt
 import models
@@ -341,3 +342,25 @@ def test_tensorrts_log_quotes_no_control_character_of_a_modules_name(caplog):
     logged = [r.getMessage() for r in caplog.records if "TensorRT Conv" in r.name]
     assert any(r"red\x1b[31m\nforged" in text for text in logged)
     assert not any("\x1b" in text for text in logged)
+
+
+@pytest.mark.skipif(RELEASE > (2, 12), reason="later releases have no weak typing")
+def test_a_modules_name_does_not_make_an_output_bool(monkeypatch):
+    interpreter = torch_tensorrt.dynamo.conversion.TRTInterpreter
+    usual, words = interpreter.output, []
+
+    def output(self, target, args, kwargs):
+        words.extend(w for t in pytree.tree_leaves(args) for w in t.name.split("_"))
+        return usual(self, target, args, kwargs)
+
+    def weakly_typed(self):  # which TensorRT-RTX never is
+        self.compilation_settings.use_explicit_typing = False
+        construct(self)
+
+    construct = interpreter._construct_trt_network_def
+    monkeypatch.setattr(interpreter, "_construct_trt_network_def", weakly_typed)
+    monkeypatch.setattr(interpreter, "output", output)
+    model = nn.Sequential()
+    model.add_module("add_and_norm", nn.Tanh())
+    by_export(model, [torch.ones(2)])
+    assert "tanh" in " ".join(words) and "and" not in words

@@ -27,6 +27,19 @@ if TYPE_CHECKING:
 # TensorRT allows 4,096 bytes, and derives tensor names by appending to layer names.
 _NAME_BYTES = 3900
 _UNNAMED = re.compile(r"\(Unnamed Layer\* \d+\) \[[\w ]+\]")
+_BOOL_WORDS = {
+    "eq",
+    "gt",
+    "lt",
+    "or",
+    "xor",
+    "and",
+    "not",
+    "ne",
+    "isinf",
+    "isnan",
+    "any",
+}
 _WEIGHTED = ("CONSTANT", "CONVOLUTION", "DECONVOLUTION", "SCALE")
 
 
@@ -74,6 +87,7 @@ class LayerNamer:
         scope = current_scope()
         frame = scope.dynamo_frame
         self.refittable = not settings.immutable_weights
+        self._is_weakly_typed = not getattr(settings, "use_explicit_typing", True)
         self.given: dict[Node, str] = {}  # to converters, where that is not the label
         self._graph = id(gm.graph)
         self._suffix = f"-[graph {frame.tag}]" if frame and frame.tag != "0/0" else ""
@@ -112,6 +126,8 @@ class LayerNamer:
             self._in_network.add(name)
             if name != old:
                 layer.name = renamed[old] = name
+            if self._is_weakly_typed:
+                _hide_module_from_dtype_guess(layer, module_of(node) or "")
 
     def _is_taken(self, name: str, own: str) -> bool:
         elsewhere = self._in_compile.get(name, self._graph) != self._graph
@@ -136,6 +152,16 @@ class LayerNamer:
             else:
                 name = name.replace(f"-[{given}", f"-[{label}", 1)
         return name if label in name else f"{name}-[{label}]"
+
+
+def _hide_module_from_dtype_guess(layer: Any, path: str) -> None:
+    """With weak typing, an output becomes bool if its name holds the word of such an op.
+
+    A tensor is named after its layer, so a module called `add_and_norm` would be enough.
+    """
+    if not _BOOL_WORDS.isdisjoint(path.split("_")[1:-1]):
+        for tensor in map(layer.get_output, range(layer.num_outputs)):
+            tensor.name = tensor.name.replace(path, path.replace("_", "-"))
 
 
 def _op_label(node: Node) -> str:

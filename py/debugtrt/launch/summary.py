@@ -61,9 +61,6 @@ def _account(
         outcome = ", ".join(troubles) or built
         yield f"debugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
-    if _stands_in(result):
-        yield f"There is no GPU, so a software GPU stood in. {mode.MEANING}"
-
     # The overview has Dynamo's errors, and the last line what is wrong with the whole run.
     explained = [
         answer
@@ -88,6 +85,8 @@ def _account(
             yield f"  {finding}"
     if result.compiles and len(reports) == len(result.compiles):
         yield from _idle_exclusions(result, settings)
+    if _stands_in(result):
+        yield f"There is no GPU, so a software GPU stood in. {mode.MEANING}"
     if result.recorded:
         query = "why" if explained else "partitions" if left else "stages"
         yield f"Next: {command('debugtrt', query, folder)}"

@@ -13,7 +13,6 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -28,25 +27,28 @@ _CUDA_TYPE = 1  # of c10::DeviceType
 _stream_ids = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class Properties:
-    """What `get_device_properties` gives. Only the compute capability means anything."""
+def properties(capability: tuple[int, int]) -> SimpleNamespace:
+    """What `get_device_properties` gives. Only the compute capability means anything.
 
-    major: int
-    minor: int
-    name: str = "software GPU"
-    gcnArchName: str = "software GPU"
-    uuid: str = "00000000-0000-0000-0000-000000000000"
-    total_memory: int = MEMORY
-    multi_processor_count: int = 1
-    max_threads_per_multi_processor: int = 1536
-    max_threads_per_block: int = 1024
-    regs_per_multiprocessor: int = 65536
-    shared_memory_per_block: int = 49152
-    L2_cache_size: int = 0
-    warp_size: int = 32
-    is_integrated: int = 0
-    is_multi_gpu_board: int = 0
+    It is of no class of debugtrt's, since an engine's module may be pickled with it.
+    """
+    return SimpleNamespace(
+        major=capability[0],
+        minor=capability[1],
+        name="software GPU",
+        gcnArchName="software GPU",
+        uuid="00000000-0000-0000-0000-000000000000",
+        total_memory=MEMORY,
+        multi_processor_count=1,
+        max_threads_per_multi_processor=1536,
+        max_threads_per_block=1024,
+        regs_per_multiprocessor=65536,
+        shared_memory_per_block=49152,
+        L2_cache_size=0,
+        warp_size=32,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+    )
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -233,7 +235,7 @@ def install(capability: tuple[int, int]) -> None:
     cuda._cached_device_count = 1
     cuda._exchange_device = vars(torch._C)["_cuda_exchangeDevice"]
     cuda._maybe_exchange_device = vars(torch._C)["_cuda_maybeExchangeDevice"]
-    cuda._get_device_properties = _always(Properties(*capability))
+    cuda._get_device_properties = _always(properties(capability))
     cuda._cudart = SimpleNamespace(cudaMemGetInfo=_always((MEMORY, MEMORY)))
     cuda.memory_summary = _always("The software GPU keeps no memory statistics.")
     cuda.default_generators = (tensors.GENERATOR,)

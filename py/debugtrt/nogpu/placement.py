@@ -43,7 +43,7 @@ class Overlay(ModuleType):
 
 
 def _answers(chosen: Mode) -> dict[str, Callable[..., Any]]:
-    properties = cuda.Properties(*chosen.capability)
+    properties = cuda.properties(chosen.capability)
     return {
         "current_device": lambda: 0,
         "get_device_capability": lambda device=None: chosen.capability,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +11,13 @@ import torch
 
 from ...graphs.hook_api import Settings, origin
 from .drift import RUINED, Drift
-from .shadow import Recast, is_inside
-from .spread import Spread, Subject
+from .shadow import Recast, with_parents
+from .spread import Onset, Spread, Subject
 
 # What keeping modules in float32 aims for: well clear of the alarm.
 _MENDED = 0.04
-_MOST_ROUNDS = 40
+_ONE_BY_ONE = 6
+_MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True)
@@ -56,24 +57,43 @@ def cures(subject: Subject, ruined: Recast, settings: Settings) -> Iterator[Cure
 
 
 def _fewest_modules(subject: Subject, ruined: Recast) -> tuple[tuple[str, ...], Spread]:
-    """Add the module of each onset in turn, then drop each that is not needed."""
+    """Add the module of each onset in turn, then drop each that is not needed.
 
-    def keeping(modules: tuple[str, ...]) -> Spread:
-        return subject.spread(replace(ruined, kept=modules), _MENDED)
+    Each step is a run of the model. So past a few modules, all that are left are added at
+    once, and none is dropped.
+    """
+
+    def keeping(modules: Iterable[str], heal: bool = False) -> Spread:
+        return subject.spread(
+            replace(ruined, kept=frozenset(modules)), _MENDED, heal=heal
+        )
 
     kept: tuple[str, ...] = ()
     spread = keeping(kept)
-    for _ in range(_MOST_ROUNDS):
-        module = spread.onset and origin.module_path(spread.onset.node)
-        # An error that begins inside a kept module was rounded into its inputs.
-        while module and any(is_inside(module, path) for path in kept):
-            module = module.rpartition(".")[0]
-        if not module:  # none, or the model itself, which would leave no low precision
+    for round_ in range(_MOST_ROUNDS):
+        if spread.onset is None:
             break
-        kept = (*(path for path in kept if not is_inside(path, module)), module)
-        spread = keeping(kept)
-    for module in kept[:-1] if not spread.is_ruined else ():
+        more = keeping(kept, heal=True).healed if round_ >= _ONE_BY_ONE else []
+        wider = _with_modules_of([spread.onset, *more], kept)
+        if wider == kept:
+            break
+        kept, spread = wider, keeping(wider)
+    for module in (
+        kept[:-1] if len(kept) <= _ONE_BY_ONE and not spread.is_ruined else ()
+    ):
         fewer = tuple(path for path in kept if path != module)
         if not (without := keeping(fewer)).is_ruined:
             kept, spread = fewer, without
     return kept, spread
+
+
+def _with_modules_of(onsets: Iterable[Onset], kept: tuple[str, ...]) -> tuple[str, ...]:
+    """The model itself is never added, since that would leave no low precision."""
+    modules, before = dict.fromkeys(kept), set(kept)
+    for onset in onsets:
+        path = with_parents(origin.module_path(onset.node) or "")
+        # An error that begins inside a kept module was rounded into its inputs.
+        outside = (m for at, m in enumerate(path) if before.isdisjoint(path[at:]))
+        if module := next(outside, ""):
+            modules[module] = None
+    return tuple(m for m in modules if modules.keys().isdisjoint(with_parents(m)[1:]))

@@ -30,7 +30,8 @@ class Recast:
 
     replaced: frozenset[torch.dtype]
     dtype: torch.dtype
-    kept: tuple[str, ...] = ()  # modules that get float32 instead, with all inside them
+    # The modules that get float32 instead, with all inside them.
+    kept: frozenset[str] = frozenset()
     # Autocast casts a value for the op that uses it, but files the cast under its maker.
     casts_belong_to_users: bool = False
 
@@ -38,12 +39,14 @@ class Recast:
         if self.casts_belong_to_users and node.target is aten._to_copy.default:
             return torch.float32
         module = origin.module_path(node) if self.kept else None
-        is_kept = module and any(is_inside(module, path) for path in self.kept)
+        is_kept = module and not self.kept.isdisjoint(with_parents(module))
         return torch.float32 if is_kept else self.dtype
 
 
-def is_inside(module: str, parent: str) -> bool:
-    return f"{module}.".startswith(f"{parent}.")
+def with_parents(module: str) -> list[str]:
+    """`a.b.c`, `a.b` and `a`."""
+    parts = module.split(".")
+    return [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
 class Shadow:
@@ -83,6 +86,9 @@ class Shadow:
                 self._values[original] = value.to(
                     dtype if is_recast else original.dtype
                 )
+
+    def replace(self, tensor: Tensor, value: Tensor) -> None:
+        self._values[tensor] = value
 
     def _lacks(self, tensor: Tensor) -> bool:
         return tensor not in self._values

@@ -49,6 +49,7 @@ class Spread:
     worst: Drift = field(default_factory=Drift)  # of the outputs
     is_ruined: bool = False
     onset: Onset | None = None  # of the error in the ruined outputs
+    healed: list[Onset] = field(default_factory=list)  # see `Subject.spread`
     close: list[tuple[Node, float]] = field(default_factory=list)  # with the peak
     nodes: int = 0  # how many were compared
     # Of floating-point results, with the dtype that they were tested in.
@@ -70,9 +71,14 @@ class Subject:
         tested: Recast | None,
         limit: float = RUINED,
         also: Callable[[NodeValue], None] | None = None,
+        heal: bool = False,
     ) -> Spread:
-        """With no `tested`, the graph is tested as it is. Raises CannotRun."""
-        follower = _Follower(Shadow(tested), Shadow(self.reference), limit)
+        """With no `tested`, the graph is tested as it is. Raises CannotRun.
+
+        With `heal`, a ruined value is replaced by the right one, so that one run finds every
+        place where an error begins, and not only the first.
+        """
+        follower = _Follower(Shadow(tested), Shadow(self.reference), limit, heal)
 
         def on_value(ran: NodeValue) -> None:
             follower.step(ran)
@@ -102,7 +108,10 @@ def used_results(ran: NodeValue) -> Iterator[tuple[int | None, torch.Tensor]]:
 
 
 class _Follower:
-    def __init__(self, tested: Shadow, reference: Shadow, limit: float) -> None:
+    def __init__(
+        self, tested: Shadow, reference: Shadow, limit: float, heal: bool
+    ) -> None:
+        self._heal = heal
         self._tested, self._reference, self._limit = tested, reference, limit
         self._marks: Any = WeakIdKeyDictionary()
         self._spread = Spread()
@@ -119,7 +128,12 @@ class _Follower:
         for tensor in results:
             value = self._tested.value(tensor)
             found = drift(value, self._reference.value(tensor))
-            self._marks[tensor] = self._mark(ran.node, found, marks)
+            mark = self._marks[tensor] = self._mark(ran.node, found, marks)
+            is_ruined = found.share > self._limit and not found.only_negative
+            if self._heal and is_ruined and mark.onset:
+                self._spread.healed.append(mark.onset)
+                self._tested.replace(tensor, self._reference.value(tensor))
+                self._marks[tensor] = _Mark(Drift())
             if tensor.is_floating_point() and tensor.numel():
                 self._note_range(ran.node, found, value.dtype)
             # Only where the values grow: later nodes that hand them on add nothing.

@@ -3,7 +3,8 @@
 hook.py            `Verify`: one `CompileCheck` for each compile
 compile_check.py   sends each event to the two checks below, and sums up
 
-graph_check.py     runs the graph after each stage that changed it
+graph_check.py     follows the graph through the stages
+    succession.py  runs each stage's graph, and keeps the reference
     signature.py   the example inputs and the model's own outputs, as stages rearrange them
     invention.py   values for the inputs that have no example
     fingerprint.py notices a weight that was altered

@@ -18,9 +18,9 @@ _DEFAULTS = {
     torch.float16: (1e-2, 1e-3),
     torch.bfloat16: (5e-2, 1e-2),
 }
-_CHUNK = (
-    1 << 18
-)  # elements compared at a time, since that takes several copies in float64
+# Elements compared at a time, since that takes several copies in float64.
+_CHUNK = 1 << 18
+_SAMPLE = 1 << 14  # elements from which a tensor's scale is taken
 _SHOWN = 4
 
 
@@ -64,7 +64,7 @@ class Tolerance:
         if self.atol is not None:
             return rtol, self.atol
         # A sample will do. Its stride is odd, so as not to pick the same few columns.
-        sizes = _wide(expected.flatten()[:: expected.numel() // _CHUNK * 2 + 1]).abs()
+        sizes = _wide(expected.flatten()[:: expected.numel() // _SAMPLE * 2 + 1]).abs()
         # An attention mask holds its dtype's lowest number, which is no measure of scale.
         sizes = sizes[(sizes > 0) & (sizes < torch.finfo(expected.dtype).max / 2)]
         if not len(sizes):  # all zeros, so there is no scale
@@ -128,9 +128,26 @@ def is_unpacked(expected: Any, actual: Any) -> bool:
     )
 
 
+def _is_plainly_close(
+    expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
+) -> bool:
+    """Most values agree to the last bits, which takes no copy in float64 to see."""
+    if expected.dtype != actual.dtype or expected.element_size() == 1:
+        return False
+    if torch.equal(expected, actual):
+        return True
+    if expected.dtype is not torch.float32:
+        return False
+    flat = (tensor.reshape(-1).split(_CHUNK) for tensor in (expected, actual))
+    atol = tolerance.bounds(expected)[1]
+    return all((a - b).abs_().max() <= atol for a, b in zip(*flat, strict=True))
+
+
 def _by_element(
     expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
 ) -> Difference | None:
+    if _is_plainly_close(expected, actual, tolerance):
+        return None
     bounds = None
     absolute = relative = 0.0
     count = special = 0

@@ -38,12 +38,20 @@ class CompileCheck:
         self._asked: AskedRanges | None = None
         self.findings: list[Finding] = []
 
-    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
+    def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
+        yield from self._kept(self._graphs.before_stage(info))
         if info.is_build:
             self._building = freeze(gm)
 
     def after_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
-        for found in self._check(gm, info):
+        return self._kept(self._check(gm, info))
+
+    def after_failure(self) -> Iterator[Finding]:
+        """A stage that is still waiting for its check may be why a later one failed."""
+        return self._kept(self._graphs.catch_up())
+
+    def _kept(self, findings: Iterator[Finding]) -> Iterator[Finding]:
+        for found in findings:
             if is_fault(found) and self._graphs.invented and "option" not in found:
                 found["invented"] = self._invented()
             self.findings.append(found)
@@ -60,6 +68,8 @@ class CompileCheck:
             submodules.ranges.note_declared(info.inputs)
             self._asked = AskedRanges(gm, info)
             yield from ignored_options(info)
+        if info.phase in (Phase.SUBMODULE, Phase.COMPILED):
+            yield from graphs.catch_up()
         if info.is_build and self._building is not None:
             graph, self._building = self._building, None
             graphs.keep_engine_graph(info.graph_path, graph)
@@ -72,6 +82,7 @@ class CompileCheck:
             yield from graphs.after_stage(gm, info)
 
         if info.phase is Phase.PARTITION:
+            yield from graphs.catch_up()
             yield from graphs.lasting_aliases()
         elif info.phase is Phase.COMPILED:
             yield from self._conclude(gm, info)
@@ -79,10 +90,10 @@ class CompileCheck:
     def _check_submodule(
         self, graph: FrozenGraph, info: GraphHookInfo
     ) -> Iterator[Finding]:
-        self._graphs.release_outputs()
+        self._graphs.runs.release_outputs()
         if self._asked is not None:
             yield from self._asked.narrowed(graph, info.inputs, info)
-        yield from self._submodules.check(graph, info, self._graphs.latest)
+        yield from self._submodules.check(graph, info, self._graphs.runs.latest)
 
     def _conclude(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         yield from self._submodules.check_engines(gm)
@@ -96,7 +107,11 @@ class CompileCheck:
 
     def summary(self, info: GraphHookInfo) -> Finding:
         """What was and was not checked, and then how many faults were found."""
-        graphs, checked, findings = self._graphs.passed, self._submodules, self.findings
+        graphs, checked, findings = (
+            self._graphs.runs.passed,
+            self._submodules,
+            self.findings,
+        )
         kinds = Counter(found["kind"] for found in findings)
         faults = sum(map(is_fault, findings))
         sizes = f" (sizes {'; '.join(checked.sizes)})" if checked.sizes else ""

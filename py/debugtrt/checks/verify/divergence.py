@@ -11,15 +11,14 @@ from typing import Any
 from torch.fx import Node
 
 from ...format.nodes import call_text
-from ...graphs.analysis import is_discrete, used_items
+from ...graphs.analysis import used_items
 from ...graphs.execution import NodeValue, StopRun, execute, host_copy
 from ...graphs.frozen import joined
 from ...graphs.hook_api import arguments, branch_key, is_segment, origin
-from .comparison import Difference, Tolerance, difference
+from .comparison import Difference, difference
 from .graph_run import StageEvidence
 from .rounding import is_unrepeatable
-
-_EXACT = Tolerance(rtol=0.0, atol=0.0)
+from .ties import is_tipped
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,11 @@ class _Search:
         found = self._difference(old, value, node, ran.value)
         if found is not None:
             self._found = Divergence(
-                old, node, found, self._is_tie(old, path, ran), is_unrepeatable(ran)
+                old,
+                node,
+                found,
+                self._is_tie(old, path, value, ran),
+                is_unrepeatable(ran),
             )
             raise StopRun
         # A weight that was edited in place is edited in the old graph too, so no value
@@ -97,19 +100,19 @@ class _Search:
             [was[i] for i in used], [now[i] for i in used], self._tolerance
         )
 
-    def _is_tie(self, old: Node, path: str, ran: NodeValue) -> bool:
+    def _is_tie(self, old: Node, path: str, was: Any, ran: NodeValue) -> bool:
         (old_args, old_inputs), (args, inputs) = arguments(old), arguments(ran.node)
-        same_call = (old.target, old_args) == (ran.node.target, args)
-        if not same_call or not is_discrete(ran.node, ran.value):
+        if (old.target, old_args) != (ran.node.target, args):
             return False
-        rounded = False
+        earlier = {}
         for then, now in zip(old_inputs, inputs, strict=True):
             number = self._old.ids.own.get(branch_key(path, then.name), -1)
             if number in self._values:
-                values = self._values[number][2], ran.inputs[now]
-                if difference(*values, self._tolerance):
-                    return False
-                rounded = rounded or difference(*values, _EXACT) is not None
+                earlier[now] = self._values[number][2]
             elif number != self._new.ids.earlier.get(branch_key(ran.path, now.name)):
                 return False  # it reads another input or weight than it did
-        return rounded
+        several = isinstance(was, (list, tuple))
+        results: Any = (
+            {at: was[at] for at in used_items(old)} if several else {None: was}
+        )
+        return is_tipped(ran, earlier, results, self._tolerance)

@@ -17,14 +17,13 @@ from ...graphs.execution import NodeValue, execute
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import Engine, GraphHookInfo, Settings, first_line, value_of
 from ...graphs.node_facts import NO_NODE, about_node, place
-from ...graphs.operations import call_op, on_cpu
 from ...network.definition import Network
 from ...network.errors import LayerError
-from .comparison import Difference, Tolerance, coarsest, difference
+from .comparison import Difference, Tolerance, coarsest
 from .findings import about_error, about_excluding, finding, not_checked
 from .rounding import beyond_rounding, exact_outputs
 from .runner import EngineRunner
-from .ties import without_ties
+from .ties import is_tipped
 from .whole import as_scalar_if, network_outputs
 
 # TensorRT's runtimes report a lack of memory as any other error. A context is where an
@@ -175,23 +174,17 @@ class EngineCheck:
             seen.extend([ran] if ran.key == node.name else [])
 
         execute(part, self.inputs, on_value=keep)
+        inputs = dict(zip(computed, outputs, strict=False))
         (ran,) = seen
+        # `part` is a copy, whose nodes have the same names.
         theirs = {
-            used.name: value for used, value in zip(computed, outputs, strict=False)
+            n: inputs[used]
+            for n in ran.inputs
+            for used in inputs
+            if n.name == used.name
         }
-        ran = replace(
-            ran,
-            inputs={n: on_cpu(theirs.get(n.name, v)) for n, v in ran.inputs.items()},
-        )
-        value = call_op(node, *on_cpu(ran.arguments()))
-        return not any(
-            difference(
-                without_ties(ran, at, value if at is None else value[at]),
-                without_ties(ran, at, actual),
-                tolerance,
-            )
-            for at, actual in zip(results, outputs[len(computed) :], strict=False)
-        )
+        given = dict(zip(results, outputs[len(computed) :], strict=False))
+        return is_tipped(ran, theirs, given, tolerance)
 
     def _built(self, part: FrozenGraph) -> list[Any]:
         settings = self.info.settings

@@ -10,7 +10,7 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from ...graphs.counterparts import NodeIds
-from ...graphs.execution import Execution
+from ...graphs.execution import Execution, execute
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import GraphHookInfo
 from .comparison import Tolerance
@@ -47,6 +47,15 @@ class GraphRun:
     def update_count(self) -> int:
         return len(self.execution.writes) + self.roles.total - len(self.roles.own)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its outputs' values are all that there is to compare."""
+        run = self.execution
+        is_complex = any(dtype.is_complex for dtype in run.dtypes)
+        return not (
+            run.error or run.draws or run.aliases or self.update_count or is_complex
+        )
+
     def is_random(self, output: int) -> bool:
         return self.roles.own[output] in self.execution.random
 
@@ -55,6 +64,23 @@ class GraphRun:
         own = self.roles.own
         node = returned[own[output]] if output < len(own) else None
         return node if isinstance(node, Node) else None
+
+
+@dataclass(frozen=True)
+class StageGraph:
+    """The model as a stage left it. It can be run at any later time."""
+
+    info: GraphHookInfo
+    graph: FrozenGraph
+    inputs: Sequence[Any]
+    ids: NodeIds
+    roles: OutputRoles
+    added: Sequence[str]  # the inputs that the stage added
+    is_changed: bool
+
+    def run(self) -> GraphRun:
+        execution = execute(self.graph, self.inputs)
+        return GraphRun(self.graph, self.inputs, self.ids, execution, self.roles)
 
 
 @dataclass(frozen=True)

@@ -64,11 +64,16 @@ class Verify:
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if info.compile_id in self._checks:
             with self._giving_up_on_errors(info):
-                self._checks[info.compile_id].before_stage(gm, info)
+                for found in self._checks[info.compile_id].before_stage(gm, info):
+                    self._note(found, info)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if info.error is not None:
-            self._checks.pop(info.compile_id, None)
+            failed = self._checks.pop(info.compile_id, None)
+            if failed is not None and isinstance(info.error, Exception):
+                with self._giving_up_on_errors(info):
+                    for found in failed.after_failure():
+                        self._note(found, info)
             return
         if info.phase is Phase.INPUT:
             submodules = SubmoduleCheck(self._tolerance, self._runner(), self._budget)
@@ -107,5 +112,5 @@ class Verify:
     def _note(self, found: Finding, info: GraphHookInfo) -> None:
         self.findings.append(found)
         info.findings.append(cast(dict[str, Any], found))
-        if is_fault(found) and not self._collect:
+        if is_fault(found) and not (self._collect or info.error):
             raise error_for(found)

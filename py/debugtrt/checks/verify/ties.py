@@ -1,17 +1,57 @@
-"""Ops that rank elements may put equal ones in any order."""
+"""Ties: where two right computations may give results that are a whole step apart.
+
+Rounding may tip a discrete op, such as a comparison or a quantizer. And an op that ranks
+elements may put equal ones in any order.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.fx import Node
 from torch.fx.operator_schemas import normalize_function
 
+from ...graphs.analysis import is_discrete
 from ...graphs.execution import NodeValue
+from ...graphs.operations import call_op, on_cpu
+from .comparison import Tolerance, difference
 
 aten = torch.ops.aten
 _ONE_INDEX = (aten.argmax, aten.argmin, aten.max, aten.min)
 _MANY_INDICES = (aten.topk, aten.sort, aten.argsort)
+
+
+def is_tipped(
+    ran: NodeValue,
+    inputs: Mapping[Node, Any],
+    results: Mapping[int | None, Any],
+    tolerance: Tolerance,
+) -> bool:
+    """Whether a second computation of a discrete op differs from `ran` only by a tie.
+
+    It does if its `inputs` agree with those of `ran`, and its `results`, by position, are
+    right for those inputs. An input that is not given is the same in both.
+    """
+    if not is_discrete(ran.node, ran.value):
+        return False
+    lenient = replace(tolerance, recast=True)
+    if any(
+        difference(ran.inputs[node], value, lenient) for node, value in inputs.items()
+    ):
+        return False
+    theirs = replace(ran, inputs=on_cpu({**ran.inputs, **inputs}))
+    value = call_op(ran.node, *on_cpu(theirs.arguments()))
+    return not any(
+        difference(
+            without_ties(theirs, at, value if at is None else value[at]),
+            without_ties(theirs, at, on_cpu(result)),
+            lenient,
+        )
+        for at, result in results.items()
+    )
 
 
 def without_ties(ran: NodeValue, position: int | None, result: Any) -> Any:

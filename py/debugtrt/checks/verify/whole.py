@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from ...graphs.analysis import is_discrete
 from ...graphs.execution import Execution, NodeValue, StopRun, execute
 from ...graphs.frozen import FrozenGraph
+from ...graphs.hook_api import branch_key
 from ...network.definition import Network
 from ...network.evaluation import Evaluation
 from ...network.records import NetworkTensor
 from .comparison import Difference, Tolerance
 from .converters import numeric_difference, value_in
 from .rounding import beyond_rounding, exact_outputs
+from .ties import is_tipped
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,14 @@ def _tipped(
             and not ran.random
             and _differs(ran, network, evaluation, tolerance)
         ):
-            found.extend([ran.node] if is_discrete(ran.node, ran.value) else [])
+            inputs = {
+                node: _as_in_pytorch(
+                    value, branch_key(ran.path, node.name), network, evaluation
+                )
+                for node, value in ran.inputs.items()
+            }
+            # Its layers are right for any inputs, as the check of each node has shown.
+            found.extend([ran.node] if is_tipped(ran, inputs, {}, tolerance) else [])
             raise StopRun
 
     execute(graph, inputs, on_value=compare)
@@ -99,14 +107,24 @@ def _tipped(
 def _differs(
     ran: NodeValue, network: Network, evaluation: Evaluation, tolerance: Tolerance
 ) -> bool:
-    converted = network.nodes.get(ran.key)
-    if converted is None or not isinstance(ran.value, torch.Tensor):
-        return False
+    actual = _as_in_pytorch(ran.value, ran.key, network, evaluation)
+    return (
+        actual is not ran.value
+        and numeric_difference(ran.value, actual, tolerance) is not None
+    )
+
+
+def _as_in_pytorch(
+    value: Any, key: str, network: Network, evaluation: Evaluation
+) -> Any:
+    """The network's value for a node in the shape of PyTorch's, or else `value` itself."""
+    converted = network.nodes.get(key)
+    if converted is None or not isinstance(value, torch.Tensor):
+        return value
     actual = value_in(evaluation, converted.result)
-    if not isinstance(actual, torch.Tensor) or actual.numel() != ran.value.numel():
-        return False
-    actual, lenient = actual.reshape(ran.value.shape), replace(tolerance, recast=True)
-    return numeric_difference(ran.value, actual, lenient) is not None
+    if not isinstance(actual, torch.Tensor) or actual.numel() != value.numel():
+        return value
+    return actual.reshape(value.shape)
 
 
 def _as_input(tensor: NetworkTensor, value: Any) -> Any:
