@@ -79,6 +79,7 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/network.py
 	$(BIN)/python benchmarks/software_gpu.py
 	$(BIN)/python benchmarks/verify.py memory
+	$(BIN)/python benchmarks/verdicts.py
 	$(BIN)/python benchmarks/verify.py time
 	$(BIN)/python benchmarks/verify.py planted
 	$(BIN)/python benchmarks/verify.py alarms

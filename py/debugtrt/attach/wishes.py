@@ -15,6 +15,10 @@ from ..core.hook_info import GraphHookInfo
 from ..graphs import wishes
 from ..patch.live import decorate
 
+PATCHED = (
+    "torch_tensorrt.Input.example_tensor",
+    "torch._export.non_strict_utils.make_constraints",
+)
 # Retired options whose absence changes no result: a release that ignores them does the same.
 _GRANTED = {"use_explicit_typing", "use_python_runtime"}
 

@@ -111,13 +111,14 @@ def _list_other_patches() -> None:
     from ..nogpu import mode
 
     if "torch" in sys.modules:
-        from ..attach import dynamo_watch, early_failures
+        from ..attach import dynamo_watch, early_failures, wishes
         from ..patch import helper_frames
 
         if helper_frames.is_installed():
             _list_applied("helper functions' lines", helper_frames.PATCHED)
             early = early_failures.PATCHED
             _list_applied("recording failures before the first stage", early)
+            _list_applied("telling Verify what you asked for", wishes.PATCHED)
             _list_applied("recording graph breaks and recompiles", dynamo_watch.patched)
     _list_applied("the no-GPU mode", mode.patched())
 
