@@ -11,7 +11,7 @@ from ..query.overview import compare_text
 from ..query.overview.graphs import Item
 from ..query.overview.ops import pair_ops
 from ..query.overview.summary import event_label, remark_on
-from ..query.overview.wording import by_place, line_of
+from ..query.overview.wording import line_of
 from ..query.recording import Recording
 from ..query.runs import RecordedRun
 from ..query.verdict import verdict_of
@@ -85,8 +85,7 @@ def _pair(graph: Item, before: Recording, after: Recording) -> Item:
 
     def changes(stage: Item) -> Iterator[Item]:
         ops = [op for op in graph["ops"] if op["stage"].items() <= stage.items()]
-        groups = by_place(ops, "change")
-        for line, (_, group) in zip(compare_text.op_lines(ops), groups, strict=True):
+        for line, group in compare_text.op_lines(ops):
             yield {"line": line, "nodes": [sides(op["ids"]) for op in group]}
 
     compiles = [side and side["compile"] for side in sides(graph)]

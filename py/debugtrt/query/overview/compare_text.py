@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 
 from ...format.lists import IN_JSON, and_more
 from ..document import Line
@@ -19,6 +20,7 @@ _PASSES = {
 }
 _ROWS = 12
 _OPS_NAMED = 3
+_CALL_WIDTH = 70
 
 
 def comparison_lines(found: Item) -> Iterator[Line]:
@@ -127,10 +129,12 @@ def graph_lines(graph: Item) -> Iterator[Line]:
         counts = ", ".join(f"{stage[key]} {key}" for key in _SIGNS if stage[key])
         yield f"  {stage_name(stage)}: {counts}", "bold"
         ops = [op for op in graph["ops"] if op["stage"].items() <= stage.items()]
-        yield from ((f"    {text}", style) for text, style in _at_most(op_lines(ops)))
+        lines = _at_most(line for line, _ in op_lines(ops))
+        yield from ((f"    {text}", style) for text, style in lines)
 
 
-def op_lines(ops: list[Item]) -> Iterator[Line]:
+def op_lines(ops: list[Item]) -> Iterator[tuple[Line, list[Item]]]:
+    """Each line, with the ops that it is about."""
     # Ops that came or went share their line's row. An edit needs its own.
     rows = [
         {**op, "row": op["op"] if op["change"] == "edited" else op["change"]}
@@ -139,10 +143,24 @@ def op_lines(ops: list[Item]) -> Iterator[Line]:
     for first, group in by_place(rows, "row"):
         if first["change"] == "edited":
             more = f" {and_more(len(group) - 1)}" if group[1:] else ""
-            what = f"{cut(first['before'], 70)} -> {cut(first['after'], 70)}{more}"
+            what = (
+                " -> ".join(_where_they_differ(first["before"], first["after"])) + more
+            )
         else:
             what = _named(group)
-        yield _signed(first, f"{where(first)}  {what}")
+        yield _signed(first, f"{where(first)}  {what}"), group
+
+
+def _where_they_differ(before: str, after: str) -> Iterator[str]:
+    """Two calls, each cut short so that the first difference between them is in sight."""
+    shared = sum(takewhile(bool, map(str.__eq__, before, after)))
+    op = before[:shared].partition("(")[0]
+    skip_to = shared - _CALL_WIDTH // 4
+    for text in (before, after):
+        if max(map(len, (before, after))) > _CALL_WIDTH and skip_to > len(op) + 4:
+            yield f"{op}(...{cut(text[skip_to:], _CALL_WIDTH)}"
+        else:
+            yield cut(text, shared + _CALL_WIDTH)
 
 
 def _named(items: list[Item]) -> str:
