@@ -18,6 +18,12 @@ def render(report: PartitionReport) -> str:
 def _summary(report: PartitionReport) -> Iterator[str]:
     yield f"{' Dry-Run Results for Graph ':+^88}"
     yield ""
+    yield from shares(report)
+    for note in report.notes:
+        yield f"Note: {note}"
+
+
+def shares(report: PartitionReport) -> Iterator[str]:
     yield (
         f"{report.tensorrt_share}% of the operators run in TensorRT: "
         f"{report.tensorrt_ops} of {report.total_ops}, in {report.engines} TRT engine(s)."
@@ -27,8 +33,6 @@ def _summary(report: PartitionReport) -> Iterator[str]:
         f"The graph consists of {report.total_ops} Total Operators, of which "
         f"{report.supported_ops} operators are supported, {report.coverage}% coverage"
     )
-    for note in report.notes:
-        yield f"Note: {note}"
 
 
 def _causes(report: PartitionReport) -> Iterator[str]:
@@ -102,10 +106,14 @@ def _figures(report: PartitionReport) -> Iterator[str]:
         average = round(sum(sizes) / len(sizes), 2)
         yield f"Average Number of Operators per TRT Engine: {average}"
         yield f"Most Operators in a TRT Engine: {max(sizes)}"
+    if sizes and report.advice:
+        yield ""
+    yield from recommendations(report)
+
+
+def recommendations(report: PartitionReport) -> Iterator[str]:
     if not report.advice:
         return
-    if sizes:
-        yield ""
     if all(advice.present for advice in report.advice):
         yield f"min_block_size={report.min_block_size} (present): no other value does better."
         return

@@ -1,6 +1,6 @@
 """The plain data and text that the fork defines, and that recordings share with it."""
 
-from ..core import layer_metadata
+from ..core import layer_metadata, partition_text
 from ..core.explanation import (
     code_row,
     failure_headline,
@@ -10,13 +10,13 @@ from ..core.explanation import (
 )
 from ..core.naming import branch_key, is_engine, is_segment
 from ..core.node_versions import SLOT, differences
-from ..core.partition_text import render as render_partition_report
-from ..core.partitions import PartitionReport, percent
+from ..core.partitions import Fallback, PartitionReport, percent
 from ..core.source_lines import SourceLine
 from ..core.text import printable
 
 __all__ = [
     "SLOT",
+    "Fallback",
     "PartitionReport",
     "SourceLine",
     "branch_key",
@@ -28,8 +28,8 @@ __all__ = [
     "is_segment",
     "layer_metadata",
     "layout",
+    "partition_text",
     "percent",
     "printable",
-    "render_partition_report",
     "row_lines",
 ]

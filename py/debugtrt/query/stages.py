@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..format.findings import Finding
-from ..format.from_core import PartitionReport, render_partition_report
+from ..format.from_core import PartitionReport, partition_text
 from ..format.nodes import node_line
 from .diff import Diff, diff_from_previous, node_dict
 from .document import DictDocument, Line, ListDocument, plain
@@ -149,5 +149,5 @@ def list_partitions(compiles: Sequence[Compile]) -> ListDocument:
 def _partitions_lines(reports: list[Data]) -> Iterator[Line]:
     for report in reports:
         yield f"compile {report['compile']}", "bold"
-        text = render_partition_report(PartitionReport.from_dict(report))
+        text = partition_text.render(PartitionReport.from_dict(report))
         yield from plain(text.split("\n"))

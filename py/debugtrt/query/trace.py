@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from ..format.call_stacks import code_rows, users_line
-from ..format.from_core import code_row, is_engine
+from ..format.from_core import Fallback, code_row, is_engine
 from ..format.lists import at_most
 from ..format.nodes import RecordedNode
 from ..format.records import in_ranges
@@ -36,6 +36,10 @@ def short_op(node: RecordedNode) -> str:
 
 def _with_op(node: RecordedNode) -> str:
     return f"{node.name} ({short_op(node)})"
+
+
+def reason_for(fallback: Fallback) -> str:
+    return fallback.reason + (f" ({fallback.detail})" if fallback.detail else "")
 
 
 def made_in(compile_: Compile, node: int) -> RecordedStage:
@@ -158,10 +162,7 @@ def explain_node(compile_: Compile, number: int) -> Answer:
     runs_in = None
     if fallback is not None and path in ("", fallback.segment):
         runs_in = "torch"
-        detail = f" ({fallback.detail})" if fallback.detail else ""
-        rows.append(
-            ("runs in", f"PyTorch, {fallback.segment}: {fallback.reason}{detail}")
-        )
+        rows.append(("runs in", f"PyTorch, {fallback.segment}: {reason_for(fallback)}"))
     elif path and is_engine(path.partition(".")[0]):
         runs_in, fallback = "tensorrt", None
         rows.append(("runs in", f"TensorRT, {path}"))

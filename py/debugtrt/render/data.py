@@ -7,10 +7,12 @@ from itertools import accumulate, chain
 from typing import Any
 
 from ..format.findings import NOTE
+from ..format.from_core import partition_text
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
 from ..query.model import Compile
 from ..query.pasted import clues
+from ..query.trace import reason_for
 from .drawings import Drawings
 from .findings import IdsByName, finding_row, range_rows
 from .nodes import Numbering, SourceTable, lineage_rows, version_rows
@@ -109,7 +111,12 @@ def _partitions(compile_: Compile, names: IdsByName) -> dict[str, Any] | None:
     last = compile_.stages[-1]
     for segment in report["segments"]:
         segment["id"] = names.find(segment["name"], last, "")
-    for fallback in report["fallbacks"]:
+    report["shares"] = list(partition_text.shares(compile_.report))
+    report["advice"] = list(partition_text.recommendations(compile_.report))
+    for fallback, typed in zip(
+        report["fallbacks"], compile_.report.fallbacks, strict=True
+    ):
+        fallback["why"] = reason_for(typed)
         fallback["id"] = names.find(fallback["node"], last, fallback["segment"], "")
     return report
 

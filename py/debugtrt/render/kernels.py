@@ -7,7 +7,13 @@ from typing import Any
 
 from ..query.kernels.costs import kernels
 from ..query.kernels.profiles import Paths
-from ..query.kernels.text import without_wrappers
+from ..query.kernels.text import (
+    ABOUT_SHARED_TIME,
+    label_of,
+    parts_of,
+    total_of,
+    without_wrappers,
+)
 from ..query.model import Compile
 from ..query.runs import newest_run
 
@@ -24,10 +30,9 @@ def kernels_by_compile(
     time = report["time"] and {
         **report["time"],
         "modules": without_wrappers(report["time"]["modules"]),
-        "engines": [
-            [e["compile"], e["engine"], e["runs_in"], e["ms"]]
-            for e in report["engines"]
-        ],
+        "headline": total_of(report["time"]),
+        "parts": list(parts_of(report["engines"], report["time"])),
+        "note": ABOUT_SHARED_TIME,
     }
     return {
         c.number: {
@@ -44,7 +49,12 @@ def _tables(engines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
     return {
         "kernels": [
-            {**kernel, "engine": engine["engine"], "nodes": ids(kernel["nodes"])}
+            {
+                **kernel,
+                "label": label_of(kernel),
+                "engine": engine["engine"],
+                "nodes": ids(kernel["nodes"]),
+            }
             for engine in engines
             for kernel in engine["kernels"]
         ],

@@ -12,6 +12,10 @@ from ..document import DictDocument, Line, plain
 
 Data = Mapping[str, Any]
 
+ABOUT_SHARED_TIME = (
+    "Shared time is in kernels that also hold other modules or lines. "
+    "Each of them shows all of it."
+)
 _TOP = 12  # rows in a ranking
 _NAME_WIDTH = 36
 _SOURCES = {
@@ -55,12 +59,31 @@ def _listing(engine: Data) -> Iterator[str]:
         yield f"  Optimized away, or in a kernel that does not name them: {counts}"
 
 
+def label_of(kernel: Data) -> str:
+    """A name that quotes layers only repeats, at length, the nodes that are shown with it."""
+    is_quoting = "]-[" in kernel["name"] and kernel["kind"] and kernel["nodes"]
+    return str(kernel["kind" if is_quoting else "name"])
+
+
+def total_of(time: Data) -> str:
+    unit = "for each call" if time["per_call"] else "in all calls together"
+    return f"{time['total_ms']:.3f} ms {unit}"
+
+
+def parts_of(engines: Sequence[Data], time: Data) -> Iterator[tuple[float | None, str]]:
+    """The time of each engine, and then what of that can't be placed."""
+    for engine in engines:
+        runs_in = " (PyTorch)" if engine["runs_in"] == "torch" else ""
+        untimed = ": not in the profile" if engine["ms"] is None else ""
+        yield engine["ms"], f"{_heading(engine)}{runs_in}{untimed}"
+    if time["no_origin_ms"]:
+        yield time["no_origin_ms"], "of it in kernels of unknown origin"
+    if time["unmatched_ms"]:
+        yield time["unmatched_ms"], "of it in kernels that are not in the recording"
+
+
 def _describe(kernel: Data) -> str:
-    # A name that quotes layers only repeats, at length, what follows it here.
-    name = kernel["name"]
-    name = (
-        kernel["kind"] if "]-[" in name and kernel["kind"] and kernel["nodes"] else name
-    )
+    name = label_of(kernel)
     if not kernel["nodes"]:
         origin = "origin unknown" if kernel["matched"] else "not in the recording"
         kind = (
@@ -100,19 +123,11 @@ def _lines(lines: Sequence[str]) -> str:
 def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
     total = time["total_ms"]
 
-    def share(ms: float) -> str:
+    def share(ms: float | None) -> str:
         return f"{ms:>9.3f} {ms / total:>4.0%}" if ms else f"{'-':>9}     "
 
-    unit = "for each call" if time["per_call"] else "in all calls together"
-    yield f"{total:.3f} ms {unit}"
-    for engine in engines:
-        runs_in = " (PyTorch)" if engine["runs_in"] == "torch" else ""
-        untimed = ": not in the profile" if engine["ms"] is None else ""
-        yield f"{share(engine['ms'])}  {_heading(engine)}{runs_in}{untimed}"
-    if time["no_origin_ms"]:
-        yield f"{share(time['no_origin_ms'])}  of it in kernels of unknown origin"
-    if time["unmatched_ms"]:
-        yield f"{share(time['unmatched_ms'])}  of it in kernels that are not in the recording"
+    yield total_of(time)
+    yield from (f"{share(ms)}  {name}" for ms, name in parts_of(engines, time))
 
     modules = [(row, row["module"]) for row in without_wrappers(time["modules"])]
     lines = [(row, f"{row['line']}  {row['code'] or ''}") for row in time["lines"]]
@@ -132,10 +147,7 @@ def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
         yield f"{share(kernel['ms'])}  {_describe(kernel)}"
     yield from _rest(timed)
     yield ""
-    yield (
-        "Shared time is in kernels that also hold other modules or lines. "
-        "Each of them shows all of it."
-    )
+    yield ABOUT_SHARED_TIME
 
 
 def without_wrappers(modules: Sequence[Data]) -> list[Data]:

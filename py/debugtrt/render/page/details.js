@@ -6,9 +6,8 @@ import { span, verdict } from "./gauges.js";
 import { historyList } from "./history.js";
 import { choiceLink, nodeLink, nodeLinks, stageLink } from "./links.js";
 import { findingNotice, told } from "./notices.js";
-import { reasonOf } from "./partitions.js";
 import { go } from "./state.js";
-import { kernelName, kernelsOf, millis } from "./time.js";
+import { kernelsOf, millis } from "./time.js";
 import { pathOf } from "./tree.js";
 
 /** @param {Scene} scene @returns {Content} */
@@ -43,10 +42,10 @@ function aboutMany(scene, { kind, key }) {
   );
   const kernel = kind === "kernel" && model.data.kernels[key];
   return [
-    title(kind, kernel ? kernelName(kernel) : kind === "line" ? model.place(key) : model.text(key)),
+    title(kind, kernel ? kernel.label : kind === "line" ? model.place(key) : model.text(key)),
     kernel &&
       facts([
-        ["name", kernel.name !== kernelName(kernel) && h("span.code", {}, kernel.name)],
+        ["name", kernel.name !== kernel.label && h("span.code", {}, kernel.name)],
         ["engine", kernel.engine],
         ["time", kernel.ms !== null && millis(kernel.ms)],
       ]),
@@ -59,7 +58,7 @@ function aboutMany(scene, { kind, key }) {
 /** Where the node ends up. Null if it is erased, or if that is unknown. @param {Model} model @param {Id} id */
 function placement(model, id) {
   const fallback = model.data.report?.fallbacks.find((found) => found.id === id);
-  if (fallback) return `PyTorch, ${fallback.segment}: ${reasonOf(fallback)}`;
+  if (fallback) return `PyTorch, ${fallback.segment}: ${fallback.why}`;
   const path = pathOf(model.tree(model.last), id);
   const segment = model.data.report?.segments.find(({ name }) => name === path?.split(".")[0]);
   return segment?.runs_in === "tensorrt" ? `TensorRT, ${path}` : null;

@@ -5,11 +5,6 @@ import { go } from "./state.js";
 /** @param {string} op */
 const short = (op) => op.replace(/^torch\.ops\./, "");
 
-/** @param {Fallback} fallback */
-export function reasonOf({ reason, detail }) {
-  return detail ? `${reason} (${detail})` : reason;
-}
-
 /** @param {Scene} scene @param {Fallback} fallback */
 function fallbackLink(scene, { id, node }) {
   const last = { ...scene, stage: scene.model.last };
@@ -34,7 +29,7 @@ function segmentCard(
   const why = paged(fallbacks, 5, (fallback) => {
     const { op, source, module } = fallback;
     const origin = [source ?? "source unknown", module && `in module ${module}`].filter(Boolean);
-    const rest = ` ${short(op)}: ${reasonOf(fallback)} `;
+    const rest = ` ${short(op)}: ${fallback.why} `;
     return h("div", {}, fallbackLink(scene, fallback), rest, h("span.dim", {}, origin.join(" ")));
   });
   return h(
@@ -71,8 +66,7 @@ function strip(segments) {
 export function partitionSheet(scene) {
   const { report } = scene.model.data;
   if (!report) return h("p.empty", {}, "This compile ended before it had a partition report.");
-  const { segments, fallbacks, causes, advice, notes, engines, total_ops } = report;
-  const choices = advice.every(({ present }) => present) ? [] : advice;
+  const { segments, fallbacks, causes, advice, notes, shares } = report;
   const causeRows = causes.map(({ op, reason, nodes, splits }) => {
     const found = fallbacks.filter((one) => one.op === op && one.reason === reason && !one.unpacks);
     const links = h(
@@ -86,32 +80,16 @@ export function partitionSheet(scene) {
   return h(
     "div.sheet",
     {},
-    h(
-      "h2",
-      {},
-      `${count(report.tensorrt_ops)} of ${count(total_ops, "op")} in ${count(engines, "TensorRT engine")}`,
-    ),
+    h("h2", {}, shares[0]),
     strip(segments),
-    h(
-      "p.dim",
-      {},
-      `Supported, wherever they run: ${count(report.supported_ops, "op")} (${report.coverage}%).`,
-    ),
+    h("p.dim", {}, shares[1]),
     notes.map((note) => h("div.notice.finding", {}, note)),
     causes.length > 0 && [
       h("h3", {}, "Left to PyTorch"),
       table(["op", "reason", "splits", "nodes", ""], causeRows, 30, (cells) => cells),
     ],
-    choices.length > 0 && h("h3", {}, "Advice"),
-    choices.map(({ min_block_size, engines, coverage, present }) =>
-      h(
-        "p",
-        {},
-        h("span.code", {}, `min_block_size=${min_block_size}`),
-        ` gives ${count(engines, "engine")}, with ${coverage}% of the ops in TensorRT.`,
-        present && h("span.dim", {}, " (as it is now)"),
-      ),
-    ),
+    advice.length > 0 && h("h3", {}, "Advice"),
+    advice.map((line) => h("p", {}, line)),
     h("h3", {}, "Segments in execution order"),
     h(
       "ol.segments",

@@ -2,15 +2,9 @@
 
 import { count, h, paged, table } from "./dom.js";
 import { choiceLink } from "./links.js";
-import { compileName } from "./recording.js";
 
 /** @param {number} ms */
 export const millis = (ms) => `${ms.toFixed(3)} ms`;
-
-/** A name that quotes layers says little, at length. @param {Kernel} kernel */
-export function kernelName({ name, kind }) {
-  return name.includes("]-[") && kind ? kind : name;
-}
 
 /** The kernels that hold a node, or what it became. @param {Scene} scene @param {Id} id @returns {Content} */
 export function kernelsOf(scene, id) {
@@ -25,7 +19,7 @@ export function kernelsOf(scene, id) {
         kernel.ms !== null && millis(kernel.ms),
         others > 0 && `shared with ${count(others, "node")}`,
       ];
-      const link = choiceLink(scene, { kind: "kernel", key }, kernelName(kernel));
+      const link = choiceLink(scene, { kind: "kernel", key }, kernel.label);
       return h("div", {}, link, h("div.dim", {}, notes.filter(Boolean).join(", ")));
     });
   }
@@ -64,33 +58,11 @@ export function timeSheet(scene) {
   const timed = [...kernels.entries()].filter(([, { ms }]) => ms !== null);
   timed.sort(([, a], [, b]) => Number(b.ms) - Number(a.ms));
   const several = index.newestRun.length > 1;
-  /** @type {[number | null, string][]} */
-  const parts = profile.engines.map(([compile, engine, runsIn, ms]) => [
-    ms,
-    [
-      several && compileName(index, compile),
-      `${engine || "the top graph"}${runsIn === "torch" ? " (PyTorch)" : ""}`,
-      ms === null && "not in the profile",
-    ]
-      .filter(Boolean)
-      .join(": "),
-  ]);
-  parts.sort(([a], [b]) => Number(b) - Number(a));
-  const unit = profile.per_call ? "for each call" : "in all calls together";
-  const gaps = [
-    profile.no_origin_ms && `${millis(profile.no_origin_ms)} is in kernels of unknown origin.`,
-    profile.unmatched_ms && `${millis(profile.unmatched_ms)} is in kernels that are not recorded.`,
-  ];
   return h(
     "div.sheet.costs",
     {},
-    h("h2", {}, `${millis(profile.total_ms)} ${unit}`),
-    h(
-      "p.dim",
-      {},
-      gaps.map((text) => !!text && `${text} `),
-      "Shared time is in kernels that also hold other modules or lines. Each of them shows all of it.",
-    ),
+    h("h2", {}, profile.headline),
+    h("p.dim", {}, profile.note),
     table(["own ms", "shared ms", "module"], profile.modules, 10, (row) => [
       share(row.own_ms),
       share(row.shared_ms),
@@ -104,10 +76,10 @@ export function timeSheet(scene) {
     table(["ms", several ? "kernel of this compile" : "kernel"], timed, 10, ([key, kernel]) => [
       share(kernel.ms),
       [
-        place("kernel", kernel.nodes.length ? key : -1, kernelName(kernel)),
+        place("kernel", kernel.nodes.length ? key : -1, kernel.label),
         h("span.dim", {}, ` ${kernel.modules.filter(Boolean).slice(0, 4).join(", ")}`),
       ],
     ]),
-    table(["ms", "engine"], parts, 10, ([ms, name]) => [share(ms), name]),
+    table(["ms", "engine"], profile.parts, 10, ([ms, name]) => [share(ms), name]),
   );
 }

@@ -94,6 +94,7 @@ interface Clue {
 
 /** This and `Profile` are described in docsrc/kernels.rst. */
 interface Kernel {
+  label: string;
   engine: string;
   name: string;
   kind: string | null;
@@ -108,11 +109,10 @@ interface Cost {
 }
 
 interface Profile {
-  per_call: boolean;
   total_ms: number;
-  no_origin_ms: number;
-  unmatched_ms: number;
-  engines: [compile: number, engine: string, runsIn: string, ms: number | null][];
+  headline: string;
+  note: string;
+  parts: [ms: number | null, name: string][];
   modules: (Cost & { module: string })[];
   lines: (Cost & { line: string; code: string | null })[];
 }
@@ -177,6 +177,7 @@ interface Fallback {
   source: string | null;
   segment: string;
   unpacks: string | null;
+  why: string;
 }
 
 interface Segment {
@@ -191,15 +192,11 @@ interface Segment {
 }
 
 interface PartitionReport {
-  total_ops: number;
-  tensorrt_ops: number;
-  supported_ops: number;
-  coverage: number;
-  engines: number;
+  shares: string[];
   segments: Segment[];
   fallbacks: Fallback[];
   causes: { op: string; reason: string; nodes: number; splits: number }[];
-  advice: { min_block_size: number; engines: number; coverage: number; present: boolean }[];
+  advice: string[];
   notes: string[];
 }
 
