@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -206,7 +207,7 @@ def test_a_cut_or_swollen_archive_is_refused(sample, kind, monkeypatch):
 
 
 def test_a_line_that_exhausts_memory_is_refused(tmp_path):
-    (tmp_path / "huge.jsonl").write_bytes(b"[" + b"[]," * 10_000_000 + b"0]\n")
+    (tmp_path / "huge.jsonl").write_bytes(b"[" + b"[]," * 5_000_000 + b"0]\n")
     done = subprocess.run(
         [sys.executable, "-m", "debugtrt", "stages", tmp_path],
         capture_output=True,
@@ -214,3 +215,25 @@ def test_a_line_that_exhausts_memory_is_refused(tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (300 << 20,) * 2),
     )
     assert done.returncode == 2 and "not enough memory" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("piece", "mebibytes"), [(b"\n", 100), (b"\n", 200), (b"[],", 100), (b"[],", 180)]
+)
+def test_a_small_archive_of_much_junk_is_refused_within_limits(
+    piece, mebibytes, tmp_path
+):
+    header = first_file(SAMPLE).read_bytes().partition(b"\n")[0]
+    with zipfile.ZipFile(
+        tmp_path / "r.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as archive:
+        for number in range(4):
+            junk = piece * ((mebibytes << 18) // len(piece))
+            archive.writestr(f"{number}.jsonl", header + b"\n" + junk)
+
+    def limited():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2)
+
+    command = [sys.executable, "-m", "debugtrt", "check", tmp_path / "r.zip"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limited)
+    assert done.returncode == 2 and "too large" in done.stderr

@@ -18,9 +18,10 @@ from .from_core import SourceLine
 from .remedy import Remedy
 
 FORMAT = 4
-# A reader refuses more, so a writer stops before.
-MAX_FILE_BYTES = 1 << 30
-MAX_LINE_BYTES = 256 << 20
+# A reader refuses more, so a writer stops before. The first two also hold for a whole archive.
+MAX_FILE_BYTES = 128 << 20
+MAX_LINES = 400_000
+MAX_LINE_BYTES = 16 << 20
 
 T = TypeVar("T")
 

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from ..format.records import MAX_FILE_BYTES
+from ..format.records import MAX_FILE_BYTES, MAX_LINES
 from .model import RecordingError
 
 _SUFFIXES = (".jsonl", ".ndjson")  # format 3 kept its logs in the latter
-_MAX_MEMBERS = 100_000
+_MAX_MEMBERS = 20_000
 # What the standard library raises for an archive that is damaged, encrypted or exotic.
 DAMAGED = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
@@ -28,6 +28,13 @@ class CompileFile(NamedTuple):
 
     path: Path
     open: Callable[[], IO[bytes]]
+    allowance: Iterator[
+        int
+    ]  # an item for each line that may be read; an archive has one in all
+
+
+def _allowance() -> Iterator[int]:
+    return iter(range(MAX_LINES, 0, -1))
 
 
 def on_disk(path: Path) -> CompileFile:
@@ -39,13 +46,13 @@ def on_disk(path: Path) -> CompileFile:
             raise RecordingError(f"{path} is not a file.")
         return path.open("rb")
 
-    return CompileFile(path, open_file)
+    return CompileFile(path, open_file, _allowance())
 
 
 def too_large(path: Path) -> RecordingError:
     return RecordingError(
-        f"{path} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB for a file, and for "
-        "an archive once unpacked. Check that it is a recording."
+        f"{path} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB and {MAX_LINES:,} lines "
+        "for a file, and for an archive once unpacked. Check that it is a recording."
     )
 
 
@@ -87,20 +94,24 @@ def _in_zip(path: Path) -> Iterator[CompileFile]:
     with zipfile.ZipFile(path) as archive:
         members = [m for m in archive.infolist() if _is_recorded(m.filename)]
         # zipfile reads no more of a member than its stated size.
-        if sum(member.file_size for member in members) > MAX_FILE_BYTES:
+        if (
+            sum(member.file_size for member in members) > MAX_FILE_BYTES
+            or members[_MAX_MEMBERS:]
+        ):
             raise too_large(path)
+        allowance = _allowance()
         for member in members:
             opener = functools.partial(archive.open, member)
-            yield CompileFile(path / member.filename.lstrip("/"), opener)
+            yield CompileFile(path / member.filename.lstrip("/"), opener, allowance)
 
 
 def _in_tar(path: Path) -> Iterator[CompileFile]:
     with tarfile.open(path) as archive:
-        total = 0
+        total, allowance = 0, _allowance()
         for count, member in enumerate(archive):
             total += member.size  # the others must be unpacked too, to get past them
             if total > MAX_FILE_BYTES or count > _MAX_MEMBERS:
                 raise too_large(path)
             if member.isfile() and _is_recorded(member.name):
                 opener = functools.partial(tarfile.ExFileObject, archive, member)
-                yield CompileFile(path / member.name.lstrip("/"), opener)
+                yield CompileFile(path / member.name.lstrip("/"), opener, allowance)

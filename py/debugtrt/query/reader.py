@@ -132,7 +132,7 @@ def _lines(file: CompileFile) -> Iterator[bytes]:
     with file.open() as stream:
         while line := stream.readline(MAX_LINE_BYTES + 1):
             total += len(line)
-            if total > MAX_FILE_BYTES:
+            if total > MAX_FILE_BYTES or not next(file.allowance, 0):
                 raise too_large(file.path)
             if len(line) > MAX_LINE_BYTES:
                 raise RecordingError(
