@@ -131,7 +131,7 @@ def test_nothing_private_is_in_the_page(recording, report_of):
     useful = (
         "model.py:28",
         "approximate='tanh'",
-        "No such file",
+        "FileNotFoundError",
         "model.py:3 in look_up",
     )
     assert all(text in bare for text in (*useful, "AssertionError", "aten.cos"))
@@ -185,7 +185,6 @@ SCRUBBED = {
     "at (s3://bucket/key).": "at ([path]).",
     "<module 'm' from '/srv/m.py'>": "<module 'm' from 'm.py'>",
     "PosixPath('/srv/a b/c')": "PosixPath('[path]')",
-    "it raised AssertionError: two words": "it raised AssertionError: [left out]",
     "`a.b` or `if key > 3`\nmore": "`a.b` or [left out]",
     "at: return x * recipe(x) + 1": "at: [left out]",
 }

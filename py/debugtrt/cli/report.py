@@ -32,7 +32,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--no-source",
         action="store_true",
-        help="leave out code, folders and assertion messages; file.py:LINE stays",
+        help="leave out code, folders, your messages and values; file.py:LINE stays",
     )
     part = parser.add_mutually_exclusive_group()
     add_run_option(part, " (default: the newest)")
@@ -129,7 +129,8 @@ def write_page(file: Path, make_page: Callable[[], str], *, source: bool) -> Non
     holds = (
         "It holds lines of your source code; `report --no-source` leaves them out."
         if source
-        else "It holds no source lines or folders. It does name your files, modules and "
-        "ops, and has the first line of each error."
+        else "It holds none of your code, folders, messages or values. It does hold the names of "
+        "your files, modules, inputs and ops; shapes; the numbers among ops' arguments; versions; "
+        "and the compiler's own words for each error."
     )
     tell(f"Wrote {file} ({len(page) / 1e6:.1f} MB). {holds}")

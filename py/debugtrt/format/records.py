@@ -125,6 +125,8 @@ class StageError:
     # Before the first stage there are no nodes, so the error has an origin of its own.
     stack: list[SourceLine] = field(default_factory=list)
     module: str | None = None
+    # The exception's first line, less all that the compiler's own source does not spell out.
+    public: str | None = None
 
     @property
     def way_round(self) -> str | None:

@@ -16,6 +16,7 @@ from ..format.records import (
     StageError,
     StageHeading,
 )
+from ..format.sharing import without_data
 from ..graphs.hook_api import (
     GraphHookError,
     GraphHookInfo,
@@ -27,6 +28,7 @@ from ..graphs.hook_api import (
 from .attempts import EarlyFailure
 from .causes.early import explain_early
 from .causes.failure import find_cause
+from .causes.frames import public_text
 from .causes.warnings import broken_engine_findings
 from .environment import gpu_name, run_id, versions
 from .graph_writer import GraphWriter
@@ -140,6 +142,7 @@ class CompileWriter:
             remedy=cause.remedy,
             details=[[label, outside_text(text)] for label, text in cause.details],
             finding=cause.finding,
+            public=public_text(info.error, ids) if info.error else None,
         )
         return error.to_dict()
 
@@ -147,7 +150,7 @@ class CompileWriter:
 def _report(info: GraphHookInfo) -> dict[str, Any]:
     """A fallback's detail and the notes may quote a validator or an exception."""
     assert info.report is not None
-    report = info.report.to_dict()
+    report = without_data(info.report).to_dict()
     report["notes"] = list(map(outside_text, report["notes"]))
     for fallback in report["fallbacks"]:
         fallback["detail"] = fallback["detail"] and outside_text(fallback["detail"])

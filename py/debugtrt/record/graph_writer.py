@@ -9,6 +9,7 @@ from torch.fx import GraphModule, Node
 
 from ..format.from_core import branch_key
 from ..format.records import as_ranges
+from ..format.tensor_text import is_telling, without_python_values
 from ..graphs.hook_api import Changes, NodeMatcher, TrackedNode, nested_graphs, origin
 
 
@@ -55,6 +56,9 @@ class GraphWriter:
         self._stacks = _InternTable()
         self.pass_of: dict[int, str] = {}  # by node id, for the nodes that passes made
         self._origins: dict[int, _Origin] = {}
+        self._given: frozenset[str] = (
+            frozenset()
+        )  # the inputs that are no tensors, as text
         self._stack_places: dict[int, tuple[object, _Origin]] = {}
 
     def ids_by_name(self, gm: GraphModule, root: str) -> dict[str, int]:
@@ -104,9 +108,21 @@ class GraphWriter:
         place, origins, rows = self._strings, self._origins, []
         for node in nodes:
             name, op, target, args, inputs, value = node.text
+            if op in ("placeholder", "output") or self._given:
+                args, value = self._without_data(op, args, value)
             call = node.id, name, place[op], place[target], place[args], inputs
             rows.append((*call, place[value], *origins[node.id]))
         return rows
+
+    def _without_data(
+        self, op: str, args: str, value: str | None
+    ) -> tuple[str, str | None]:
+        """Export writes an input that is no tensor into the graph, wherever that is used."""
+        if op not in ("placeholder", "output"):
+            return without_python_values(args, self._given), value
+        if op == "placeholder" and value and is_telling(value):
+            self._given |= {value}
+        return without_python_values(args), value and without_python_values(value)
 
     def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
         """The node's own or, where that is missing, what its parents agree on."""

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..format.nodes import node_line
-from ..format.tensor_text import without_values
+from ..format.tensor_text import is_telling, without_python_values, without_values
 from ..graphs.hook_api import (
     GraphHookInfo,
     NodeMatcher,
@@ -64,6 +64,7 @@ class SaveGraphs:
         self._unchanged, self._dot = unchanged, dot
         self._folders: dict[int, Path] = {}
         self._matchers: dict[int, NodeMatcher] = {}
+        self._given: dict[int, frozenset[str]] = {}  # the inputs that are no tensors
         self._warned = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SaveGraphs:
@@ -71,7 +72,13 @@ class SaveGraphs:
 
     def __getstate__(self) -> dict[str, Any]:
         """Compile ids start again in another process."""
-        return {**vars(self), "_folders": {}, "_matchers": {}, "_warned": False}
+        return {
+            **vars(self),
+            "_folders": {},
+            "_matchers": {},
+            "_given": {},
+            "_warned": False,
+        }
 
     def before_stage(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         with self._never_failing():
@@ -97,6 +104,10 @@ class SaveGraphs:
 
     def _save(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         matcher = self._matchers.pop(info.compile_id, None)
+        if info.compile_id not in self._given:
+            inputs = map(value_of, gm.graph.find_nodes(op="placeholder"))
+            texts = (brief(value) for value in inputs if value is not None)
+            self._given[info.compile_id] = frozenset(filter(is_telling, texts))
         news = (
             info.changed or info.error or info.phase in (Phase.INPUT, Phase.SUBMODULE)
         )
@@ -104,7 +115,7 @@ class SaveGraphs:
             return
         name = re.sub(r"[^\w-]", "_", info.name, flags=re.ASCII)[:100]
         folder, stem = self._folder(info.compile_id), f"{info.index:03}_{name}"
-        files = {"txt": _as_text(gm, info)}
+        files = {"txt": _as_text(gm, info, self._given[info.compile_id])}
         if matcher is not None and info.changed:
             files.update(_before_and_after(matcher, gm))
         for suffix, text in files.items():
@@ -138,7 +149,9 @@ def _as_set(given: str | Iterable[str] | None) -> set[str] | None:
     return set(map(str, [given] if isinstance(given, str) else given))
 
 
-def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo) -> str:
+def _as_text(
+    gm: torch.fx.GraphModule, info: GraphHookInfo, given: frozenset[str]
+) -> str:
     lines = [f"# stage {info.index}: {info.phase} {info.name!r}"]
     if info.error is not None:
         lines.append(
@@ -153,6 +166,12 @@ def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo) -> str:
         call = without_tensor_literals(node, str(node.format_node()))
         # A pass may have put a real tensor or array among the arguments.
         call = without_values(call, lists=False)
+        if node.op in ("placeholder", "output"):
+            facts = [fact and without_python_values(fact) for fact in facts]
+        if node.op == "output":
+            call = without_python_values(call)
+        elif given:
+            call = without_python_values(call, given)
         lines.append(node_line(f"    {call}", *facts))
     return "\n".join(lines) + "\n"
 
@@ -180,7 +199,7 @@ def _as_dot(nodes: Sequence[TrackedNode], marks: Mapping[int, str]) -> str:
     for number, node in enumerate(nodes):
         text, mark = node.text, marks.get(node.id)
         parts = [f"{text.name} ({mark})" if mark else text.name, text.target]
-        parts += [] if text.value is None else [text.value]
+        parts += [] if text.value is None else [without_python_values(text.value)]
         colour = f', fillcolor="{_COLOURS[mark]}"' if mark else ""
         lines.append(f'  n{number} [label="{_dot_label(parts)}"{colour}];')
         sources = dict.fromkeys(

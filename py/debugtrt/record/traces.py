@@ -100,14 +100,17 @@ def _of_guard(failure: str) -> DynamoReason:
 def _without_inputs(guard: str) -> str:
     """`prompt == 'Dear Ann'` quotes what the function was called with.
 
-    A whole number may be a size, and stays. So do the key in `d['key']`, and Dynamo's remark.
+    A size stays. So do the key in `d['key']`, and Dynamo's remark.
     """
     name, equals, value = guard.partition(" == ")
 
     def hide(found: re.Match[str]) -> str:
         return found["kept"] or ("<str>" if found["str"] else "<float>")
 
-    return name + equals + _VALUE.sub(hide, value)
+    value, hash_, remark = _VALUE.sub(hide, value).partition("  # ")
+    if not re.search(r"\.(size|stride|storage_offset)\(|len\(", name):
+        value = re.sub(r"(?<![\w.\[])-?\d{3,}", "<int>", value)
+    return name + equals + value + hash_ + remark
 
 
 def _one_line(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A recording without the user's code, folders and assertion messages, for `--no-source`.
+"""A recording without the user's code, folders, messages and values, for `--no-source`.
 
 Text is left out unless its field is listed here, so a new field gives nothing away before
 someone has looked at it. See docsrc/sharing.rst.
@@ -15,14 +15,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..format.call_stacks import package_of
-from ..format.findings import Finding, FindingDict
-from ..format.from_core import PartitionReport, SourceLine
+from ..format.findings import Finding
+from ..format.from_core import Fallback, PartitionReport, SourceLine
 from ..format.nodes import RecordedNode
 from ..format.records import StageError
 from ..format.runs import DynamoReason, Trace
+from ..format.sharing import LEFT_OUT, public_finding, public_sentence, without_data
+from ..format.tensor_text import without_python_values
 from ..query.model import Compile
 from ..query.recording import Recording
-from .scrub import LEFT_OUT, Scrubber, without_strings
+from .scrub import Scrubber, without_strings
 
 T = TypeVar("T")
 
@@ -32,6 +34,7 @@ _KEPT = {
     "RecordedStage": "phase name graph_path runs_in layers graphs kept",
     "RecordedNode": "name op target args inputs value module",
     "StageError": "type layer module",
+    "Remedy": "options skip_passes",
     "KernelList": "read_from rows",
     "PartitionReport": "inputs outputs segments causes",
     "Fallback": "node op reason module source segment unpacks",
@@ -46,7 +49,6 @@ _SCRUBBED = {
     "Compile": "function source caller break_reason break_source settings",
     "RecordedStage": "messages",
     "StageError": "message reason tensorrt details",
-    "Remedy": "options skip_passes",
     "ProcessDeath": "how stack",
     "KernelList": "not_available",
     "PartitionReport": "notes",
@@ -55,7 +57,6 @@ _SCRUBBED = {
     "DynamoReason": "text",
 }
 
-_RAISES = re.compile(r"(?:raise|assert)\b|torch\._(?:assert|check)")
 # The titles of Dynamo's graph breaks are fixed sentences. Values come after a bracket,
 # a quote or a colon.
 _TITLE = re.compile(r"(?:[\w /-]|\.(?=\w)|\(\)|`[\w.()]+`|=True|=False)*")
@@ -106,9 +107,9 @@ class _Redaction:
         if isinstance(value, Path):
             return Path(value.name)
         if isinstance(value, Finding):
-            # `code` quotes the line. The finding's `Place` makes that row without it.
-            facts = {k: v for k, v in value.to_dict().items() if k != "code"}
-            return Finding.from_dict(dict(map(self._fact, facts.items())))
+            return Finding.from_dict(
+                dict(map(self._fact, public_finding(value).to_dict().items()))
+            )
         if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
             return self._record(_prepared(value))
         if isinstance(value, (list, tuple)):
@@ -125,13 +126,14 @@ class _Redaction:
         return record._replace(**new)
 
     def _fact(self, item: tuple[str, Any]) -> tuple[str, Any]:
-        """One key of a finding. Any hook can write one, so none is kept unread."""
+        """One key of a finding, of those that `public_finding` has left."""
         key, value = item
-        if key not in FindingDict.__annotations__:
-            return self._scrub(key), self._copy(value, "")
-        if isinstance(value, str) and key == "library":
-            value = value.partition("   ")[0]  # the line's text comes after its place
-        elif isinstance(value, str) and key in ("was", "now"):
+        if key in (
+            "remedy",
+            "way_round",
+        ):  # made of the names of ops, modules and passes
+            return key, value
+        if isinstance(value, str) and key in ("was", "now"):
             target = value.partition("(")[0].rpartition(" ")[2]
             value = without_strings(f"torch.ops.{target}", value)[0]
         return key, self._copy(value, "scrub")
@@ -147,17 +149,27 @@ def _bare(source: SourceLine) -> SourceLine:
 
 def _prepared(record: Any) -> Any:
     """Take out what can only be recognized by the record that it is in."""
+    if isinstance(record, RecordedNode) and record.op in ("placeholder", "output"):
+        # Up to format 3, these held the inputs and outputs that are no tensors.
+        value = record.value and without_python_values(record.value)
+        return record._replace(args=without_python_values(record.args), value=value)
     if isinstance(record, RecordedNode) and ("'" in record.args or '"' in record.args):
         return record._replace(args=without_strings(record.target, record.args)[0])
-    if isinstance(record, StageError) and _is_users_message(record):
-        return replace(record, message=LEFT_OUT, reason=_without_message(record))
+    if isinstance(record, StageError):
+        return _public_error(record)
+    if isinstance(record, Fallback) and record.detail:
+        return replace(record, detail=public_sentence(record.detail))
     if isinstance(record, Compile):
         settings = [[n, _setting(n, value), d] for n, value, d in record.settings]
         said = record.break_reason and _title(record.break_reason)
         return replace(record, settings=settings, break_reason=said)
     if isinstance(record, PartitionReport):
         shown = [replace(s, value=_setting(s.name, s.value)) for s in record.settings]
-        return replace(record, settings=shown)
+        return replace(
+            without_data(record),
+            settings=shown,
+            notes=list(map(public_sentence, record.notes)),
+        )
     if isinstance(record, Trace):
         return _without_values(record)
     return record
@@ -192,16 +204,16 @@ def _title(text: str) -> str:
     return (found[0].strip() if found else "") or LEFT_OUT
 
 
-def _is_users_message(error: StageError) -> bool:
-    """Whether an assertion failed, or the model itself raised the error."""
-    line = error.stack[-1] if error.stack else None
-    raised = line and not package_of(line) and _RAISES.match(line.text)
-    return error.type == "AssertionError" or bool(raised)
-
-
-def _without_message(error: StageError) -> str:
-    said = error.message.strip().partition("\n")[0]
-    return error.reason.replace(said, LEFT_OUT) if said else error.reason
+def _public_error(error: StageError) -> StageError:
+    """An older recording does not say what of an exception is public, so none of it is."""
+    if error.finding is not None:
+        said = public_finding(error.finding).message
+        return replace(error, message=said, reason=said)
+    public = error.public or f"{error.type}: {LEFT_OUT}"
+    message = public.partition(": ")[2]
+    is_tensorrts = error.reason.startswith("TensorRT says: ")
+    reason = error.reason if is_tensorrts else public_sentence(error.reason, public)
+    return replace(error, message=message, reason=reason)
 
 
 def _nodes(compile_: Compile) -> Iterator[RecordedNode]:
@@ -222,8 +234,6 @@ def _private_texts(compile_: Compile) -> Iterator[str]:
     lines = {line for node in _nodes(compile_) for line in (node.source, *node.stack)}
     for error in (stage.error for stage in compile_.stages if stage.error):
         lines.update(error.stack)
-        if _is_users_message(error):
-            yield error.message.strip().partition("\n")[0]
     yield from (line.text for line in lines if line)
     for target, args in {(node.target, node.args) for node in _nodes(compile_)}:
         yield from without_strings(target, args)[1]

@@ -1,4 +1,4 @@
-"""Take code, folders and assertion messages out of a line of text, for `--no-source`."""
+"""Take code and folders out of a line of text, for `--no-source`."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterable
 
 from ..format.from_core import SLOT
-
-LEFT_OUT = "[left out]"
+from ..format.sharing import LEFT_OUT
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
 _ENOUGH = 60  # to know a text by, even where a message cuts it short
-_ASSERTION = re.compile(r"(AssertionError(?: at \S+:\d+)?)\W+\w.*")
 # A lone name, or a command of ours, is no code of the user's.
 _IN_BACKTICKS = re.compile(r"`(?![\w.]+(?:\(\))?`|debugtrt )[^`]*(?:`|$)|(`[^`]*`)")
 _CONDITION = re.compile(r"`[^`]*` is (?:true|false).*")
@@ -72,7 +70,6 @@ class Scrubber:
         # To the end of the line, since only the start of a private text may be known.
         if starts := [text.index(x) for x in self._private if x in text]:
             text = text[: min(starts)] + LEFT_OUT
-        text = _ASSERTION.sub(rf"\1: {LEFT_OUT}", text)
         text = _CONDITION.sub(LEFT_OUT, text)
         text = _IN_BACKTICKS.sub(lambda found: found[1] or LEFT_OUT, text)
         return _SLASHED.sub(self._without_folder, text)

@@ -101,7 +101,7 @@ class TensorOutline:
 
 
 def made_up(outline: TensorOutline) -> str:
-    """A random tensor. Integers keep their range, since they may be indices."""
+    """A random tensor. Integers stay within their range, since they may be indices."""
     size, dtype = literal(outline.shape), outline.dtype
     if dtype is torch.bool:
         return f"(torch.rand({size}) < 0.5)"
@@ -112,9 +112,22 @@ def made_up(outline: TensorOutline) -> str:
         return f"{call}({size})" + ("" if dtype is torch.float32 else f".to({dtype})")
     low, high = 0, 1
     if math.isfinite(outline.low):
-        low, high = int(outline.low), min(int(outline.high) + 1, 2**63 - 1)
+        low, high = _round_range(int(outline.low), int(outline.high))
     cast = "" if dtype is torch.int64 else f".to({dtype})"
-    return f"torch.randint({min(low, high - 1)}, {high}, {size}){cast}"
+    return f"torch.randint({low}, {high}, {size}){cast}"
+
+
+def _round_range(least: int, most: int) -> tuple[int, int]:
+    """For `randint`: a range that tells only the signs and the magnitudes of the real values."""
+
+    def power_of_two(size: int) -> int:
+        return 1 << min(size.bit_length() - 1, 62)
+
+    low = (
+        -power_of_two(-least) if least < 0 else min(least, 1)
+    )  # a divisor stays above 0
+    high = power_of_two(most + 1) if most >= 0 else 0
+    return low, max(high, low + 1)
 
 
 def comment(text: str) -> str:

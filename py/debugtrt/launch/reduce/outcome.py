@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...format.findings import FAULT, Finding, Place
@@ -31,11 +31,16 @@ class Failure:
     suspects: tuple[str, ...] = field(default=(), compare=False)  # the program's nodes
     finding: Mapping[str, Any] = field(default_factory=dict, compare=False)  # Verify's
     traceback: tuple[str, ...] = field(default=(), compare=False)  # see `frame_text`
+    # `message` without the user's own text and values, if it may hold any.
+    public: str | None = field(default=None, compare=False)
+
+    def for_sharing(self) -> Failure:
+        return replace(self, message=self.public or self.message)
 
     def to_finding(self) -> Finding:
         """As a trial records it."""
         place = Place(phase=self.phase, stage=self.step)
-        facts = {key: getattr(self, key) for key in (*_LISTS, "finding")}
+        facts = {key: getattr(self, key) for key in (*_LISTS, "finding", "public")}
         return Finding(self.kind, self.message, FAULT, place, facts=facts)
 
     @classmethod
@@ -43,9 +48,10 @@ class Failure:
         cause, suspects, traceback = (tuple(found.facts.get(key, ())) for key in _LISTS)
         where = found.place.phase or "", found.place.stage or ""
         verified = found.facts.get("finding", {})
-        return cls(
+        failure = cls(
             *where, found.kind, cause, found.message, suspects, verified, traceback
         )
+        return replace(failure, public=found.facts.get("public"))
 
     def __str__(self) -> str:
         return f"in {' '.join(filter(None, (self.phase, self.step)))}: {self.message}"

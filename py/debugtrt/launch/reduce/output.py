@@ -80,7 +80,7 @@ def bug_report(
     where = " ".join(filter(None, (failure.phase, failure.step)))
     sections = [
         "## What happens",
-        block([f"{failure.kind} in {where}", failure.message]),
+        block([f"{failure.kind} in {where}", failure.for_sharing().message]),
         *(["## Traceback", block(failure.traceback)] if failure.traceback else []),
         *(["## Where the ops are in the model", block(lines)] if lines else []),
         "## To reproduce",

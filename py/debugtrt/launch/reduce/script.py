@@ -100,7 +100,7 @@ def _head(body: str, saved: bool, imports: Sequence[str], failure: Failure) -> s
     modules = [name for name in ("copy", "math", "operator") if f" {name}." in body]
     modules += ["pathlib"] * saved + ["runpy"] * bool(imports)
     lines = ['"""Reproduces a failure of Torch-TensorRT."""', ""]
-    lines += [*map(comment, textwrap.wrap(f"Fails {failure}", 86)), ""]
+    lines += [*map(comment, textwrap.wrap(f"Fails {failure.for_sharing()}", 86)), ""]
     lines += [*(f"import {name}" for name in sorted(modules)), ""] if modules else []
     lines += ["import torch", "import torch_tensorrt", ""]
     lines += [f"runpy.run_path({path!r})" for path in imports]

@@ -10,6 +10,8 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from ...checks.verify.findings import VerificationError
+from ...format.findings import Finding
+from ...format.sharing import public_finding, public_sentence
 from ...format.tensor_text import without_values
 from ...graphs.hook_api import (
     GraphHookInfo,
@@ -20,7 +22,7 @@ from ...graphs.hook_api import (
     nodes_by_name,
     origin,
 )
-from ...record.causes.frames import frames_of, is_ours
+from ...record.causes.frames import frames_of, is_ours, public_text
 from ...record.causes.wording import binding_error, short_reason, without_dump
 from .outcome import Failure, frame_text, step_of, without_names
 
@@ -54,6 +56,7 @@ class Watcher:
             found["message"],
             tuple(name for name, at in self._places.items() if at == place),
             found,
+            public=public_finding(Finding.from_dict(found)).message,
         )
 
     def _exception(
@@ -83,14 +86,21 @@ class Watcher:
         ]
         if not suspects and info.phase is Phase.CONVERSION:
             suspects = list(nodes.values())
+        message = without_values(
+            binding_error(error) or short_reason(found.reason, guilty)
+        )
+        is_tensorrts = message.startswith("TensorRT says: ")
         return Failure(
             str(info.phase),
             step_of(info.name),
             type(error).__name__,
             tuple(cause),
-            without_values(binding_error(error) or short_reason(found.reason, guilty)),
+            message,
             self._in_program(suspects),
             traceback=_traceback(error),
+            public=None
+            if is_tensorrts
+            else public_sentence(message, public_text(error, names)),
         )
 
     def _in_program(self, nodes: Iterable[Node]) -> tuple[str, ...]:
@@ -108,7 +118,13 @@ def unstaged(phase: str, error: BaseException) -> Failure:
     message = without_values(first_line(error))
     cause = (without_names(message, (), ()), _raised_in(error))
     return Failure(
-        phase, "", type(error).__name__, cause, message, traceback=_traceback(error)
+        phase,
+        "",
+        type(error).__name__,
+        cause,
+        message,
+        traceback=_traceback(error),
+        public=public_text(error),
     )
 
 

@@ -16,7 +16,7 @@ from ...format.records import StageError
 from ...graphs.hook_api import first_line, is_library_file, lines_in, source_line
 from ..attempts import EarlyFailure
 from ..plain_data import outside_text
-from .frames import frames_of, is_generated, is_ours
+from .frames import frames_of, is_generated, is_ours, public_text
 
 Rows = list[tuple[str, str]]
 
@@ -66,7 +66,11 @@ def explain_early(failure: EarlyFailure) -> StageError:
 def _explained(error: BaseException, reason: str, details: Rows) -> StageError:
     rows = [[label, outside_text(text)] for label, text in details]
     return StageError(
-        type(error).__name__, outside_text(error), outside_text(reason), details=rows
+        type(error).__name__,
+        outside_text(error),
+        outside_text(reason),
+        details=rows,
+        public=public_text(error),
     )
 
 

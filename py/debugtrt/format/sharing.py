@@ -1,0 +1,113 @@
+"""What of a finding, an error or a report may go to a public tracker.
+
+Only what is known to be harmless stays: names, shapes, and the words of the compiler and of
+debugtrt. See docsrc/sharing.rst.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from .findings import Finding, Place
+from .from_core import PartitionReport
+from .tensor_text import without_python_values
+
+LEFT_OUT = "[left out]"
+
+# How our own sentences start to quote an exception: by its type.
+_QUOTATION = re.compile(
+    r"(?<![\w.])(?!TensorRT:|PyTorch:)(?:_?[A-Z]\w*[a-z]\w*|\w*(?:Error|Exception|error)): "
+)
+# For each kind whose message has the model's numbers: the same without them.
+_WITHOUT_NUMBERS = {
+    "mismatch": "differs from what the input graph gives",
+    "network_mismatch": "is converted wrongly",
+    "engine_mismatch": "is wrong in the engine",
+    "call_mismatch": "is wrong in a call",
+    "alias": "shares memory with a constant or an input",
+    "lost_write": "makes a write that the compiled model loses",
+    "precision": "loses its precision",
+    "warning": "has a warning, which is left out since it may hold the model's values",
+}
+# The kinds whose messages have no numbers but sizes and counts. They may quote an exception.
+_IN_OUR_WORDS = ("not_checked", "converter_failure", "broken_engine", "option_ignored")
+# The facts of debugtrt's own findings that hold names, sizes and counts.
+_HARMLESS = (
+    *("level", "layers", "converter", "fault_of", "was", "now", "altered", "unchecked"),
+    *(
+        "invented",
+        "option",
+        "shapes",
+        "not_random",
+        "dtype",
+        "preview",
+        "cause",
+        "converts",
+    ),
+    *(
+        "remedy",
+        "way_round",
+        "graphs",
+        "engines",
+        "networks",
+        "nodes",
+        "sizes",
+        "faults",
+    ),
+)
+
+
+def public_sentence(text: str, public: str | None = None) -> str:
+    """One of our sentences, less the exception that it may end by quoting.
+
+    `public` is what is known to be harmless of that exception's first line.
+    """
+    found = _QUOTATION.search(text)
+    start = text.find(f"{public.partition(': ')[0]}: ") if public else -1
+    if public and start >= 0 and (found is None or start <= found.start()):
+        return text[:start] + public
+    return text[: found.end()] + LEFT_OUT if found else text
+
+
+def public_finding(finding: Finding) -> Finding:
+    """A user's hook may have put anything anywhere, so of its findings little stays."""
+    at = finding.place
+    if (
+        at.index is None and finding.kind != "converter_failure"
+    ):  # ours give their stage
+        kind = finding.kind if finding.kind.isidentifier() else ""
+        return Finding(kind, LEFT_OUT, finding.level, Place(node=at.node))
+    if finding.kind in _IN_OUR_WORDS or "faults" in finding.facts:
+        message = public_sentence(finding.message)
+    elif finding.kind in _WITHOUT_NUMBERS:
+        line = at.user_source or at.source or "source unknown"
+        subject = f"{at.node} ({line})" if at.node else "The graph"
+        what = _WITHOUT_NUMBERS[finding.kind]
+        message = f"{subject} {what}, in stage {at.index} ({at.phase} {at.stage})."
+    else:
+        message = LEFT_OUT
+    # `code` quotes the line. The place makes that row without it.
+    place = replace(
+        at, code=None, library=at.library and at.library.partition("   ")[0]
+    )
+    facts = {key: finding.facts[key] for key in _HARMLESS if key in finding.facts}
+    return replace(finding, message=message, place=place, facts=facts)
+
+
+def without_data(report: PartitionReport) -> PartitionReport:
+    """With a type in place of each input or output that is a string or a number."""
+
+    def outlined(values: list[str]) -> list[str]:
+        return list(map(without_python_values, values))
+
+    segments = [
+        replace(
+            segment, inputs=outlined(segment.inputs), outputs=outlined(segment.outputs)
+        )
+        for segment in report.segments
+    ]
+    outputs = without_python_values(report.outputs)
+    return replace(
+        report, inputs=outlined(report.inputs), outputs=outputs, segments=segments
+    )
