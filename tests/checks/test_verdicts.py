@@ -163,6 +163,17 @@ def test_invented_integers_show_a_fault_and_divide_by_no_zero():
     assert "invented the values of first, second" in summary["message"]
 
 
+def test_invented_integers_hold_the_values_that_the_model_tests_for():
+    def never(ctx, target, args, kwargs, name):
+        return impl.elementwise.eq(ctx, target, None, name, args[0], -1)
+
+    with converter_for(aten.eq.Scalar, never):
+        kinds, _ = from_specs(
+            lambda x, n: x.masked_fill(n == 0, 9), Input((6,)), integers(6)
+        )
+    assert kinds["network_mismatch"][0]["node"] == "eq"
+
+
 def test_invented_floats_have_both_signs_where_the_model_takes_them():
     def as_it_is(ctx, target, args, kwargs, name):
         return ctx.net.add_identity(args[0]).get_output(0)

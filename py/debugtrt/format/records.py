@@ -18,9 +18,10 @@ from .from_core import SourceLine
 from .remedy import Remedy
 
 FORMAT = 4
-# A reader refuses more, so a writer stops before.
-MAX_FILE_BYTES = 1 << 30
-MAX_LINE_BYTES = 256 << 20
+# A reader refuses more, so a writer stops before. The first two also hold for a whole archive.
+MAX_FILE_BYTES = 128 << 20
+MAX_LINES = 400_000
+MAX_LINE_BYTES = 16 << 20
 
 T = TypeVar("T")
 
@@ -124,6 +125,8 @@ class StageError:
     # Before the first stage there are no nodes, so the error has an origin of its own.
     stack: list[SourceLine] = field(default_factory=list)
     module: str | None = None
+    # The exception's first line, less all that the compiler's own source does not spell out.
+    public: str | None = None
 
     @property
     def way_round(self) -> str | None:
