@@ -8,7 +8,7 @@ from torch import nn
 import debugtrt
 import models
 from debugtrt.checks.verify.runner import EngineRunner
-from support import PATHS, InBlock, by_export, export, line_of, torch_tensorrt
+from support import PATHS, RELEASE, InBlock, by_export, export, line_of, torch_tensorrt
 from verifying import as_cosine, converter_for
 
 aten = torch.ops.aten
@@ -170,6 +170,15 @@ def test_an_engine_that_keeps_more_precision_is_not_blamed(monkeypatch):
     go_wrong_at(aten.add.Tensor, lambda x, _: x, monkeypatch)
     go_wrong_at(aten.sub.Tensor, lambda x, _: x, monkeypatch)
     assert not engine_findings(lambda x: x + 1000 - 1000, example()[0].half())
+
+
+@pytest.mark.skipif(RELEASE < (2, 13), reason="it has two kinds of runtime module")
+def test_an_engine_that_is_left_unloaded_is_not_run(monkeypatch):
+    module = torch_tensorrt.dynamo.runtime.TorchTensorRTModule
+    for name in ("setup_engine", "set_output_tensors_as_unowned"):
+        monkeypatch.setattr(module, name, lambda *_: None)
+    (found,) = engine_findings(torch.sin, *example())
+    assert found["kind"] == "not_checked" and "none was loaded" in found["message"]
 
 
 def nudged_abs(x):

@@ -137,7 +137,8 @@ def truncation_to_integers(gm):
 @fault("bert")
 def output_in_another_dtype(gm):
     (result,) = gm.graph.output_node().all_input_nodes
-    return follow(result, cast(torch.float16))
+    is_half = result.meta["val"].dtype is torch.float16
+    return follow(result, cast(torch.bfloat16 if is_half else torch.float16))
 
 
 @fault("bert")
@@ -232,8 +233,12 @@ def skip_if_already_wrong(family):
         pytest.skip("2.11 drops this model's attention bias, and Verify says so")
 
 
+HALVES = [pytest.param(d, marks=pytest.mark.slow) for d in ("float16", "bfloat16")]
+
+
+@pytest.mark.parametrize("dtype", ["float32", *HALVES])
 @pytest.mark.parametrize("name", FAULTS)
-def test_names_the_faulty_pass_and_node(name):
+def test_names_the_faulty_pass_and_node(name, dtype):
     family, plant = FAULTS[name]
     skip_if_already_wrong(family)
     planted = []
@@ -244,8 +249,10 @@ def test_names_the_faulty_pass_and_node(name):
         return gm
 
     faulty.__name__ = name
+    (model, inputs), dtype = models.FAMILIES[family](), getattr(torch, dtype)
+    inputs = [x.to(dtype) if x.is_floating_point() else x for x in inputs]
     with extra_pass(faulty), pytest.raises(debugtrt.VerificationError) as caught:
-        by_export(*models.FAMILIES[family](), graph_hooks=[debugtrt.Verify()])
+        by_export(model.to(dtype), inputs, graph_hooks=[debugtrt.Verify()], dryrun=True)
 
     found = caught.value.finding
     assert (found["kind"], found["stage"]) == ("mismatch", name)

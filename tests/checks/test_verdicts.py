@@ -340,3 +340,22 @@ def test_a_fault_among_upstreams_own_stages_is_found_after_them(edits_a_weight):
         assert faulty.__name__ in [error.finding["stage"], *error.finding["unchecked"]]
     else:
         assert (error.finding["stage"], error.finding["unchecked"]) == ("faulty", [])
+
+
+def test_an_engine_that_would_refuse_the_example_is_a_fault():
+    def stretch(rows, counts):
+        return rows.repeat_interleave(counts, dim=0)
+
+    inputs, verify = (
+        [ramp(3, 4), torch.tensor([2, 1, 3])],
+        debugtrt.Verify(collect=True),
+    )
+    compiled = by_export(InBlock(stretch), inputs, graph_hooks=[verify])
+    try:
+        compiled(*(x.to(DEVICE) for x in inputs))
+    except RuntimeError:
+        (found,) = by_kind(verify)["call_refused"]
+        assert found["source"] == line_of(stretch, "repeat_interleave")
+        assert "index_select" in found["way_round"]
+    else:
+        assert "call_refused" not in by_kind(verify) and RELEASE != (2, 14)

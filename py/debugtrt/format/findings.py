@@ -22,7 +22,14 @@ WARNING = "warning"
 NOTE = "note"  # it says what a check did, and nothing about the model
 
 # The kinds that Verify raises for.
-FAULT_KINDS = ("mismatch", "alias", "network_mismatch", "engine_mismatch", "lost_write")
+FAULT_KINDS = (
+    "mismatch",
+    "alias",
+    "network_mismatch",
+    "engine_mismatch",
+    "lost_write",
+    "call_refused",
+)
 # Any other kind is a warning, unless the finding states its `level`.
 _LEVELS = {
     **dict.fromkeys(FAULT_KINDS, FAULT),

@@ -35,6 +35,14 @@ class FrozenGraph:
             if isinstance(inner, FrozenGraph):
                 yield from inner.nodes()
 
+    def tensors(self) -> Iterator[torch.Tensor]:
+        """The weights and constants that it and the graphs inside it read."""
+        for value in self.attributes.values():
+            if isinstance(value, FrozenGraph):
+                yield from value.tensors()
+            elif isinstance(value, torch.Tensor):
+                yield value
+
     def returning(self, nodes: Sequence[Node]) -> FrozenGraph:
         """The part that computes `nodes`, and returns them. It takes the same inputs."""
         graph, copies = _copy_nodes(self.graph)

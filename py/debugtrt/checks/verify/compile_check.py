@@ -93,7 +93,9 @@ class CompileCheck:
         self._graphs.runs.release_outputs()
         if self._asked is not None:
             yield from self._asked.narrowed(graph, info.inputs, info)
-        yield from self._submodules.check(graph, info, self._graphs.runs.latest)
+        yield from self._submodules.check(
+            graph, info, self._graphs.runs.latest, not self._graphs.invented
+        )
 
     def _conclude(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         yield from self._submodules.check_engines(gm)

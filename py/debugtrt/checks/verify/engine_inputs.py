@@ -1,13 +1,22 @@
-"""The inputs that reach each engine's graph when the model runs in PyTorch."""
+"""The inputs that reach each engine's graph when the model runs in PyTorch, and
+whether the engine takes them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
+
+from ...format.findings import FindingDict as Finding
+from ...format.findings import about_remedy
 from ...graphs.execution import StopRun, execute, host_copy
-from ...graphs.hook_api import is_engine
+from ...graphs.frozen import FrozenGraph
+from ...graphs.hook_api import GraphHookInfo, is_engine
+from ...graphs.node_facts import about_node, place
+from ...graphs.remedies import excluding
 from ...graphs.stored import CannotRun
+from .findings import finding
 from .graph_run import GraphRun
 from .sizes import Probe
 
@@ -53,3 +62,37 @@ class EngineInputs:
         cpu = probe.sizes is not None
         inputs = probe.inputs(model.graph, model.inputs)
         return found, execute(model.graph, inputs, on_enter=keep, cpu=cpu).error
+
+
+def refusals(
+    engine: FrozenGraph, inputs: Sequence[Any], model: FrozenGraph, info: GraphHookInfo
+) -> Iterator[Finding]:
+    """A finding if the engine is built for other shapes than the model's example gives it."""
+    for node, spec, value in zip(
+        engine.placeholders, info.inputs, inputs, strict=False
+    ):
+        shape: Any = getattr(spec, "shape", None)
+        if not isinstance(value, torch.Tensor) or getattr(
+            spec, "is_shape_tensor", True
+        ):
+            continue
+        is_range = isinstance(shape, dict)
+        least, most = (
+            tuple(shape[k] if is_range else shape) for k in ("min_shape", "max_shape")
+        )
+        sizes = zip(least, value.shape, most, strict=False)
+        if all(low <= size <= high for low, size, high in sizes):
+            continue
+        named = (
+            n for n in model.nodes() if n.name == node.name and n.op == "call_function"
+        )
+        facts = about_node(next(named, node))
+        taken = f"{least}" if least == most else f"{least} to {most}"
+        message = (
+            f"{place(facts)} has the shape {tuple(value.shape)} for the example inputs, and "
+            f"engine {info.graph_path or info.name} is built for {taken}, so it refuses the "
+            "first call. If that size depends on data, bound it with torch._check."
+        )
+        remedy = about_remedy(excluding(node.users, info.settings))
+        yield finding("call_refused", info, message, facts, remedy)
+        return

@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from ...format.findings import FindingDict as Finding
 from ...graphs.execution import execute
 from ...graphs.hook_api import SignatureChange
 from ...graphs.node_facts import NO_NODE, about_node, place
-from .comparison import Difference, difference
+from .comparison import Difference, Tolerance, difference
 from .divergence import Divergence, call_of, first_divergence
 from .findings import about_error, about_skipping, finding, not_checked, title
 from .graph_run import StageEvidence
-from .rounding import beyond_rounding
+from .rounding import beyond_rounding, exact_outputs
 
 
 def judge(evidence: StageEvidence) -> Iterator[Finding]:
@@ -48,6 +50,35 @@ def judge(evidence: StageEvidence) -> Iterator[Finding]:
         yield not_checked(evidence.info, reason)
     elif not (redrawn and current.execution.draws):
         yield from _judge_updates(evidence)
+        yield from _judge_beneath_rounding(evidence)
+
+
+def _judge_beneath_rounding(evidence: StageEvidence) -> Iterator[Finding]:
+    """Half precision's tolerance can hide a wrong pass, which float64 then shows.
+
+    That proves nothing of a pass that rounds a new constant, or that only approximates. So
+    a node must also be wrong by the graph's own tolerance.
+    """
+    old, new, tolerance = evidence.previous, evidence.current, evidence.tolerance
+    if (
+        tolerance.precision.itemsize != 2
+        or tolerance.recast
+        or tolerance.is_set_by_user
+        or evidence.altered
+        or not evidence.info.is_pass
+        or not {*map(id, new.graph.tensors())} <= {*map(id, old.graph.tensors())}
+        or not difference(evidence.reference.outputs, new.outputs, Tolerance(0.0, 0.0))
+    ):
+        return
+    before, now = evidence.exact(), exact_outputs(new.graph, new.inputs)()
+    pairs = zip(old.roles.own, new.roles.own, strict=True) if before and now else ()
+    for index, (was, at) in enumerate(pairs):
+        found = difference(before[was], now[at], Tolerance(precision=torch.float32))
+        if found is not None and found.absolute is not None:
+            first = first_divergence(evidence)
+            if first is not None and first.difference is not None and not first.tie:
+                yield _mismatch(evidence, f"output {index}, in float64", found, first)
+            return
 
 
 def _judge_updates(evidence: StageEvidence) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from ...graphs.hook_api import Engine, GraphHookInfo, first_line
 from ...graphs.stored import CannotRun
 from ...network.definition import Network
 from .comparison import Tolerance
-from .engine_inputs import EngineInputs
+from .engine_inputs import EngineInputs, refusals
 from .engines import EngineCheck
 from .findings import finding, not_checked
 from .graph_run import GraphRun
@@ -43,7 +43,11 @@ class SubmoduleCheck:
         self.writes_a_cache = False  # whether any engine writes into an input
 
     def check(
-        self, graph: FrozenGraph, info: GraphHookInfo, model: GraphRun | None
+        self,
+        graph: FrozenGraph,
+        info: GraphHookInfo,
+        model: GraphRun | None,
+        is_users_example: bool,
     ) -> Iterator[Finding]:
         """`model` is the run of the graph that calls `graph`; None if that did not run."""
         path = info.graph_path
@@ -61,6 +65,8 @@ class SubmoduleCheck:
             yield not_checked(info, f"its inputs are not known: {error}.")
             return
 
+        if is_users_example:
+            yield from refusals(graph, inputs, model.graph, info)
         network = is_right = None
         try:
             network = self._network(graph, info)
