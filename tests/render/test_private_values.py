@@ -1,6 +1,7 @@
 """Marked values go into a model's inputs, outputs and errors, and are looked for in every file."""
 
 import contextlib
+import dataclasses
 import json
 import random
 from pathlib import Path
@@ -12,7 +13,7 @@ import debugtrt
 import troubles
 from debugtrt.format.findings import Finding
 from debugtrt.format.remedy import Remedy
-from debugtrt.format.sharing import public_finding
+from debugtrt.format.sharing import public_finding, without_data
 from debugtrt.format.tensor_text import without_python_values
 from debugtrt.launch.reduce.literals import TensorOutline, made_up
 from debugtrt.render.redact import shareable
@@ -82,6 +83,14 @@ def test_nor_what_dynamo_guards_on(stand_in, tmp_path):
         compiled(torch.ones(4, device=DEVICE), ids)
     (recompile,) = debugtrt.load(tmp_path).summary()["recompiles"]
     assert recompile["reason"] == "ids[0] == <int>"
+
+
+def test_a_number_in_an_inputs_name_stays():
+    report = (
+        debugtrt.load(Path(__file__).parents[1] / "samples/format_4").compile(0).report
+    )
+    named = dataclasses.replace(report, inputs=["x.size()[0]: s3@SymInt", "ids[1]: 17"])
+    assert without_data(named).inputs == ["x.size()[0]: s3@SymInt", "ids[1]: <int>"]
 
 
 def raising(error):

@@ -99,7 +99,10 @@ def without_data(report: PartitionReport) -> PartitionReport:
     """With a type in place of each input or output that is a string or a number."""
 
     def outlined(values: list[str]) -> list[str]:
-        return list(map(without_python_values, values))
+        named = (text.partition(": ") for text in values)
+        return [
+            name + colon + without_python_values(value) for name, colon, value in named
+        ]
 
     segments = [
         replace(
