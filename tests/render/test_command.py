@@ -34,9 +34,9 @@ def test_no_source_leaves_out_code_tracebacks_and_folders(recorded, report_of):
     recording = recorded("markup")
     full = json.dumps(blocks(report_of(recording)))
     bare = json.dumps(blocks(report_of(recording, "--no-source")))
-    for private in ("secret_recipe", "x.exp()", "render/compiles.py"):
+    for private in ("secret_recipe", "x.exp()", "render/compiles.py", "no sine"):
         assert private in full and private not in bare
-    assert "compiles.py" in bare and "no sine" in bare
+    assert "compiles.py" in bare and "RuntimeError" in bare
 
 
 def test_replaces_an_earlier_report_and_keeps_its_mode(recorded, report_of, tmp_path):

@@ -112,6 +112,8 @@ def _partitions(compile_: Compile, names: IdsByName) -> dict[str, Any] | None:
     for segment in report["segments"]:
         segment["id"] = names.find(segment["name"], last, "")
     report["shares"] = list(partition_text.shares(compile_.report))
+    if compile_.status != "compiled":
+        report["shares"][0] = f"As planned, had it compiled: {report['shares'][0]}"
     report["advice"] = list(partition_text.recommendations(compile_.report))
     for fallback, typed in zip(
         report["fallbacks"], compile_.report.fallbacks, strict=True

@@ -52,11 +52,12 @@ def _tables(engines: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             {
                 **kernel,
                 "label": label_of(kernel),
+                "number": number,
                 "engine": engine["engine"],
                 "nodes": ids(kernel["nodes"]),
             }
             for engine in engines
-            for kernel in engine["kernels"]
+            for number, kernel in enumerate(engine["kernels"])
         ],
         "withoutKernels": [
             [e["engine"], e["not_available"]] for e in engines if e["not_available"]

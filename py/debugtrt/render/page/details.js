@@ -7,7 +7,7 @@ import { historyList } from "./history.js";
 import { choiceLink, nodeLink, nodeLinks, stageLink } from "./links.js";
 import { findingNotice, told } from "./notices.js";
 import { go } from "./state.js";
-import { kernelsOf, millis } from "./time.js";
+import { kernelsIn, kernelsOf, millis } from "./time.js";
 import { pathOf } from "./tree.js";
 
 /** @param {Scene} scene @returns {Content} */
@@ -46,9 +46,10 @@ function aboutMany(scene, { kind, key }) {
     kernel &&
       facts([
         ["name", kernel.name !== kernel.label && h("span.code", {}, kernel.name)],
-        ["engine", kernel.engine],
+        ["engine", `${kernel.engine}, kernel ${kernel.number}`],
         ["time", kernel.ms !== null && millis(kernel.ms)],
       ]),
+    kind === "module" && facts([["kernels", kernelsIn(scene, model.text(key) ?? "")]]),
     kind === "line" && h("pre", {}, model.data.sources[key][2]),
     h("h3", {}, `${count(lit.length, "node")} in this stage`),
     rows,

@@ -18,6 +18,8 @@ const HELP = [
   ["1 … 6", "graph, diff, text diff, partitions, summary, time"],
   ["0", "the whole run"],
   ["[  ]", "fold the stage list, or the selection panel"],
+  ["d", "go to the selection panel"],
+  ["↑  ↓", "in a list, the row above or below"],
   ["↑  ↓", "an input, or a user, of the selected node, also in another engine"],
   ["←  →", "the node before or after it"],
   ["n  p", "next and previous change"],
@@ -42,7 +44,10 @@ function press({ scene, stages, centre, panels }, key) {
   else if (key === "n" || key === "p") stepChange(scene, key === "n" ? 1 : -1);
   else if (view && viewsOf(scene.model).includes(view)) go({ view });
   else if (key === "[" || key === "]") panels.toggle(key === "[" ? "stages" : "side");
-  else if (key === "f") drawing?.fit();
+  else if (key === "d") {
+    if (byId("toggle-side").getAttribute("aria-expanded") !== "true") panels.toggle("side");
+    byId("details").focus();
+  } else if (key === "f") drawing?.fit();
   else if (/^[-+=]$/.test(key)) drawing?.zoom(key === "-" ? 0.8 : 1.25);
   else if (key.startsWith("Arrow") && drawing) {
     const id = neighbour(scene, key);
@@ -53,12 +58,36 @@ function press({ scene, stages, centre, panels }, key) {
   return true;
 }
 
+/** Make a list one stop for Tab, however many rows it has. The arrows move within it. @param {HTMLElement} list */
+function asOneStop(list) {
+  const rows = () => [...list.querySelectorAll("button")];
+  function mark() {
+    const all = rows();
+    const current = all.find((row) => row.matches('.lit, [aria-current="true"]'));
+    const stop = all.find((row) => row === document.activeElement) ?? current ?? all[0];
+    for (const row of all) row.tabIndex = row === stop ? 0 : -1;
+  }
+  mark();
+  new MutationObserver(mark).observe(list, { childList: true, subtree: true });
+  list.addEventListener("focusin", mark);
+  list.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    // After a click, the arrows go on following the selected node.
+    if (!step || !list.querySelector(":focus-visible")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    const all = rows();
+    all[all.indexOf(/** @type {HTMLButtonElement} */ (event.target)) + step]?.focus();
+  });
+}
+
 /** @param {() => Page} current */
 export function installKeys(current) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("keys"));
   const close = h("button", { click: () => dialog.close() }, "Close");
   fill(dialog, h("div.title", {}, h("h2", {}, "Keys"), close), facts(HELP));
   byId("help").addEventListener("click", () => dialog.showModal());
+  for (const id of ["stages", "list"]) asOneStop(byId(id));
   document.addEventListener("keydown", (event) => {
     const typing = event.target instanceof Element && event.target.matches("input, select");
     if (typing || dialog.open || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -1,14 +1,23 @@
 // Buttons that lead to a node, a stage or a set of nodes.
 
-import { stageFor } from "./choice.js";
+import { chosenNode, stageFor } from "./choice.js";
+import { baseOf } from "./diff.js";
 import { h, paged } from "./dom.js";
 import { go } from "./state.js";
+
+/** Whether either side of the diff on the screen has the node. @param {Scene} scene @param {Id | null} id */
+function isInDiff(scene, id) {
+  const sides = scene.view === "diff" ? [baseOf(scene), scene.stage] : [];
+  return id !== null && sides.some((side) => scene.model.holds(id, side));
+}
 
 /**
  * The change that brings a choice into a drawing.
  * @param {Scene} scene @param {Choice} choice @returns {Partial<State>}
  */
-export function showing({ model, stage, view }, choice) {
+export function showing(scene, choice) {
+  const { model, stage, view } = scene;
+  if (isInDiff(scene, chosenNode(model, choice))) return { choice, stage, view };
   const drawn = view === "diff" ? view : "graph";
   return { choice, stage: stageFor(model, choice, stage), view: drawn };
 }
@@ -22,7 +31,11 @@ export function choiceLink(scene, choice, label) {
 export function nodeLink(scene, id, stage = scene.stage) {
   const at = scene.model.nearest(id, stage);
   const { name, target } = scene.model.node(id, at);
-  const link = choiceLink({ ...scene, stage: at }, { kind: "node", key: id }, name);
+  const link = choiceLink(
+    isInDiff(scene, id) ? scene : { ...scene, stage: at },
+    { kind: "node", key: id },
+    name,
+  );
   link.title = target;
   return link;
 }

@@ -62,6 +62,13 @@ export function linkNotice({ unmet }) {
   return unmet.length > 0 && h("div.notice.finding", { role: "status" }, text);
 }
 
+/** A model that is not one engine says so where it opens. @param {Model} model */
+function splitNotice({ data: { report } }) {
+  if (!report?.fallbacks.length) return null;
+  const link = h("button.link", { click: () => go({ view: "partitions" }) }, "See why.");
+  return h("div.notice.brief", {}, `${report.shares[0]} `, link);
+}
+
 /** What goes above the drawing of a stage. @param {Scene} scene @returns {Content} */
 export function banner(scene) {
   const { model, view } = scene;
@@ -80,6 +87,7 @@ export function banner(scene) {
   const title = h("summary", {}, `This stage logged ${count(stage.messages.length, "message")}`);
   return [
     ending && (stage.index === model.last ? failureNotice(scene) : reminder),
+    stage.index === 0 && view === "graph" && !ending && splitNotice(model),
     paged(told(stage), 3, (finding) => findingNotice(scene, stage, finding)),
     log && h("details.notice", {}, title, h("pre", {}, log)),
   ];

@@ -25,7 +25,19 @@ export function search(scene, models, query) {
     const key = [model.number, ...what].join();
     if (!hits.has(key)) hits.set(key, hitOf(scene, found, place < Math.min(EXACT, exact.length)));
   });
-  return [...hits.values()];
+  return [...hits.values(), ...events(scene, text)];
+}
+
+/** The graph breaks and recompiles whose reason has the text. @param {Scene} scene @param {string} text @returns {Hit[]} */
+function events({ index, compile }, text) {
+  const rows = index.run.rows.filter((row) => row.kind !== "graph");
+  return rows
+    .filter((row) => `${row.reason}: ${row.explanation}`.toLowerCase().includes(text.toLowerCase()))
+    .slice(0, EACH)
+    .map(({ kind, reason, line }) => ({
+      ...{ kind, title: reason ?? "", detail: line, where: "", exact: false, compile, node: null },
+      change: () => ({ view: "run" }),
+    }));
 }
 
 /**
@@ -83,9 +95,10 @@ function describeClue(model, { kind, stage, place }) {
 /** @param {Model} model @param {Choice} choice @param {number} stage @returns {[string, string]} */
 function describe(model, choice, stage) {
   const { kind, key } = choice;
-  const { layers, sources, strings, history } = model.data;
+  const { kernels, layers, sources, strings, history } = model.data;
   if (kind === "layer") return [layers[key][2], model.title(layers[key][1])];
   if (kind === "line") return [model.place(key) ?? "", sources[key][2]];
+  if (kind === "kernel") return [kernels[key].name, kernels[key].engine];
   if (kind !== "node") return [strings[key], "all its nodes"];
   const at = stageFor(model, choice, stage);
   const { name, target, module, source } = model.node(key, at);
@@ -103,7 +116,7 @@ function similar(scene, models, text) {
     return at < 0 ? 0 : at > 0 ? 1 : candidate.length > needle.length ? 2 : 3;
   };
   /** The best of each kind, best first. @type {Record<string, {found: Meaning, score: number}[]>} */
-  const kept = { op: [], module: [], node: [], layer: [], line: [], stage: [] };
+  const kept = { op: [], module: [], node: [], layer: [], kernel: [], line: [], stage: [] };
   for (const model of [scene.model, ...models.filter((other) => other !== scene.model)]) {
     /** @param {Choice["kind"] | "stage"} kind @param {number} key @param {number} score */
     const offer = (kind, key, score) => {
@@ -119,6 +132,9 @@ function similar(scene, models, text) {
     for (const key of modules) offer("module", key, scores[key] && scores[key] + 0.45);
     for (const [id, found] of nodes) offer("node", id, found);
     for (const [key, name] of model.layerNames.entries()) offer("layer", key, score(name) && 1);
+    for (const [key, { name, nodes }] of model.data.kernels.entries()) {
+      if (nodes.length) offer("kernel", key, score(name) && 1);
+    }
     for (const [key, [, , code]] of sources.entries()) {
       offer("line", key, score(model.place(key) ?? "") || (score(code) && 1));
     }

@@ -6,6 +6,16 @@ import { choiceLink } from "./links.js";
 /** @param {number} ms */
 export const millis = (ms) => `${ms.toFixed(3)} ms`;
 
+/** The kernels that hold a node of a module, or of one inside it. @param {Scene} scene @param {string} module @returns {Content} */
+export function kernelsIn(scene, module) {
+  const found = [...scene.model.data.kernels.entries()].filter(([, { modules }]) =>
+    modules.some((path) => `${path}.`.startsWith(`${module}.`)),
+  );
+  return paged(found, 8, ([key, { number, label }]) =>
+    h("div", {}, choiceLink(scene, { kind: "kernel", key }, `${number} ${label}`)),
+  );
+}
+
 /** The kernels that hold a node, or what it became. @param {Scene} scene @param {Id} id @returns {Content} */
 export function kernelsOf(scene, id) {
   const { kernels, withoutKernels, layers, stages } = scene.model.data;

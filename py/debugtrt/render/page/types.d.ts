@@ -94,6 +94,8 @@ interface Clue {
 
 /** This and `Profile` are described in docsrc/kernels.rst. */
 interface Kernel {
+  /** Its place in its engine, as `debugtrt kernels` lists it. */
+  number: number;
   label: string;
   engine: string;
   name: string;
