@@ -17,7 +17,6 @@ ORDER = [
     *("_version", "core", "format", "query", "render", "patch", "graphs", "network"),
     *("nogpu", "record", "checks", "attach", "launch", "cli", "__main__", "__init__"),
 ]
-UPWARD = set()
 
 
 def imports_of(file):
@@ -42,7 +41,7 @@ EDGES = {
 
 def test_imports_run_one_way():
     upward = {(a, b) for a, b in EDGES if ORDER.index(b) > ORDER.index(a)}
-    assert upward == UPWARD
+    assert not upward
 
 
 def test_tools_reach_core_only_through_the_hook_interface():

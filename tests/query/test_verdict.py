@@ -127,7 +127,7 @@ def test_a_check_that_gives_up_is_no_pass(tmp_path, monkeypatch):
     def no_memory(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("debugtrt.checks.verify.graph_check.execute", no_memory)
+    monkeypatch.setattr("debugtrt.checks.verify.graph_run.execute", no_memory)
     hooks = debugtrt.Verify(), debugtrt.Recorder(tmp_path)
     by_export(InBlock(torch.sin), [torch.ones(2)], dryrun=True, graph_hooks=hooks)
     result = debugtrt.load(tmp_path).check()

@@ -98,6 +98,7 @@ def _draw(
         )
 
     is_mask = like.dtype is torch.bool or "mask" in node.name.lower()
+    special = _special_values(node) if domain is None and attempt == 0 else []
     if domain is None:
         limit = min(_index_limits(node), default=None)
         domain = (0, 2) if is_mask else _INTEGERS[attempt]
@@ -112,29 +113,54 @@ def _draw(
         )
     else:
         drawn = torch.randint(low, max(high, low + 1), shape, generator=generator)
+    rows = torch.atleast_1d(drawn)
+    for at, number in enumerate(special, 1):  # never at the start of a row
+        rows[..., at :: len(special) + 2] = number
     if (low, high) == (0, 2) and count:  # each row of a mask keeps something
-        torch.atleast_1d(drawn)[..., 0] = 1
+        rows[..., 0] = 1
     return drawn.to(like.dtype)
 
 
-def _index_limits(node: Node) -> Iterator[int]:
-    """The length of each axis that the node's values index, as they are or rearranged."""
+def _uses(node: Node) -> Iterator[tuple[str, Any, Node]]:
+    """Each op that reads the node's values, as they are or rearranged.
+
+    It gives the op's name, its arguments, and which of those holds the values.
+    """
     for user in node.users:
-        packet, args = getattr(user.target, "overloadpacket", None), user.args
-        name = getattr(packet, "__name__", "").rstrip("_")
-        axis: Any = None
-        if name == "embedding" and args[1] is node:
+        op: Any = user.target
+        if isinstance(op, torch._ops.OpOverload):
+            becomes_bool = getattr(value_of(user), "dtype", None) is torch.bool
+            if user.args[0] is node and op.overloadpacket in _CASTS and becomes_bool:
+                yield "ne", (node, 0), node
+            elif user.args[0] is node and (op.overloadpacket in _CASTS or op.is_view):
+                yield from _uses(user)
+            else:
+                yield op._opname.rstrip("_"), user.args, node
+
+
+def _index_limits(node: Node) -> Iterator[int]:
+    """The length of each axis that the node's values index."""
+    for name, args, used in _uses(node):
+        if name == "embedding" and args[1] is used:
             axis = 0
-        elif name in _ALONG_AN_AXIS and args[2] is node:
+        elif name in _ALONG_AN_AXIS and args[2] is used:
             axis = args[1]
-        elif name in ("index", "index_put") and node in (indices := list(args[1])):  # type: ignore[arg-type]
-            axis = indices.index(node)
-        elif packet and args[0] is node and (packet in _CASTS or user.target.is_view):  # type: ignore[union-attr]
-            yield from _index_limits(user)
-        if axis is not None:
-            size = value_of(args[0]).shape[axis]  # type: ignore[arg-type]
-            size = size.node.hint if isinstance(size, torch.SymInt) else size
-            yield from filter(None, [size])
+        elif name in ("index", "index_put") and used in args[1]:
+            axis = args[1].index(used)
+        else:
+            continue
+        size = value_of(args[0]).shape[axis]
+        yield from filter(
+            None, [size.node.hint if isinstance(size, torch.SymInt) else size]
+        )
+
+
+def _special_values(node: Node) -> list[int]:
+    """The numbers that the model tests the node's values for, such as a padding token."""
+    tests = (
+        args[1] for name, args, _ in _uses(node) if name in ("eq", "ne", "gt", "le")
+    )
+    return sorted({number for number in tests if type(number) is int})
 
 
 def _is_valid(graph: FrozenGraph, inputs: Sequence[Any]) -> bool:
