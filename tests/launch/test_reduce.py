@@ -285,3 +285,12 @@ def test_bad_input_gets_one_line(arguments, message, tmp_path, monkeypatch, caps
     assert main(["reduce", *arguments]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and (tmp_path / "repro.py").read_text() == "mine"
+
+
+def test_the_command_gives_a_cuda_model_the_software_gpu(tmp_path, monkeypatch):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a build of torch for CUDA")
+    monkeypatch.delenv("DEBUGTRT_STAND_IN")
+    plugin = CONVERTERS + "assert torch.ones(1).cuda().is_cuda\n"
+    done = run(tmp_path, chain(torch.atan), plugin, "--set", "min_block_size=1")
+    assert done.returncode == 0 and ops_in(tmp_path) == ["atan"], done.stderr

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -162,3 +163,17 @@ def test_what_needs_silicon_is_refused_by_name():
 def test_only_the_switch_turns_it_on(imports, switch, available):
     code = f"import {imports}; print(torch.cuda.is_available())"
     assert python("-c", code, DEBUGTRT_STAND_IN=switch).stdout == f"{available}\n"
+
+
+def test_each_thread_has_its_own_current_stream():
+    with ThreadPoolExecutor() as pool, torch.cuda.stream(torch.cuda.Stream()):
+        elsewhere = pool.submit(torch.cuda.current_stream).result()
+    assert elsewhere == torch.cuda.default_stream()
+
+
+def test_a_scripted_module_still_runs_once_it_is_warm():
+    model = nn.Sequential(nn.ReLU(), nn.Sigmoid(), nn.Tanh())
+    scripted, x = torch.jit.script(model), torch.randn(4, device="cuda")
+    with torch.cuda.profiler.profile():
+        for _ in range(4):
+            assert torch.equal(scripted(x), model(x))

@@ -89,6 +89,9 @@ def test_a_refittable_engine_is_never_saved_and_costs_no_file(tmp_path):
         with pytest.raises(debugtrt.NoGpuError, match="refittable"):
             attempt()
         assert file.read_bytes() == OLD
+    for path in (file, tmp_path / "new"):
+        path.write_bytes(compiled._run_on_acc_0.serialized_engine)
+    assert list(tmp_path.iterdir()) == [file] and file.read_bytes() == OLD
 
 
 def test_torchscript_is_refused_and_never_gets_pytorchs_ops():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import signal
 import time
 from pathlib import Path
@@ -80,8 +81,13 @@ def run(arguments: argparse.Namespace) -> int:
     output.check_folder(arguments.output, arguments.resume)
     options = read_options(arguments.settings)
 
-    from ..launch.reduce.reduction import Job, reduce
     from ..nogpu import mode
+
+    # This process loads the model and writes the scripts, so it needs the workers' devices.
+    os.environ.setdefault(mode.STAND_IN, "1")
+    mode.start_software_gpu(may_ask_the_driver=True)
+
+    from ..launch.reduce.reduction import Job, reduce
 
     def progress(line: str) -> None:
         elapsed = time.monotonic() - started

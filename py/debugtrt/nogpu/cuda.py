@@ -11,6 +11,7 @@ import importlib
 import itertools
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -112,7 +113,11 @@ class Stream(torch.Stream):
     wait_event = wait_stream = synchronize = _nothing
 
 
-_current = SimpleNamespace(stream_id=0)
+class _Current(threading.local):
+    stream_id = 0
+
+
+_current = _Current()
 
 
 class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
@@ -236,7 +241,12 @@ def install(capability: tuple[int, int]) -> None:
     cuda._exchange_device = vars(torch._C)["_cuda_exchangeDevice"]
     cuda._maybe_exchange_device = vars(torch._C)["_cuda_maybeExchangeDevice"]
     cuda._get_device_properties = _always(properties(capability))
-    cuda._cudart = SimpleNamespace(cudaMemGetInfo=_always((MEMORY, MEMORY)))
+    cuda._cudart = SimpleNamespace(
+        cudaError=SimpleNamespace(success=0),
+        cudaMemGetInfo=_always((MEMORY, MEMORY)),
+        cudaProfilerStart=_always(0),
+        cudaProfilerStop=_always(0),
+    )
     cuda.memory_summary = _always("The software GPU keeps no memory statistics.")
     cuda.default_generators = (tensors.GENERATOR,)
     cuda.Stream = cuda.streams.Stream = Stream
@@ -249,6 +259,9 @@ def install(capability: tuple[int, int]) -> None:
     torch._C._set_cudnn_enabled = _nothing
     switch = property(_always(False), _nothing)
     type(torch.backends.cudnn).enabled = switch  # type: ignore[attr-defined]
+
+    # TorchScript would compile kernels for the GPU once a module has warmed up.
+    torch._C._jit_override_can_fuse_on_gpu(False)
 
     cuda.CUDAGraph.__new__ = _refusing(
         "CUDA graphs", "Call the model without them here, or use a machine with a GPU."

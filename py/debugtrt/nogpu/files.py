@@ -13,10 +13,12 @@ import pickle
 import shutil
 import tempfile
 import weakref
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from typing import IO, Any
 
 import torch
+
+from ..format.announce import announce
 
 # The binary files that the program has opened for writing: what each held before.
 _backups: weakref.WeakKeyDictionary[IO[bytes], IO[bytes]] = weakref.WeakKeyDictionary()
@@ -44,47 +46,60 @@ def open_archives_late() -> None:
 
 
 @functools.cache
-def keep_overwritten_files() -> None:
-    """Call this once something exists that must not be saved. Until then nothing is copied."""
+def keep_overwritten_files(refused: bytes) -> None:
+    """Call this once something exists that must not be saved. Until then nothing is copied.
+
+    A program can get at the bytes that start with `refused`, and write them out itself.
+    That shows only afterwards, so such a file is put back once the program lets go of it.
+    """
     usual = io.open
 
     @functools.wraps(usual)
     def open_after_backup(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        backup = None
-        if (
-            {"w", "b"} <= set(mode)
-            and not isinstance(file, int)
-            and os.path.isfile(file)
-        ):
-            with suppress(OSError), usual(file, "rb") as old:
+        if not {"w", "b"} <= set(mode) or isinstance(file, int):
+            return usual(file, mode, *args, **kwargs)
+        path, backup = os.path.abspath(file), None
+        if os.path.isfile(path):
+            with suppress(OSError), usual(path, "rb") as old:
                 draft = tempfile.TemporaryFile()  # noqa: SIM115  (it lasts as the stream does)
                 shutil.copyfileobj(old, draft)
                 backup = draft
         stream = usual(file, mode, *args, **kwargs)
         if backup is not None:
             _backups[stream] = backup
-            weakref.finalize(stream, backup.close)
+        weakref.finalize(stream, undo_if_refused, path, backup)
         return stream
+
+    def undo_if_refused(path: str, backup: IO[bytes] | None) -> None:
+        with suppress(OSError), backup or nullcontext():
+            if os.path.isfile(path) and _start_of(path, len(refused)) == refused:
+                announce(f"debugtrt: {path} is left as it was. {refused.decode()}")
+                if backup is None:
+                    os.remove(path)
+                else:
+                    with usual(os.open(path, os.O_WRONLY), "wb") as stream:
+                        _restore(stream, backup)
 
     builtins.open = io.open = open_after_backup
 
 
-def _restore(stream: Any) -> None:
-    """Put back what the file held before the program opened it, if it held anything."""
-    backup = _backups.pop(stream, None)
-    if backup is not None and not stream.closed:
-        stream.seek(0)
-        stream.truncate()
-        backup.seek(0)
-        shutil.copyfileobj(backup, stream)
-        stream.flush()
-
-
 def restore_open_files() -> None:
     """A refusal does not know its file, which is empty so far or holds part of a pickle."""
-    for stream in list(_backups):
+    for stream, backup in list(_backups.items()):
         if not stream.closed:
             stream.flush()
-            with open(stream.name, "rb") as written:
-                if written.read(1) in (b"", pickle.PROTO):
-                    _restore(stream)
+            if _start_of(stream.name, 1) in (b"", pickle.PROTO):
+                _restore(stream, _backups.pop(stream, backup))
+
+
+def _start_of(path: str, size: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(size)
+
+
+def _restore(stream: IO[bytes], backup: IO[bytes]) -> None:
+    stream.seek(0)
+    stream.truncate()
+    backup.seek(0)
+    shutil.copyfileobj(backup, stream)
+    stream.flush()

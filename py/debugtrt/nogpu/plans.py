@@ -90,7 +90,7 @@ def raising_refusals() -> Iterator[None]:
 
 def placeholder_for(program: Program) -> bytes:
     """What stands for the plan of a refittable engine."""
-    files.keep_overwritten_files()
+    files.keep_overwritten_files(_NO_PLAN)
     plan = _NO_PLAN + secrets.token_hex(16).encode()
     remember(plan, program)
     return plan
