@@ -102,6 +102,15 @@ def test_recompiles_are_grouped_up_to_the_limit(tmp_path, capsys):
     assert "block hit the recompile limit" in printed(capsys, recording)
 
 
+def test_recompiles_on_different_guards_are_rows_of_their_own(tmp_path):
+    source = "def block(x, mode1, mode2):\n    return x * len(mode1 + mode2)\n"
+    calls = [(4, "a", "a"), (4, "bb", "a"), (4, "bb", "ccc")]
+    rows = by_dynamo(tmp_path, source, calls).summary()["rows"]
+
+    first, second = (row["reason"] for row in rows if row["kind"] == "recompile")
+    assert "mode1" in first and "mode2" in second
+
+
 def test_a_run_with_no_graph_says_why(tmp_path):
     recording = by_dynamo(tmp_path, LOOP)
 

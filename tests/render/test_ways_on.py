@@ -1,9 +1,11 @@
 """Searching, links and the keyboard lead where the reader expects."""
 
 import pytest
+import torch
 
 from programs import exported
-from render.reading import current_stage, find, lit
+from render.reading import box, current_stage, find, lit
+from support import extra_pass
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -64,3 +66,59 @@ def test_a_list_is_one_tab_stop_and_a_key_reaches_the_panel(page, visit, split):
     expect(page.locator("#stages button").nth(1)).to_be_focused()
     page.keyboard.press("d")
     expect(page.locator("#details")).to_be_focused()
+
+
+def test_up_from_an_engines_result_leads_to_its_own_maker(page, visit, tmp_path):
+    source = "def block(x):\n    return x.sin().lgamma(), x.cos().lgamma()\n"
+    recording = exported(tmp_path, source)
+    compile_ = recording.compile()
+    stage = compile_.stage("partition")
+    results = [n for n in compile_.graph(stage) if n.target.endswith("getitem")]
+    makers = []
+    for result in results:
+        visit(recording, f"stage={stage.index}")
+        box(page, result.name).locator(".face").dispatch_event("click")
+        page.keyboard.press("ArrowUp")
+        expect(page.locator("#details h2")).not_to_have_text(result.name)
+        makers += lit(page)
+    assert sorted(makers) == ["cos", "lgamma", "lgamma_1", "sin"]
+
+
+def test_a_stage_has_as_many_nodes_as_the_terminal_says(page, visit, split):
+    for stage in split.compile().stage("input"), split.compile().stage("partition"):
+        visit(split, f"stage={stage.index}")
+        own = len(split.compile().graph(stage))
+        expect(page.locator("#bar .heading")).to_contain_text(f" · {own} nodes")
+    expect(page.locator("#bar .heading")).to_contain_text("in subgraphs")
+
+
+def test_an_edit_that_reads_the_same_says_what_differs(page, visit, tmp_path):
+    def renew(gm, settings):
+        (old,) = (node for node in gm.graph.nodes if node.name == "sin")
+        with gm.graph.inserting_after(old):
+            new = gm.graph.node_copy(old)
+        old.replace_all_uses_with(new)
+        gm.graph.erase_node(old)
+        new.name, new.target = "sin", torch.ops.aten.tan.default
+        gm.recompile()
+        return gm
+
+    with extra_pass(renew):
+        recording = exported(tmp_path, "def block(x):\n    return x.sin().cos()\n")
+    visit(recording, f"stage={recording.compile().stage('renew').index}&view=text")
+    expect(page.locator(".was")).to_contain_text("another node by the same name: %sin")
+
+
+@pytest.mark.parametrize("way", [(0, 9000), (0, -9000), (9000, 0), (-9000, 9000)])
+def test_scrolling_stops_at_the_drawings_edge(page, visit, split, way):
+    visit(split, "stage=0")
+    canvas = page.locator(".canvas")
+    canvas.dispatch_event("wheel", {"deltaX": way[0], "deltaY": way[1]})
+    expect(canvas.locator("> g")).to_be_in_viewport()
+
+
+def test_the_workaround_is_in_sight_in_a_low_window(page, visit):
+    page.set_viewport_size({"width": 1280, "height": 600})
+    visit("failed")
+    workaround = page.locator('#banner dt:text("workaround") + dd')
+    expect(workaround).to_be_in_viewport(ratio=1)

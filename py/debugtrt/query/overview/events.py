@@ -10,6 +10,9 @@ from ...format.runs import LIMIT, DynamoReason, Trace
 from ..runs import RecordedRun
 from .graphs import BREAK, GRAPH, RECOMPILE, CompiledGraph, Item
 
+# A guard is the same whatever values it failed on. A number in a name or an index is no value.
+_GUARDED_VALUE = re.compile(r"(?<== )'[^']*'|(?<![\w\[])(?<!at index )\d+")
+
 
 def events_of(run: RecordedRun, graphs: list[CompiledGraph]) -> list[Item]:
     """The graphs and what lies between them, in order. Each has a `kind`."""
@@ -46,8 +49,7 @@ def _identity(event: Item) -> Hashable:
         return tuple(v for key, v in event.items() if key not in ("compile", "rank"))
     if kind == BREAK:  # each function on the way to a break is cut by it
         return kind, event["source"], event["reason"]
-    # One guard, whatever the values that it failed on.
-    reason = re.sub(r"(?<== )'[^']*'|\d+", "", event["reason"])
+    reason = _GUARDED_VALUE.sub("", event["reason"])
     return kind, event["function_source"], reason
 
 

@@ -8,6 +8,7 @@ import { runSheet } from "./run.js";
 import { go, viewsOf } from "./state.js";
 import { summarySheet } from "./summary.js";
 import { timeSheet } from "./time.js";
+import { ownSize } from "./tree.js";
 
 const TITLES = {
   run: "Run",
@@ -137,7 +138,9 @@ function bar({ model, stage, view }) {
   const tree = model.tree(stage);
   const graph = shown ? tree.graphs.get(shown.path) : undefined;
   const size = graph?.parent ? graph.size - 1 : tree.nodes.size;
-  const remarks = shown && ` · ${count(size, "node")} · ${duration(shown.elapsed)}`;
+  const own = graph ? ownSize(graph) : size;
+  const inner = size > own ? `, and ${count(size - own)} in subgraphs` : "";
+  const remarks = shown && ` · ${count(own, "node")}${inner} · ${duration(shown.elapsed)}`;
   return [
     h("div.tabs", {}, tabs),
     shown &&

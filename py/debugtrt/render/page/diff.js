@@ -62,6 +62,14 @@ export function diffText(scene, marks, wanted) {
     const text = `%${name}${value ? `: ${value}` : ""} = ${model.call(id, at)}`;
     return [text, origin && h("span.dim", {}, `  # ${origin}`)];
   }
+  /** A new node can take the name of the one that it replaces. @param {Id} id */
+  function was(id) {
+    if (line(id, base)[0] !== line(id, stage)[0]) return ["was ", line(id, base)];
+    const before = model.node(id, base).inputs;
+    const others = model.node(id, stage).inputs.filter((input) => !before.includes(input));
+    const names = others.map((input) => `%${model.node(input, stage).name}`);
+    return `reads as before, but takes another node by the same name: ${names.join(", ")}`;
+  }
   /** @param {[Id, Mark]} change */
   const row = ([id, mark]) =>
     h(
@@ -69,7 +77,7 @@ export function diffText(scene, marks, wanted) {
       { click: () => go({ choice: { kind: "node", key: id } }), "data-id": id },
       h("b", {}, `${SIGNS[mark]} `),
       line(id, mark === "erased" ? base : stage),
-      mark === "edited" && h("div.was", {}, "was ", line(id, base)),
+      mark === "edited" && h("div.was", {}, was(id)),
     );
   const rows = paged([...marks], 300, row, [...marks.keys()].indexOf(wanted ?? -1));
   const same = h("p.empty", {}, "No node differs. A rename, or a move, is no change.");

@@ -134,6 +134,9 @@ export class Drawing {
         viewport.reveal({ ...target, ...this.#breadth(target.item?.parent) }, Infinity);
       } else viewport.reveal(target, CLEARANCE);
     } else if (pressed && target && !viewport.shows(target)) viewport.reveal(target, CLEARANCE);
+    if (fresh && !this.#plan.boxes.some((box) => viewport.shows(box))) {
+      viewport.fit(this.#whole, true);
+    }
     this.#trail.update(viewport);
     return aimed;
   }
@@ -239,6 +242,7 @@ export class Drawing {
     /** @param {Box} box */
     const isLit = (box) => lit.has(box.item?.node ?? -1);
     this.#plan = planOf(scene, tree, (item) => this.#opening.has(item));
+    this.#viewport.area = this.#whole;
     this.#trail.frames = [];
     this.#trail.anchor = undefined;
 

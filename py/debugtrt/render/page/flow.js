@@ -38,9 +38,8 @@ export function neighbour({ model, stage, lit: [id] }, key) {
 
   if (id === undefined) return best(order);
   if (key === "ArrowUp") {
-    return best(
-      isJoint(id) && !node(id).inputs.length ? makers(id) : node(id).inputs.flatMap(makers),
-    );
+    const handsOn = !isEngine(id) && makers(id)[0] !== id;
+    return best(handsOn ? makers(id) : node(id).inputs.flatMap(makers));
   }
   const later = order.slice(order.indexOf(id) + 1);
   if (key === "ArrowLeft") return order.slice(0, order.indexOf(id)).findLast((x) => !isJoint(x));

@@ -54,6 +54,11 @@ export function buildTree(data, state) {
   return tree;
 }
 
+/** How many nodes a graph has, less those of the graphs that it calls. @param {Item} graph @returns {number} */
+export function ownSize({ items }) {
+  return items.reduce((sum, item) => sum + (item.node === null ? ownSize(item) : 1), 0);
+}
+
 /** The groups around an item, innermost first. @param {Item | undefined} item */
 export function ancestors(item) {
   const found = [];

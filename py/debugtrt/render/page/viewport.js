@@ -1,6 +1,7 @@
 import { svg } from "./dom.js";
 
 const MARGIN = 24;
+const KEPT = 100; // how much of the drawing stays on the screen, however far the user pans
 const TOP = 34; // leaves room for the trail
 /** The least scale at which the text in a box is easy to read. */
 const READABLE = 0.78;
@@ -12,6 +13,8 @@ export class Viewport {
   scale = 1;
   width = 0;
   height = 0;
+  /** All that is drawn. @type {Rect} */
+  area = { x: 0, y: 0, width: 0, height: 0 };
   /** Whether the user has moved it since it was last placed. */
   moved = false;
   /** Pans and zooms along with this one. @type {Viewport | null} */
@@ -48,12 +51,30 @@ export class Viewport {
 
   /** The user's zoom about a point of the screen, and pan. @param {number} factor */
   steer(factor, x = this.width / 2, y = this.height / 2, dx = 0, dy = 0) {
-    for (const view of this.partner ? [this, this.partner] : [this]) {
+    const views = this.partner ? [this, this.partner] : [this];
+    for (const view of views) {
       const scale = Math.min(3, Math.max(0.01, view.scale * factor));
       const by = scale / view.scale;
       view.moveTo(x - (x - view.x) * by + dx, y - (y - view.y) * by + dy, scale);
       view.moved = true;
     }
+    // Partners stay in step, so both come back only as far as the nearer one must.
+    const ways = views.map((view) => view.#wayBack());
+    const [across, down] = [0, 1].map((axis) =>
+      ways.map((way) => way[axis]).reduce((a, b) => (Math.abs(a) < Math.abs(b) ? a : b)),
+    );
+    if (across || down) for (const view of views) view.moveTo(view.x + across, view.y + down);
+  }
+
+  /** How far to move, across and down, for the drawing's edge to be on the screen. */
+  #wayBack() {
+    const { x, y, width, height } = this.onScreen(this.area);
+    /** @param {number} start @param {number} size @param {number} room */
+    function back(start, size, room) {
+      const kept = Math.min(KEPT, size, room);
+      return Math.max(kept - start - size, Math.min(0, room - kept - start));
+    }
+    return [back(x, width, this.width), back(y, height, this.height)];
   }
 
   /**
