@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import inspect
 import shutil
@@ -229,3 +230,15 @@ def test_doctor():
     assert done.returncode == 0 and done.stdout.count("  applied  ") > 100
     assert torch_tensorrt.__version__ in done.stdout and "\nGPU " in done.stdout
     assert "_filter_traceback_frames" in done.stdout
+
+
+def test_a_function_with_a_closure_can_be_decorated_in_place():
+    step = 3
+
+    def add(x):
+        return x + step
+
+    with contextlib.ExitStack() as undo:
+        live.decorate(add, lambda usual: lambda x: -usual(x), undo)
+        assert add(1) == -4
+    assert add(1) == 4

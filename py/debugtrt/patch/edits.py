@@ -246,11 +246,11 @@ class Decorate(SourceEdit):
         others = function.decorator_list if self.outermost else []
         line = others[0].lineno if others else function.lineno
         source.insert_line(line, f"{' ' * function.col_offset}@{self.decorator}")
-        if self.wraps:
-            # Warnings must still point at the caller. In a running process there is one
-            # frame more than in the fork: see `live.decorate`.
+        # Warnings must still point at the caller. In a running process, `live.decorate`
+        # sees to that.
+        if self.wraps and not source.is_live:
             for level in _stack_levels(body):
-                deeper = str(ast.literal_eval(level) + 1 + source.is_live)
+                deeper = str(ast.literal_eval(level) + 1)
                 source.splice(level.lineno, level.col_offset, _end(level), deeper)
 
 

@@ -11,10 +11,13 @@ import ast
 import functools
 import importlib
 import itertools
+import sys
+import traceback
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 from .declarations import AddConstant, AddField, AddParameter
@@ -111,17 +114,41 @@ def decorate(
         return
     # A function's code can be swapped but not its closure, so it calls through a global.
     key = f"_decorated_{next(_TRAMPOLINES)}"
-    call = ast.parse(f"lambda *args, **kwargs: {key}(*args, **kwargs)", mode="eval")
+    # The new code must name as many free variables as that closure has cells.
+    cells = ", ".join(f"cell_{name}" for name in code.co_freevars)
+    inner = f"lambda *args, **kwargs: {key}(*args, **kwargs) if True else [{cells}]"
+    call = ast.parse(f"lambda {cells}: {inner}", mode="eval")
     for node in ast.walk(call):
         _place(node, code.co_firstlineno, code.co_firstlineno)
-    trampoline = compile(call, code.co_filename, "eval").co_consts[0]
+    trampoline = _code_in(_code_in(compile(call, code.co_filename, "eval")))
+    is_upstreams = function.__globals__["__name__"].startswith("torch_tensorrt.")
+    if is_upstreams and function.__globals__.get("warnings") is warnings:
+        seen = SimpleNamespace(**{**vars(warnings), "warn": _warn_past_decorators})
+        _put(function.__globals__, "warnings", seen, undo)
     _put(function.__globals__, key, decorated, undo)
     _set(function, "__wrapped__", bare, undo)
     _set(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
 
 
-def _is_trampoline(function: Any) -> bool:
-    return any(name.startswith("_decorated_") for name in function.__code__.co_names)
+def _code_in(code: CodeType) -> CodeType:
+    return next(const for const in code.co_consts if isinstance(const, CodeType))
+
+
+def _is_trampoline(code: CodeType) -> bool:
+    return any(name.startswith("_decorated_") for name in code.co_names)
+
+
+def _warn_past_decorators(
+    message: Any, category: Any = None, stacklevel: int = 1, **more: Any
+) -> None:
+    """`warnings.warn`, except that `stacklevel` does not count the frames that we add."""
+    levels = [
+        level
+        for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe(1)), 2)
+        if not frame.f_globals.get("__name__", "").startswith("debugtrt.")
+        and not _is_trampoline(frame.f_code)
+    ]
+    warnings.warn(message, category, levels[: max(stacklevel, 1)][-1], **more)
 
 
 class _Module:
@@ -199,7 +226,8 @@ class _Module:
                     defaults = (*function.__defaults__, default)
                     _set(function, "__defaults__", defaults, self.undo)
                 _put(function.__annotations__, edit.name, edit.annotation, self.undo)
-                _set(function, "__doc__", code.co_consts[0], self.undo)
+                for documented in {function, self.names.get(qualname, function)}:
+                    _set(documented, "__doc__", code.co_consts[0], self.undo)
         for edit in edits:
             if isinstance(edit, Decorate):
                 decorate(function, eval(edit.decorator, self.names), self.undo)
@@ -209,10 +237,10 @@ class _Module:
         first, _, method = qualname.partition(".")
         candidates = [vars(self.names[first])[method] if method else self.names[first]]
         for candidate in candidates:
-            code = getattr(candidate, "__code__", None)
+            code: Any = getattr(candidate, "__code__", None)
             place = (code.co_name, code.co_filename) if code else None
             # A trampoline has the name and the file of the function that it stands for.
-            if place == (method or first, self.file) and not _is_trampoline(candidate):
+            if place == (method or first, self.file) and not _is_trampoline(code):
                 return candidate
             cells = getattr(candidate, "__closure__", None) or ()
             inner = [cell.cell_contents for cell in cells]
