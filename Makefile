@@ -80,6 +80,7 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/software_gpu.py
 	$(BIN)/python benchmarks/verify.py memory
 	$(BIN)/python benchmarks/verdicts.py
+	for part in tokens planted time memory; do $(BIN)/python benchmarks/calls.py $$part || exit; done
 	$(BIN)/python benchmarks/verify.py time
 	$(BIN)/python benchmarks/verify.py planted
 	$(BIN)/python benchmarks/verify.py alarms

@@ -1,4 +1,5 @@
 import json
+from unittest import mock
 
 import pytest
 import torch
@@ -250,3 +251,25 @@ def test_another_range_of_sizes_is_a_change(tmp_path):
     )
     found = first.compare(second)
     assert not found["same"] and "max=64" in found["graphs"][0]["sizes"]["after"][0]
+
+
+def test_an_op_that_is_converted_to_other_layers_is_a_change(tmp_path, capsys):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    base = exported(tmp_path / "a", MODEL, SIZES, dryrun=False)
+    conversion = torch_tensorrt.dynamo.conversion
+    usual = conversion.TRTInterpreter.call_function
+
+    def rounded(self, target, args, kwargs):
+        result = usual(self, target, args, kwargs)
+        if target is not torch.ops.aten.tanh.default:
+            return result
+        return conversion.impl.unary.floor(self.ctx, target, None, "more", result)
+
+    with mock.patch.object(conversion.TRTInterpreter, "call_function", rounded):
+        other = exported(tmp_path / "b", MODEL, SIZES, dryrun=False)
+    found = base.compare(other)
+    assert not found["same"] and of(found["layers"], "op") == [("aten.tanh.default",)]
+    assert found["headline"].startswith("The numbers were not checked.")
+    assert main(["compare", str(base.path), str(other.path)]) == 0
+    assert "aten.tanh.default: none -> UNARY" in capsys.readouterr().out

@@ -16,7 +16,6 @@ from .options import add_allow_unchecked, add_command, add_set_option
 _FOLDER = "debugtrt-recording"
 # The hook that each flag adds, by name: only the program's processes import it.
 _HOOKS = {
-    "verify": "debugtrt:Verify",
     "precision": "debugtrt:CheckPrecision",
     "check_converters": "debugtrt.checks.converters:check_converters",
 }
@@ -43,7 +42,19 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--verify",
         action="store_true",
-        help="check after each stage that the graph still computes the same",
+        help="check the numbers after each stage, and in each call of the compiled model",
+    )
+    parser.add_argument(
+        "--calls",
+        type=int,
+        metavar="N",
+        help="with --verify, check only the first N calls of each model",
+    )
+    parser.add_argument(
+        "--save-call",
+        type=Path,
+        metavar="FILE.pt2",
+        help="with --verify, save the model with its first wrong call as the example",
     )
     parser.add_argument(
         "--precision",
@@ -103,6 +114,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.open:
             report.require_extra()
         check_options(arguments.settings)
+        verify = _verify_arguments(arguments)
     except Exception as error:
         record_refusal(Path(arguments.output), str(error))
         raise
@@ -113,15 +125,34 @@ def run(arguments: argparse.Namespace) -> int:
         skipped_passes=arguments.skip_pass,
         hooks=[hook for flag, hook in _HOOKS.items() if getattr(arguments, flag)],
         dry_run=arguments.check_converters,
+        verify=verify,
     )
     result = run_program(command, plan)
     verdict = verdict_of(result.run)
     tell(*summary(result, verdict, arguments.output, arguments.settings))
     if arguments.open and result.recorded:
         report.open_report(folder)
-    if verdict.state == UNCHECKED and (arguments.allow_unchecked or not plan.hooks):
+    has_checks = plan.hooks or arguments.verify
+    if verdict.state == UNCHECKED and (arguments.allow_unchecked or not has_checks):
         return result.status  # no check was asked for, or none is insisted on
     return result.status or int(verdict.state != PASSED)
+
+
+def _verify_arguments(arguments: argparse.Namespace) -> dict[str, Any] | None:
+    calls, file = arguments.calls, arguments.save_call
+    if not arguments.verify:
+        if calls is not None or file is not None:
+            raise UsageError("--calls and --save-call need --verify. Add it.")
+        return None
+    if calls is not None and calls < 0:
+        raise UsageError(f"--calls is {calls}. Give 0 or more.")
+    if file is not None and (file.exists() or not file.absolute().parent.is_dir()):
+        why = "exists" if file.exists() else "is in no folder that exists"
+        raise UsageError(f"{file} {why}. Give --save-call another name.")
+    return {
+        "calls": True if calls is None else calls,
+        "save_call": file and str(file.absolute()),
+    }
 
 
 def note_bad_arguments(words: list[str]) -> None:

@@ -7,7 +7,7 @@ import re
 import secrets
 from datetime import datetime
 
-_OURS = re.compile(r"(compile|dynamo|run)-\d{8}-")
+_OURS = re.compile(r"(compile|dynamo|run|calls)-\d{8}-")
 _PARTS = re.compile(r"\w+-(?P<time>\d{8}-\d{6}-\d{6})-\w+-run(?P<tag>\w+)\.")
 
 

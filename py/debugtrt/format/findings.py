@@ -29,12 +29,14 @@ FAULT_KINDS = (
     "engine_mismatch",
     "lost_write",
     "call_refused",
+    "call_mismatch",
+    "call_failed",
 )
 # Any other kind is a warning, unless the finding states its `level`.
 _LEVELS = {
     **dict.fromkeys(FAULT_KINDS, FAULT),
     **dict.fromkeys(("converter_failure", "broken_engine", "precision"), FAULT),
-    **dict.fromkeys(("summary", "not_checked", "ranges"), NOTE),
+    **dict.fromkeys(("summary", "not_checked", "ranges", "calls", "loaded"), NOTE),
 }
 
 
@@ -161,6 +163,15 @@ class FindingDict(TypedDict, total=False):
     layers: list[str]
     shapes: dict[str, list[int]]  # of the model's inputs, if not the example's
     not_random: bool  # the op should draw random numbers, and does not
+    is_tie: bool  # it was not checked because rounding tipped a near tie
+    # A call of the compiled model
+    call: int  # the first is 1
+    caller: str | None  # the line that made it
+    input: str  # the node whose value was refused
+    saved: str  # whether the call was saved, and where
+    calls: int  # in their summary: how many were made
+    checked_calls: int
+    outputs: dict[str, dict[str, Any]]
     # Precision
     dtype: str
     preview: bool  # the model is float32, and would go wrong in `dtype`
@@ -184,6 +195,7 @@ class FindingDict(TypedDict, total=False):
 _LABELS = {
     "way_round": "workaround",
     "library": "library",
+    "caller": "called at",
     "was": "was",
     "now": "now",
     "altered": "altered",
@@ -195,6 +207,7 @@ _LABELS = {
     "fault_of": "fault of",
     "output": "result",
     "tried": "tried",
+    "saved": "saved",
 }
 _LISTED = 6
 

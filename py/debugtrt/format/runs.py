@@ -15,7 +15,7 @@ from .from_core import SourceLine
 from .records import from_fields
 
 # The kinds of log.
-RUN_LOG, DYNAMO_LOG = "run", "dynamo"
+RUN_LOG, DYNAMO_LOG, CALL_LOG = "run", "dynamo", "calls"
 
 # How far a compile has come.
 RUNNING, COMPILED, FAILED = "running", "compiled", "failed"

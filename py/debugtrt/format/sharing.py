@@ -31,7 +31,17 @@ _WITHOUT_NUMBERS = {
     "warning": "has a warning, which is left out since it may hold the model's values",
 }
 # The kinds whose messages have no numbers but sizes and counts. They may quote an exception.
-_IN_OUR_WORDS = ("not_checked", "converter_failure", "broken_engine", "option_ignored")
+_IN_OUR_WORDS = (
+    "not_checked",
+    "converter_failure",
+    "broken_engine",
+    "option_ignored",
+    "call_refused",
+    "call_failed",
+    "loaded",
+)
+# All other findings of ours give their stage.
+_OUTSIDE_STAGES = ("converter_failure", "call_refused", "call_failed", "loaded")
 # The facts of debugtrt's own findings that hold names, sizes and counts.
 _HARMLESS = (
     *("level", "layers", "converter", "fault_of", "was", "now", "altered", "unchecked"),
@@ -44,6 +54,9 @@ _HARMLESS = (
         "preview",
         "cause",
         "converts",
+        "call",
+        "calls",
+        "checked_calls",
     ),
     *(
         "remedy",
@@ -73,12 +86,15 @@ def public_sentence(text: str, public: str | None = None) -> str:
 def public_finding(finding: Finding) -> Finding:
     """A user's hook may have put anything anywhere, so of its findings little stays."""
     at = finding.place
-    if (
-        at.index is None and finding.kind != "converter_failure"
-    ):  # ours give their stage
+    if at.index is None and finding.kind not in _OUTSIDE_STAGES:
         kind = finding.kind if finding.kind.isidentifier() else ""
         return Finding(kind, LEFT_OUT, finding.level, Place(node=at.node))
-    if finding.kind in _IN_OUR_WORDS or "faults" in finding.facts:
+    if finding.kind == "calls":
+        counts = (finding.facts.get(key) for key in ("checked_calls", "calls"))
+        message = "Verify checked {} of {} call(s).".format(
+            *(n if isinstance(n, int) else "?" for n in counts)
+        )
+    elif finding.kind in _IN_OUR_WORDS or "faults" in finding.facts:
         message = public_sentence(finding.message)
     elif finding.kind in _WITHOUT_NUMBERS:
         line = at.user_source or at.source or "source unknown"

@@ -82,7 +82,7 @@ def execute(
     on_value: Callable[[NodeValue], None] | None = None,
     on_enter: Callable[[str, Sequence[Any]], None] | None = None,
     cpu: bool = False,
-    wide: bool = False,
+    wide: bool | torch.dtype = False,
 ) -> Execution:
     """Run `graph` on one value for each placeholder. No value outlives its last use.
 
@@ -90,7 +90,7 @@ def execute(
         on_value: Called after each op, those in submodules and branches included.
         on_enter: Called with the path and the inputs of each graph, before it runs.
         cpu: Run on the CPU, wherever the graph was traced.
-        wide: Compute in float64, whatever the graph's dtypes.
+        wide: Compute in float64, or at least in this dtype, whatever the graph's dtypes.
     """
     executor = _Executor(on_value, on_enter, cpu, wide)
     with reference_mode(graph.under_autocast and not wide):
@@ -119,11 +119,11 @@ class _Executor:
         on_value: Callable[[NodeValue], None] | None,
         on_enter: Callable[[str, Sequence[Any]], None] | None,
         cpu: bool,
-        wide: bool,
+        wide: bool | torch.dtype,
     ) -> None:
         self.result = Execution()
         self._on_value, self._on_enter = on_value, on_enter
-        self._cpu, self._wide = cpu, wide
+        self._cpu, self._wide = cpu, torch.float64 if wide is True else wide or None
         self._lender = Lender(cpu)
         self._random_memory: set[StorageWeakRef] = set()
         self._random_nodes: set[Node] = set()
@@ -248,7 +248,7 @@ class _Executor:
         if self._cpu:
             args, kwargs = on_cpu((args, kwargs))
         if self._wide and only_reads(node):  # a write must reach the tensor itself
-            args, kwargs = widened((args, kwargs))
+            args, kwargs = widened((args, kwargs), self._wide)
         if node.op != "call_module":
             # Higher-order ops, such as an autocast block, take their body as a module.
             args = [a.module() if isinstance(a, FrozenGraph) else a for a in args]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from ..core import origin
 from ..core.converted import ConvertedNode, nested_graphs
@@ -35,7 +36,7 @@ from ..core.node_text import arguments, without_tensor_literals
 from ..core.protocols import CompilationSettings as Settings
 from ..core.protocols import ConversionContext as Context
 from ..core.protocols import TorchTensorRTModule as Engine
-from ..core.scope import current_scope
+from ..core.scope import current_scope, new_scope
 from ..core.settings_table import settings_table
 from ..core.source_lines import is_library_file, lines_in, source_line
 from ..core.tensorrt_log import tensorrt_log
@@ -60,6 +61,7 @@ __all__ = [
     "TrackedNode",
     "add_note",
     "arguments",
+    "as_if_in",
     "blame",
     "branch_key",
     "brief",
@@ -100,6 +102,11 @@ def in_hook() -> bool:
 def running_hooks() -> tuple[GraphHook, ...]:
     """Inside a graph hook, all the hooks of its compile and of any compile around that."""
     return current_scope().calling
+
+
+def as_if_in(hooks: tuple[GraphHook, ...]) -> AbstractContextManager[object]:
+    """For work after a compile. These hooks, from `running_hooks`, see nothing that it compiles."""
+    return new_scope(calling=hooks)
 
 
 def lowering_passes() -> dict[str, Callable[..., object]]:

@@ -45,16 +45,21 @@ def is_uninitialised(node: Node) -> bool:
     return getattr(node.target, "overloadpacket", None) in _UNINITIALISED
 
 
-def widened(arguments: Any) -> Any:
-    """With float64 for every float tensor and float dtype, to compute all but exactly."""
+def widened(arguments: Any, dtype: torch.dtype = torch.float64) -> Any:
+    """With `dtype` for every float tensor and float dtype, to compute all but exactly."""
 
     def widen(value: Any) -> Any:
         if isinstance(value, torch.Tensor) and value.is_floating_point():
-            return value.double()
+            return value.to(torch.promote_types(dtype, _at_least_half(value.dtype)))
         is_float = isinstance(value, torch.dtype) and value.is_floating_point
-        return torch.float64 if is_float else value
+        return torch.promote_types(dtype, _at_least_half(value)) if is_float else value
 
     return tree_map(widen, arguments)
+
+
+def _at_least_half(dtype: torch.dtype) -> torch.dtype:
+    """Torch promotes no float type of 8 bits."""
+    return dtype if dtype.itemsize > 1 else torch.float16
 
 
 def on_cpu(arguments: Any) -> Any:

@@ -29,9 +29,11 @@ def start(plan: str) -> None:
 def _install(plan: LaunchPlan, notes: Notes) -> None:
     from ..attach.early_failures import watch_export
     from ..attach.extensions import add_process_hooks, skip_passes_in_process
+    from ..checks.call_errors import ExplainCalls
     from ..patch.rewrite import PatchError
     from .options import read_options
     from .progress import ReportingRecorder
+    from .saved_models import watch_saved_models
 
     try:
         attach()
@@ -41,11 +43,17 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
 
     hooks = [pkgutil.resolve_name(name) for name in plan.hooks]
     hooks = [hook() if inspect.isclass(hook) else hook for hook in hooks]
+    if plan.verify is not None:
+        from ..checks.verify.hook import VerifyProgram
+
+        hooks.insert(0, VerifyProgram(**plan.verify))
     if plan.skipped_passes:
         hooks.insert(0, _PassNameCheck(plan, notes))
         skip_passes_in_process(plan.skipped_passes)
     if plan.folder is not None:
-        hooks.append(ReportingRecorder(plan.folder, notes))
+        recorder = ReportingRecorder(plan.folder, notes)
+        hooks += [ExplainCalls(), recorder]
+        watch_saved_models(recorder.after_compile)
     add_process_hooks(*hooks)
     watch_export()
     if plan.dry_run:

@@ -6,9 +6,10 @@ import dataclasses
 import json
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..nogpu.mode import STAND_IN
 
@@ -31,6 +32,7 @@ class LaunchPlan:
         settings: Compile options as (name, text), which win over the program's own.
         skipped_passes: The lowering passes to switch off.
         hooks: More hooks, each as "module:attribute". A class is called to make one.
+        verify: The arguments of Verify, or None to do without it.
         dry_run: Whether to build no engines.
     """
 
@@ -39,6 +41,7 @@ class LaunchPlan:
     skipped_passes: Sequence[str] = ()
     hooks: Sequence[str] = ()
     dry_run: bool = False
+    verify: Mapping[str, Any] | None = None
 
     @staticmethod
     def parse(text: str) -> LaunchPlan:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torch.fx import GraphModule
 
+from ..format.findings import FindingDict
 from ..format.runs import COMPILED, FAILED, Trace
 from ..graphs.hook_api import GraphHookError, GraphHookInfo, Phase
 from ..record.attempts import EarlyFailure
@@ -62,6 +63,11 @@ class ReportingRecorder(Recorder):
         super().traced(trace, files)
         if self._traces is not None:
             self._notes.records_in(self._traces.path)
+
+    def after_compile(self, found: FindingDict, of: str | None = None) -> None:
+        super().after_compile(found, of)
+        if self._calls is not None:
+            self._notes.records_in(self._calls.path)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if self._on_terminal:

@@ -32,6 +32,9 @@ def summary(
     if result.compiles or result.run.traces or result.run.lost_files:
         yield ""
         yield from _account(result, verdict, folder, settings)
+    for finding, answer in explanations(result.run, verdict):
+        if finding.compile is None and finding.kind in ("call_refused", "call_failed"):
+            yield from (text for text, _ in answer.lines())
     yield f"debugtrt: {verdict}"
 
 

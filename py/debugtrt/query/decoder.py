@@ -54,6 +54,9 @@ class LogDecoder:
     def add(self, record: Record) -> None:
         if record["type"] == "trace":
             self.result.traces.append(Trace.from_dict(record))
+        elif record["type"] == "finding" and isinstance(record.get("of"), str):
+            found = read_finding(record["finding"])
+            self.result.of_compiles.append((record["of"], found))
         elif record["type"] == "finding":
             self.result.findings.append(read_finding(record["finding"]))
         elif record["type"] == "end":

@@ -63,7 +63,8 @@ def explain_finding(number: int | None, finding: Finding) -> Answer:
 def _finding_rows(finding: Finding) -> Rows:
     at = finding.place
     stage = None if at.index is None else f"{at.index}, {at.phase} {at.stage}"
-    return _with_caution([("stage", stage), *finding.rows])
+    rows: Rows = [("stage", stage), *finding.rows]
+    return rows if finding.remedy is None else _with_caution(rows)
 
 
 def _with_caution(rows: Rows) -> Rows:

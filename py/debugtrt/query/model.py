@@ -82,6 +82,8 @@ class RunLog(LogHeader):
     file: Path
     traces: list[Trace] = field(default_factory=list, repr=False)
     findings: list[Finding] = field(default_factory=list, repr=False)
+    # Findings about calls, each with the name of its compile's file. The reader moves them there.
+    of_compiles: list[tuple[str, Finding]] = field(default_factory=list, repr=False)
     end: RunEnd | None = None
     is_cut_short: bool = False  # its last record is lost
 

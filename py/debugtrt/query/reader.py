@@ -80,7 +80,23 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
     for number, compile_ in enumerate(compiles):
         compile_.number = number
     logs = [found for found in read if isinstance(found, RunLog)]
+    _hand_over_findings(logs, compiles)
     return Recording(path, compiles, logs, lost), problems
+
+
+def _hand_over_findings(logs: list[RunLog], compiles: list[Compile]) -> None:
+    """What was found in a model's calls belongs to the last stage of its compile."""
+    ends = {c.file.name: c.stages[-1].findings for c in compiles if c.stages}
+    for log in logs:
+        summaries = {}  # each takes the place of the one before
+        for name, found in log.of_compiles:
+            if found.kind == "calls":
+                summaries[name] = found
+            else:
+                ends.get(name, log.findings).append(found)
+        for name, found in summaries.items():
+            ends.get(name, log.findings).append(found)
+        log.of_compiles.clear()
 
 
 def read_compile(file: Path) -> Compile:

@@ -57,7 +57,10 @@ class Verdict:
         if self.state == PASSED:
             if self.caveat:
                 return f"Passed, but {self.caveat}: --verify does that."
-            return "Passed: Verify found no fault."
+            tallies = (found for found in self.findings if found.kind == "calls")
+            calls = sum(_count(found, "checked_calls") for found in tallies)
+            also = f", and checked {calls} call(s)" if calls else ""
+            return f"Passed: Verify found no fault{also}."
         first = (self.faults or self.doubts)[0]
         if self.state == UNCHECKED or first.kind == PROGRAM:
             return f"{self.state.capitalize()}. {first}"
@@ -184,4 +187,5 @@ def _losses(run: RecordedRun, unrecorded: dict[str, str]) -> Iterator[Finding]:
         )
         yield Finding(UNREADABLE, message, levels.UNCHECKED, facts={"where": lost})
     elif not run.compiles:
-        yield Finding(NOTHING_COMPILED, NO_GRAPH, levels.UNCHECKED)
+        loads = (f for log in run.logs for f in log.findings if f.kind == "loaded")
+        yield Finding(NOTHING_COMPILED, str(next(loads, NO_GRAPH)), levels.UNCHECKED)

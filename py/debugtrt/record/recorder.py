@@ -8,13 +8,16 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
-from ..format.runs import DYNAMO_LOG, Trace
+from ..format.findings import FindingDict
+from ..format.runs import CALL_LOG, DYNAMO_LOG, Trace
+from ..graphs.calls import CallWatch
 from ..graphs.hook_api import (
     NOTE_TITLE,
     GraphHookInfo,
@@ -31,6 +34,7 @@ from .compile_writer import CompileWriter, write_early_failure
 from .environment import run_id
 from .journal import writable_folder
 from .log_writer import LogWriter, mark_lost
+from .plain_data import plain_finding
 from .safety import warn_of_failure
 
 _LOGGER = logging.getLogger("debugtrt")
@@ -56,6 +60,7 @@ class Recorder:
         # By compile id. None once the writer has failed.
         self._writers: dict[int, CompileWriter | None] = {}
         self._traces: LogWriter | None = None
+        self._calls: LogWriter | None = None
         self._warned = self._lost_traces = False
 
     _checked = staticmethod(writable_folder)
@@ -66,7 +71,9 @@ class Recorder:
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process records its own compiles, into the same folder."""
         untouched = {"_warned": False, "_lost_traces": False}
-        return dict(vars(self), files=[], _writers={}, _traces=None, **untouched)
+        return dict(
+            vars(self), files=[], _writers={}, _traces=None, _calls=None, **untouched
+        )
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._write(gm, info, lambda writer: writer.begin(gm, info))
@@ -76,6 +83,8 @@ class Recorder:
         writer = self._writers[info.compile_id]
         if writer and (info.error is not None or info.phase is Phase.COMPILED):
             writer.close()
+        if writer and info.phase is Phase.COMPILED and (watch := CallWatch.find(gm)):
+            watch.listeners.append(partial(self.after_compile, of=writer.path.name))
         if info.error is not None:
             with suppress(Exception):  # the compile's own error matters more
                 self._explain(gm, info, info.error)
@@ -124,6 +133,20 @@ class Recorder:
             if not self._lost_traces:
                 mark_lost(self.directory, run_id(), DYNAMO_LOG)
             self._lost_traces = True
+            self._warn_once(error)
+
+    def after_compile(self, found: FindingDict, of: str | None = None) -> None:
+        """Record a finding about a call. `of` is the file of the model's compile, if it has one.
+
+        It goes into a log of this process, since a fork may call a model that it inherited.
+        """
+        try:
+            log = self._calls
+            if log is None or (log.process, log.run) != (os.getpid(), run_id()):
+                log = self._calls = LogWriter(self.directory, run_id(), CALL_LOG)
+            log.write({"type": "finding", "finding": plain_finding(found), "of": of})
+        except OSError as error:
+            mark_lost(self.directory, run_id(), CALL_LOG)
             self._warn_once(error)
 
     def _warn_once(self, error: Exception) -> None:

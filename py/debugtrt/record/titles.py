@@ -6,6 +6,7 @@ import inspect
 import linecache
 import re
 import sys
+import traceback
 from types import FrameType
 
 import torch
@@ -18,9 +19,18 @@ from .causes.frames import is_users
 from .plain_data import outside_text
 
 
-def calling_line() -> SourceLine | None:
-    """The innermost line of the user's own on the stack."""
-    frame: FrameType | None = sys._getframe()
+def line_of_call() -> SourceLine | None:
+    """The user's line that calls a compiled model, outside the code that Dynamo rewrote."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    entries = [
+        f for f in frames if f.f_globals.get("__name__") == "torch._dynamo.eval_frame"
+    ]
+    return calling_line(entries[-1] if entries else None)
+
+
+def calling_line(frame: FrameType | None = None) -> SourceLine | None:
+    """The innermost line of the user's own on the stack, or outside `frame`."""
+    frame = frame or sys._getframe()
     while frame is not None:
         file = frame.f_code.co_filename
         if is_users(file):

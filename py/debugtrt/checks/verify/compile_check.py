@@ -9,8 +9,11 @@ from torch.fx import GraphModule
 
 from ...format.findings import FindingDict as Finding
 from ...format.lists import at_most
+from ...graphs.analysis import maybe_written
 from ...graphs.frozen import FrozenGraph, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase
+from .call_replay import Replay, from_reference
+from .calls import CallCheck, CallOptions
 from .findings import finding, is_fault
 from .graph_check import GraphCheck
 from .submodule_check import SubmoduleCheck
@@ -36,6 +39,7 @@ class CompileCheck:
         self._graphs, self._submodules = graphs, submodules
         self._building: FrozenGraph | None = None
         self._asked: AskedRanges | None = None
+        self._builds: list[tuple[FrozenGraph, GraphHookInfo]] = []
         self.findings: list[Finding] = []
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
@@ -73,6 +77,7 @@ class CompileCheck:
         if info.is_build and self._building is not None:
             graph, self._building = self._building, None
             graphs.keep_engine_graph(info.graph_path, graph)
+            self._builds.append((graph, info))
             yield from self._check_submodule(graph, info)
             if not info.settings.lazy_engine_init:
                 yield from submodules.check_engines()
@@ -106,6 +111,33 @@ class CompileCheck:
         )
         yield from self._submodules.engines_not_run(info)
         yield from self._graphs.warnings(info)
+
+    def watch_calls(
+        self, gm: GraphModule, info: GraphHookInfo, options: CallOptions
+    ) -> None:
+        """Not for a model that is known to be wrong, or that has no engine to call."""
+        graphs, last = self._graphs, self._graphs.runs.previous
+        if (
+            any(map(is_fault, self.findings))
+            or not self._builds
+            or graphs.is_bare_plan(gm)
+        ):
+            return
+        if not graphs.history or last is None:
+            return
+        stages = from_reference(graphs.history)
+        replay = Replay(
+            stages, self._builds, graphs.origins(gm), FrozenGraph(gm.graph, {})
+        )
+        first = stages[0]
+        pairs = zip(first.origins, first.inputs, strict=True)
+        given = {id(value) for origin, value in pairs if origin in replay.origins}
+        may_write = maybe_written(first.graph.graph)
+        writers = first.run().execution.writers if may_write else {}
+        written = {key: t for key, (_, t) in writers.items() if id(t) not in given}
+        CallCheck(
+            gm, info, replay, graphs.output_names(), last.execution, written, options
+        )
 
     def summary(self, info: GraphHookInfo) -> Finding:
         """What was and was not checked, and then how many faults were found."""

@@ -110,7 +110,7 @@ class EngineCheck:
             reason = (
                 f"rounding tips a near tie at {place(facts)}, so its output differs."
             )
-            return not_checked(self.info, reason)
+            return {**not_checked(self.info, reason), "is_tie": True}
         return self._finding(
             f"{place(facts)} is the first node to differ: {at_node.text}",
             facts,

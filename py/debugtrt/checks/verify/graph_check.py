@@ -10,6 +10,7 @@ import torch
 from torch.fx import GraphModule
 
 from ...format.findings import FindingDict as Finding
+from ...graphs.calls import leaf_names
 from ...graphs.counterparts import Counterparts
 from ...graphs.frozen import FrozenGraph, constants_of, freeze
 from ...graphs.hook_api import (
@@ -53,7 +54,9 @@ class GraphCheck:
     fault. So they wait, and as a rule only the graph that they end with has to run.
     """
 
-    def __init__(self, gm: GraphModule, tolerance: Tolerance) -> None:
+    def __init__(self, gm: GraphModule, tolerance: Tolerance, keep: bool) -> None:
+        # With `keep`, each stage's graph, for checking calls after the compile.
+        self.history: list[StageGraph] | None = [] if keep else None
         self.runs = Succession(tolerance, self._follow_writes)
         self._top = gm
         self._tolerance = tolerance
@@ -75,6 +78,18 @@ class GraphCheck:
     def invented(self) -> list[str]:
         """The inputs whose values are not the user's."""
         return self._inputs.invented
+
+    def origins(self, gm: GraphModule) -> list[str | None]:
+        return self._inputs.origins(gm)
+
+    def output_names(self) -> list[str]:
+        count = len(self._roles.own)
+        names = list(leaf_names(self._result_spec)) if self._result_spec else []
+        return names if len(names) == count else [f"output {i}" for i in range(count)]
+
+    def is_bare_plan(self, compiled: GraphModule) -> bool:
+        """Whether the compile gives an engine's bytes, and no module."""
+        return "" in self._parts and compiled is self._top
 
     def keep_engine_graph(self, path: str, graph: FrozenGraph) -> None:
         """From now on, run `graph` wherever the engine at `path` is called."""
@@ -115,7 +130,12 @@ class GraphCheck:
             yield not_checked(info, f"{error}.")
             return
         ids, added = self._counterparts.ids(), self._inputs.added
-        stage = StageGraph(info, graph, inputs, ids, self._roles, added, changed)
+        origins = self._inputs.origins(self._top)
+        stage = StageGraph(
+            info, graph, inputs, ids, self._roles, added, changed, origins
+        )
+        if self.history is not None:
+            self.history.append(stage)
         if can_wait:
             self._waiting.append(stage)
             self._counterparts.mark()
@@ -143,7 +163,7 @@ class GraphCheck:
         self, gm: GraphModule, info: GraphHookInfo, is_right: bool, writes_a_cache: bool
     ) -> Iterator[Finding]:
         """Check the compiled module, as its user calls it."""
-        if "" in self._parts and gm is self._top:  # the compile gives a bare plan
+        if self.is_bare_plan(gm):
             return
         yield from changed_structure(self._result_spec, gm, info)
         if self._state is None:

@@ -77,6 +77,7 @@ class StageGraph:
     roles: OutputRoles
     added: Sequence[str]  # the inputs that the stage added
     is_changed: bool
+    origins: Sequence[str | None]  # see `ExampleInputs.origins`
 
     def run(self) -> GraphRun:
         execution = execute(self.graph, self.inputs)

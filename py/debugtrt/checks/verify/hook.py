@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
+from pathlib import Path
 from typing import Any, cast
 
 from torch.fx import GraphModule
 
 from ...format.findings import FindingDict as Finding
+from ...graphs.calls import Call
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line
 from ...graphs.operations import without_default_device
+from .calls import CallOptions
 from .comparison import Tolerance
 from .compile_check import CompileCheck
 from .findings import VerificationError, error_for, is_fault, not_checked
@@ -35,6 +40,8 @@ class Verify:
         atol: The absolute one. By default it follows the dtype and the tensor's scale.
         collect: Raise nothing, and go on to find every difference.
         memory_budget: With dynamic sizes, the bytes that any one tensor may grow to.
+        calls: Also check each call of the compiled model, or this many of them.
+        save_call: A `.pt2` file to write the model to, with its first wrong call as the example.
 
     Attributes:
         findings: What it has found in all its compiles, and what it could not check.
@@ -49,12 +56,20 @@ class Verify:
         atol: float | None = None,
         collect: bool = False,
         memory_budget: int = 64 << 20,
+        calls: bool | int = False,
+        save_call: str | os.PathLike[str] | None = None,
     ) -> None:
         numbers = {"rtol": rtol, "atol": atol, "memory_budget": memory_budget}
         for name, value in numbers.items():
             optional = value is None and name != "memory_budget"
             if not optional and not (isinstance(value, Real) and value >= 0):
                 raise ValueError(f"{name} is {value!r}. Give a number, 0 or more.")
+        if not isinstance(calls, int) or calls < 0:
+            raise ValueError(
+                f"calls is {calls!r}. Give True, or how many calls to check."
+            )
+        self._calls = math.inf if calls is True else calls
+        self._save_call = None if save_call is None else Path(save_call).absolute()
         self.findings: list[Finding] = []
         self._tolerance = Tolerance(rtol, atol)
         self._collect = collect
@@ -76,9 +91,8 @@ class Verify:
                         self._note(found, info)
             return
         if info.phase is Phase.INPUT:
-            submodules = SubmoduleCheck(self._tolerance, self._runner(), self._budget)
-            check = CompileCheck(GraphCheck(gm, self._tolerance), submodules)
-            self._checks[info.compile_id] = check
+            graphs = GraphCheck(gm, self._tolerance, keep=bool(self._calls))
+            self._checks[info.compile_id] = CompileCheck(graphs, self._submodules())
         if info.compile_id not in self._checks:
             if info.changed or info.is_build:
                 self._note(
@@ -93,6 +107,22 @@ class Verify:
                 self._note(found, info)
             if info.phase is Phase.COMPILED:
                 self._note(check.summary(info), info)
+                options = CallOptions(
+                    self._calls,
+                    self._tolerance,
+                    self._submodules,
+                    self._save_call,
+                    self._note_call,
+                )
+                check.watch_calls(gm, info, options)
+
+    def _submodules(self) -> SubmoduleCheck:
+        return SubmoduleCheck(self._tolerance, self._runner(), self._budget)
+
+    def _note_call(self, found: Finding, call: Call | None) -> None:
+        self.findings.append(found)
+        if is_fault(found) and not self._collect:
+            raise error_for(found)
 
     def _runner(self) -> EngineRunner:
         return EngineRunner.for_this_process()
@@ -114,3 +144,10 @@ class Verify:
         info.findings.append(cast(dict[str, Any], found))
         if is_fault(found) and not (self._collect or info.error):
             raise error_for(found)
+
+
+class VerifyProgram(Verify):
+    """For `debugtrt run`. A wrong call is recorded, and the program goes on with its result."""
+
+    def _note_call(self, found: Finding, call: Call | None) -> None:
+        pass

@@ -131,7 +131,7 @@ def _differing(evidence: StageEvidence, what: str, found: Difference) -> Finding
     if first is not None and first.tie:
         node = place(about_node(first.new, first.old))
         reason = f"rounding tips a near tie at {node}, so {what} differs."
-        return not_checked(evidence.info, reason)
+        return {**not_checked(evidence.info, reason), "is_tie": True}
     return _mismatch(evidence, what, found, first)
 
 

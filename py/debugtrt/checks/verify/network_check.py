@@ -196,7 +196,8 @@ class NetworkCheck:
     def _about_whole(self, output: WrongOutput, at: str, more: Finding) -> Finding:
         if output.tie is not None:
             node = place(about_node(output.tie))
-            return self.gap(f" as a whole{at}: rounding or a tie tips {node}")
+            gap = self.gap(f" as a whole{at}: rounding or a tie tips {node}")
+            return {**gap, "is_tie": True}
         self.wrong.add("")
         found = output.difference
         message = (

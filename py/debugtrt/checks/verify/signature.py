@@ -32,6 +32,7 @@ class ExampleInputs:
         self.invented: list[str] = []  # all whose values are not the user's
         self.added: list[str] = []  # those that the latest stage added
         self._to_invent: dict[str, Domain | None] = {}
+        self._origins: dict[str, str] = {}
 
     def follow(
         self, gm: GraphModule, info: GraphHookInfo, constants: Mapping[str, Any]
@@ -61,6 +62,8 @@ class ExampleInputs:
             }
         elif len(nodes) == len(self._inputs):  # callers pass them by position
             values = zip(nodes, self._inputs.values(), strict=True)
+            first_names = (self._origins.get(name, name) for name in self._inputs)
+            self._origins = dict(zip((n.name for n in nodes), first_names, strict=True))
             self._inputs = {node.name: value for node, value in values}
         else:
             self._inputs = {
@@ -73,6 +76,15 @@ class ExampleInputs:
             for node in nodes if info.is_pass else ():
                 if self._inputs[node.name] is NoInput:
                     self._add(node)
+
+    def origins(self, gm: GraphModule) -> list[str | None]:
+        """For each placeholder, the name that its input first had. A weight has None."""
+        return [
+            None
+            if node.name in self.weights
+            else self._origins.get(node.name, node.name)
+            for node in gm.graph.find_nodes(op="placeholder")
+        ]
 
     def _add(self, node: Node) -> None:
         """A pass has given the graph an input of its own, such as a KV cache."""
@@ -113,13 +125,7 @@ class ExampleInputs:
             value = known.get(node.name, NoInput)
             if value is NoInput:
                 raise NoInput(f"there is no example value for its input {node.name}")
-            if (
-                _takes_pairs(node)
-                and isinstance(value, torch.Tensor)
-                and value.is_complex()
-            ):
-                value = torch.view_as_real(value.detach().resolve_conj())
-            values.append(value)
+            values.append(as_taken_by(node, value))
         return values
 
     def _take(self, node: Node, given: list[Any]) -> Any:
@@ -161,6 +167,12 @@ def _fits(value: Any, traced: Any) -> bool:
         isinstance(wanted, torch.SymInt) or wanted == size
         for wanted, size in zip(traced.shape, value.shape, strict=True)
     )
+
+
+def as_taken_by(node: Node, value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.is_complex() and _takes_pairs(node):
+        return torch.view_as_real(value.detach().resolve_conj())
+    return value
 
 
 def _takes_pairs(node: Node) -> bool:

@@ -48,7 +48,7 @@ class Probe:
         self, graph: FrozenGraph, examples: Sequence[Any]
     ) -> dict[str, list[int]]:
         """Those of the model's dynamic inputs, by name."""
-        sizes = _example_sizes(graph, examples) | dict(self.sizes or ())
+        sizes = example_sizes(graph, examples) | dict(self.sizes or ())
         return {
             node.name: _shape(traced, example, sizes)
             for node, example in zip(graph.placeholders, examples, strict=True)
@@ -80,7 +80,7 @@ class SizeRanges:
         self, engine: FrozenGraph, model: FrozenGraph, examples: Sequence[Any]
     ) -> Iterator[Probe]:
         """The example, labelled by what it is, and then each other size of the profile."""
-        example = _example_sizes(model, examples)
+        example = example_sizes(model, examples)
         # Other sizes would need other values for a number that a pass made an input.
         is_tied = any(
             _is_unbacked(size) for n in model.placeholders for size in _symbolic(n)
@@ -109,7 +109,7 @@ class SizeRanges:
         """
         if torch._guards.CompileContext.try_get() is not None:
             return  # torch.compile checks its assumptions, and compiles again
-        example = _example_sizes(model, examples)
+        example = example_sizes(model, examples)
         sizes = (size for node in model.placeholders for size in _symbolic(node))
         for symbol, env in {
             s.node.expr: cast(Any, s.node.shape_env) for s in sizes
@@ -199,7 +199,7 @@ def _evaluated(expression: Any, sizes: Sizes) -> int | None:
     return int(value) if value.is_number else None
 
 
-def _example_sizes(graph: FrozenGraph, examples: Sequence[Any]) -> dict[Any, int]:
+def example_sizes(graph: FrozenGraph, examples: Sequence[Any]) -> dict[Any, int]:
     sizes: dict[Any, int] = {}
     for node, example in zip(graph.placeholders, examples, strict=True):
         if not _symbols(node):

@@ -48,8 +48,12 @@ class SubmoduleCheck:
         info: GraphHookInfo,
         model: GraphRun | None,
         is_users_example: bool,
+        again: bool = False,
     ) -> Iterator[Finding]:
-        """`model` is the run of the graph that calls `graph`; None if that did not run."""
+        """`model` is the run of the graph that calls `graph`; None if that did not run.
+
+        With `again`, the compile is over, and only the sizes of that run are of interest.
+        """
         path = info.graph_path
         self._not_run.add(path)
         if model is None:
@@ -58,7 +62,8 @@ class SubmoduleCheck:
             )
             return
         self.ranges.note(graph, info.inputs)
-        example, *others = self.ranges.probes(graph, model.graph, model.inputs)
+        probes = self.ranges.probes(graph, model.graph, model.inputs)
+        example, *others = [Probe("example")] if again else probes
         try:
             inputs = self._inputs.take(model, example, path)
         except CannotRun as error:
@@ -69,7 +74,7 @@ class SubmoduleCheck:
             yield from refusals(graph, inputs, model.graph, info)
         network = is_right = None
         try:
-            network = self._network(graph, info)
+            network = self._network(graph, info, again)
         except Exception as error:
             yield not_checked(info, f"its graph does not convert: {first_line(error)}")
         if network is not None:
@@ -118,11 +123,11 @@ class SubmoduleCheck:
                 "not_checked", info, message, {"engines": sorted(self._not_run)}
             )
 
-    def _network(self, graph: FrozenGraph, info: GraphHookInfo) -> Network:
+    def _network(self, graph: FrozenGraph, info: GraphHookInfo, again: bool) -> Network:
         """A dry run, a cache hit and a refit build none, so it is converted here."""
         from ...network.hook import convert  # imports Torch-TensorRT
 
-        built: Network | None = info.network if info.is_build else None
+        built: Network | None = info.network if info.is_build and not again else None
         return built or convert(graph.module(), info.settings)
 
     def _below_range(

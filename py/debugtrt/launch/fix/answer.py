@@ -47,20 +47,31 @@ def _as_it_is(searches: Sequence[OptionSearch]) -> list[Finding]:
     for search in searches:
         if search.start in search.built:
             findings += search.built[search.start].findings
+            findings += _beyond_options(search)
         else:
             message = "The search stopped before the compile was checked."
             findings.append(Finding("unchecked", message, UNCHECKED))
     return findings
 
 
+def _beyond_options(search: OptionSearch) -> list[Finding]:
+    """A call that was refused, or that no trial gets wrong again, has no cure among options."""
+    start = search.built.get(search.start)
+    is_seen_again = search.call.repeats_the_call and start and start.troubles
+    if search.call.bad_call is None or is_seen_again:
+        return []
+    return [Finding(INVALID, search.call.bad_call, FAULT)]
+
+
 def _about_call(searches: Sequence[OptionSearch]) -> dict[str, Any]:
     last = searches[-1]
     is_backend = last.call.backend is not None
     proofs = [s.built[s.best] for s in searches if s.best is not None]
-    final = last.best if len(proofs) == len(searches) else None
+    beyond = [trouble for search in searches for trouble in _beyond_options(search)]
+    final = last.best if len(proofs) == len(searches) and not beyond else None
     options = None if final is None else options_of(final, last.call)
     starts = [s.built[s.start] for s in searches if s.start in s.built]
-    troubles = [trouble for result in starts for trouble in result.troubles]
+    troubles = [trouble for result in starts for trouble in result.troubles] + beyond
     unchecked = [gap for proof in proofs for gap in proof.unchecked]
     for number, search in enumerate(searches, 1):
         if final is not None and not _holds_for(search, final):

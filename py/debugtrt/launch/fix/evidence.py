@@ -24,6 +24,11 @@ class CompileCall:
     backend: str | None
     settings: Mapping[str, Any]  # those that this entry point takes, with their values
     features: frozenset[str]  # which of "attention", "float64" and "complex" it has
+    number: int = 0  # counts the program's compile calls
+    # If the program has gone on, and then called the model: what went wrong.
+    bad_call: str | None = None
+    # Whether that was a wrong result. The search then begins again, with that call in each build.
+    repeats_the_call: bool = False
 
 
 # To the search, a trouble is a `Finding` of one of these kinds. Its place has the guilty `op`,

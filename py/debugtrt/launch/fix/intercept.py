@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import inspect
+import itertools
 import json
 import os
 import threading
@@ -15,15 +16,20 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule
+from torch.utils._pytree import tree_map_only
 from torch_tensorrt.dynamo import CompilationSettings, _compiler
 from torch_tensorrt.dynamo.backend import backends
 from torch_tensorrt.dynamo.conversion import convert_module
 
 from ...attach.extensions import hooks
+from ...checks.call_errors import ExplainCalls
 from ...checks.converters import check_converters
 from ...checks.precision.hook import CheckWithoutPreview
+from ...checks.verify.findings import is_fault
 from ...checks.verify.hook import Verify
+from ...format.findings import FindingDict
 from ...graphs.analysis import tensors_in
+from ...graphs.calls import Call, CallWatch
 from ...graphs.hook_api import GraphHookInfo, in_hook, is_library_file, origin, value_of
 from ...nogpu import mode
 from ...patch.live import decorate
@@ -50,7 +56,7 @@ class Interceptor:
 
     def __init__(self) -> None:
         self._settings = read_options(json.loads(os.environ[SETTINGS]))
-        self._lock = threading.RLock()
+        self._lock, self._numbers = threading.RLock(), itertools.count()
         convert = _compiler.convert_exported_program_to_serialized_trt_engine
         for function in (_compiler.compile, convert):
             decorate(function, self._export_path)
@@ -75,13 +81,13 @@ class Interceptor:
 
             settings = {name: given.get(name, d) for name, d in defaults.items()}
             call = _describe(exported_program.graph, settings, None)
+            call = dataclasses.replace(call, number=next(self._numbers))
             options = self._serve(call, exported_program, repeat)
             if options is None:
                 raise RuntimeError("debugtrt fix found no options that compile this.")
             if options:
                 divert_saves("fix compiled the model with other options")
-            # A real compile, since the program may go on to call what it gets.
-            return repeat(exported_program, _as_keywords(options))
+            return self._go_on(call, exported_program, repeat, options)
 
         return held
 
@@ -98,13 +104,50 @@ class Interceptor:
 
             settings = {f.name: given.get(f.name, f.default) for f in fields}
             settings.pop("require_full_compilation", None)  # the backend ignores it
-            self._serve(_describe(gm.graph, settings, repr(given)), gm, repeat)
-            return gm  # PyTorch runs the graph, which takes the program to the next one
+            call = _describe(gm.graph, settings, repr(given))
+            call = dataclasses.replace(call, number=next(self._numbers))
+            options = self._serve(call, gm, repeat)
+            if options is None:
+                return gm  # PyTorch runs the graph, which takes the program to the next one
+            return self._go_on(call, gm, repeat, options)
 
         return held
 
-    def _serve(self, call: CompileCall, model: Any, repeat: Repeat) -> Any:
-        """Run trials until told to go on. Returns the options to go on with."""
+    def _go_on(
+        self, call: CompileCall, model: Any, repeat: Repeat, options: Mapping[str, Any]
+    ) -> Any:
+        """A real compile, for the program to call. Its first bad call is searched for too."""
+        spare, is_first = _copy_of(model), True
+
+        def search_again(found: FindingDict, wrong: Call | None = None) -> None:
+            nonlocal is_first
+            if is_first and is_fault(found):
+                is_first = False
+                said = " ".join(
+                    filter(None, (found["message"], found.get("way_round")))
+                )
+                again = dataclasses.replace(
+                    call, bad_call=said, repeats_the_call=bool(wrong)
+                )
+                self._serve(again, spare, repeat, wrong)
+
+        def note_error(found: FindingDict) -> None:
+            if found["kind"] in ("call_refused", "call_failed"):
+                search_again(found)
+
+        with hooks(_VerifyCalls(search_again), ExplainCalls()):
+            compiled = repeat(model, _as_keywords(options))
+        if isinstance(compiled, GraphModule) and (watch := CallWatch.find(compiled)):
+            watch.listeners.append(note_error)
+        return compiled
+
+    def _serve(
+        self, call: CompileCall, model: Any, repeat: Repeat, wrong: Call | None = None
+    ) -> Any:
+        """Run trials until told to go on. Returns the options to go on with.
+
+        Each build is also given the call that was `wrong`, if one was.
+        """
         fork = mode.active is not None and hasattr(os, "fork")  # CUDA survives no fork
 
         def work(request: tuple[Mapping[str, Any], bool]) -> None:
@@ -112,16 +155,30 @@ class Interceptor:
             fixed = {**_SWITCHED_OFF, "dryrun": not build}
             keywords = _as_keywords(options)
             keywords |= {k: v for k, v in fixed.items() if k in call.settings}
-            checks = Verify(collect=True), CheckWithoutPreview(collect=True)
+            verify = Verify(collect=True, calls=wrong is not None)
+            checks = verify, CheckWithoutPreview(collect=True)
             with (
                 nullcontext(model) if fork else _borrowed(model) as own,
                 torch.random.fork_rng(devices=[]),
                 hooks(checks if build else check_converters),
             ):
-                repeat(own, keywords)
+                compiled = repeat(own, keywords)
+                if build and wrong is not None:
+                    given = (wrong.args, wrong.kwargs)
+                    args, kwargs = tree_map_only(torch.Tensor, torch.clone, given)
+                    compiled(*args, **kwargs)
 
         with self._lock:
             return serve(call, work, fork)
+
+
+class _VerifyCalls(Verify):
+    def __init__(self, found: Callable[[FindingDict, Call | None], None]) -> None:
+        super().__init__(collect=True, calls=True)
+        self._found = found
+
+    def _note_call(self, found: FindingDict, call: Call | None) -> None:
+        self._found(found, call)
 
 
 def _with_progress(convert: Callable[..., Any]) -> Callable[..., Any]:

@@ -52,6 +52,13 @@ def fix(job: FixJob, progress: Callable[[str], None]) -> FixRun:
     ):
         try:
             while call := program.next_call():
+                if call.bad_call is not None:
+                    progress(call.bad_call)
+                if call.bad_call is not None and not call.repeats_the_call:
+                    searches, at = _place_of(call, run)
+                    searches[at].call = call
+                    program.resume(None)
+                    continue
                 search = _begin(call, run, program, job.patience, progress)
                 search.run()
                 if job.one_compile:
@@ -103,6 +110,10 @@ def _begin(
         progress(f"  {said[:160]}")
         return result
 
+    if call.repeats_the_call:
+        searches, at = _place_of(call, run)
+        searches[at] = OptionSearch(call, searches[at].start, trial)
+        return searches[at]
     shared = (
         c for c in run.calls if call.backend and c[0].call.backend == call.backend
     )
@@ -113,6 +124,16 @@ def _begin(
     searches.append(OptionSearch(call, needed[-1] if needed else frozenset(), trial))
     progress(f"The program compiles{f' at {call.place}' if call.place else ''}.")
     return searches[-1]
+
+
+def _place_of(call: CompileCall, run: FixRun) -> tuple[list[OptionSearch], int]:
+    """Where the search is that this compile has had already."""
+    return next(
+        (searches, at)
+        for searches in run.calls
+        for at, search in enumerate(searches)
+        if search.call.number == call.number
+    )
 
 
 def _options_to_go_on_with(search: OptionSearch) -> dict[str, object] | None:

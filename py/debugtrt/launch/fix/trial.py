@@ -63,7 +63,9 @@ def result_of(trial: Trial, build: bool) -> TrialResult:
         if f.level != FAULT and f.kind not in ("ranges", "unchecked")
     ]
     summaries = [
-        found for found in said if found.level == NOTE and found.kind == "summary"
+        found
+        for found in said
+        if found.level == NOTE and found.kind in ("summary", "calls")
     ]
     return TrialResult(
         tuple(troubles),
@@ -134,7 +136,9 @@ def _trouble(fault: Finding, compile_: Compile | None) -> Finding:
         remedies = list(filter(None, [options, *(cure["options"] for cure in cures)]))
         facts = {"remedies": remedies, "advice": fault.facts.get("tried", ())}
         return Finding(PRECISION, str(fault), FAULT, place, facts=facts)
-    if fault.kind in ("network_mismatch", "engine_mismatch"):
+    if fault.kind in ("network_mismatch", "engine_mismatch") or (
+        fault.kind == "call_mismatch" and EXCLUDED in options
+    ):
         place = replace(place, phase="conversion")
     if EXCLUDED in options:
         return Finding(WRONG, str(fault), FAULT, replace(place, op=fault.place.op))

@@ -120,6 +120,25 @@ def changed_engines(before: RunFacts, after: RunFacts) -> list[Item]:
     return list(_marked(found, "ops", "layers"))
 
 
+def changed_layers(before: RunFacts, after: RunFacts) -> list[Item]:
+    """The ops that are in an engine in both runs, and were converted to other layers."""
+    old, new = (
+        [x for g in facts.graphs for x in g.converted] for facts in (before, after)
+    )
+    same_op = "op", "module", "code", "inputs"
+    found = pair_up(old, new, _by(*same_op, "layers"), _by(*same_op))
+    return [
+        {
+            "change": "edited",
+            **now,
+            "layers": list(now["layers"]),
+            "was": list(was["layers"]),
+        }
+        for was, now in found.pairs
+        if was["layers"] != now["layers"]
+    ]
+
+
 def changed_events(before: RunFacts, after: RunFacts) -> list[Item]:
     """Dynamo's words change with its release, and a guard's with the names of variables."""
     found = pair_up(

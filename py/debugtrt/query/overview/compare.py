@@ -19,6 +19,7 @@ from .summary import is_fully_traced
 _OUTCOMES = {
     "fallbacks": "fallbacks",
     "engines": "engines",
+    "layers": "layers",
     "dynamo": "graph breaks or recompiles",
     "findings": "failures or findings",
 }
@@ -47,6 +48,7 @@ def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
         "graphs": graphs,
         "fallbacks": changes.changed_fallbacks(old, new),
         "engines": changes.changed_engines(old, new),
+        "layers": changes.changed_layers(old, new),
         "dynamo": changes.changed_events(old, new) if traced else [],
         "findings": changes.changed_findings(old, new),
         "notes": [*_limits(old, new, traced), *notes],
@@ -57,7 +59,23 @@ def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
     changed = ["graphs"] * differ + [
         text for key, text in _OUTCOMES.items() if found[key]
     ]
-    return {"headline": _headline(found, changed), "same": not changed, **found}
+    changed += ["verdicts"] * (not changed and old.verdict.state != new.verdict.state)
+    empty = [name for name, f in (("first", old), ("second", new)) if not f.graphs]
+    if empty:
+        which = "Neither run has a" if empty[1:] else f"The {empty[0]} run has no"
+        headline = f"{which} graph, so no model can be compared."
+    else:
+        headline = f"{_about_numbers(old, new)} {_headline(found, changed)}"
+    return {"headline": headline, "same": not (changed or empty), **found}
+
+
+def _about_numbers(old: changes.RunFacts, new: changes.RunFacts) -> str:
+    first, second = (f.verdict.verified and not f.verdict.caveat for f in (old, new))
+    if first and second:
+        return "The numbers were checked in both runs."
+    if first or second:
+        return f"The numbers were checked only in the {'first' if first else 'second'} run."
+    return "The numbers were not checked."
 
 
 def _distinct(items: Iterable[Item]) -> list[Item]:
@@ -197,8 +215,6 @@ def _passes(steps: list[Step]) -> Iterator[Item]:
 def _limits(
     old: changes.RunFacts, new: changes.RunFacts, traced: bool
 ) -> Iterator[str]:
-    if not old.graphs and not new.graphs:
-        yield "Neither run has a graph."
     ranks = [len(facts.by_rank()) for facts in (old, new)]
     if all(ranks) and ranks[0] != ranks[1]:
         yield (
@@ -225,8 +241,8 @@ def _limits(
 def _headline(found: Item, changed: list[str]) -> str:
     if not changed:
         return (
-            "The graphs, fallbacks, engines and findings are the same. The values of weights "
-            "and constant tensors are not recorded."
+            "The graphs, fallbacks, engines, layers and findings are the same. The values of "
+            "weights and constant tensors are not recorded."
         )
     old, new = found["before"], found["after"]
     figures = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 
@@ -39,14 +40,15 @@ def comparison_sections(
         "Verdicts": (
             (f"{side:<6}  {text}", None) for side, text in found["outcomes"].items()
         ),
-        "Versions": map(_value, found["versions"]),
-        "Settings": _settings(found["settings"]),
-        "Passes": _passes(found["passes"]),
-        "Graphs": (line for graph in found["graphs"] for line in graph_lines(graph)),
+        "Failures and findings": shorten(map(_finding, found["findings"])),
+        "Layers": shorten(_layers(found["layers"])),
         "Fallbacks": shorten(_fallbacks(found["fallbacks"])),
         "Engines": shorten(_signed(e, engine_span(e)) for e in found["engines"]),
         "Under torch.compile": shorten(map(_event, found["dynamo"])),
-        "Failures and findings": shorten(map(_finding, found["findings"])),
+        "Graphs": (line for graph in found["graphs"] for line in graph_lines(graph)),
+        "Versions": map(_value, found["versions"]),
+        "Settings": _settings(found["settings"]),
+        "Passes": _passes(found["passes"]),
     }
 
 
@@ -179,6 +181,20 @@ def _fallbacks(fallbacks: list[Item]) -> Iterator[Line]:
         if first["in_tensorrt_otherwise"]:
             text += f"; the op {'was' if first['change'] == 'added' else 'is now'} in TensorRT"
         yield _signed(first, text)
+
+
+def _layers(layers: list[Item]) -> Iterator[Line]:
+    """Only the layers that came or went, since most of an op's stay as they were."""
+    rows = []
+    for item in layers:
+        old, new = Counter[str](item["was"]), Counter[str](item["layers"])
+        sides = (
+            ", ".join(side.elements()) or "none" for side in (old - new, new - old)
+        )
+        what = " -> ".join(sides) if old != new else "the same layers in another order"
+        rows.append({**item, "what": what})
+    for first, group in by_place(rows, "what"):
+        yield f"~ {where(first)}  {_named(group)}: {first['what']}", "yellow"
 
 
 def _event(event: Item) -> Line:

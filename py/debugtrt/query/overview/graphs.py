@@ -164,6 +164,27 @@ class CompiledGraph:
         }
 
     @cached_property
+    def converted(self) -> list[Item]:
+        """Each op that has layers, with their types and the dtypes that they give."""
+        compile_, found = self.compile, []
+        for number, rows in compile_.layers.items():
+            node = compile_.node(number)
+            if is_op(node):
+                given = (compile_.node(used).value or "" for used in node.inputs)
+                layers = (" ".join([row.type, *row.dtypes]) for row in rows)
+                found.append(
+                    {
+                        "compile": compile_.number,
+                        "node": node.name,
+                        "op": short_op(node),
+                        **place_of(node),
+                        "inputs": ", ".join(given),
+                        "layers": tuple(layers),
+                    }
+                )
+        return found
+
+    @cached_property
     def fallbacks(self) -> list[Item]:
         """A `getitem` counts with the op that it unpacks, and is not listed."""
         report = self.compile.report

@@ -55,6 +55,11 @@ def summarise(run: RecordedRun, notes: list[str]) -> Item:
         "rows": grouped(events),
         "change_first": first_changes(graphs, events, verdict.faults),
     }
+    summary["calls"] = [
+        {"compile": found.compile, **found.to_dict()}
+        for found in verdict.findings
+        if found.kind == "calls"
+    ]
     summary["notes"] = [*uncounted(graphs, events), *_limits(summary), *notes]
     return {"headline": _headline(summary), **summary}
 
@@ -94,6 +99,8 @@ def _limits(summary: Item) -> Iterator[str]:
 def summary_lines(summary: Item) -> Iterator[Line]:
     yield summary["outcome"], STYLES[summary["verdict"]]
     yield from overview_lines(summary)
+    for calls in summary["calls"]:
+        yield f"Compile {calls['compile']}: {calls.get('message', '')}", None
 
 
 def overview_lines(summary: Item) -> Iterator[Line]:

@@ -30,19 +30,15 @@ export class Differences {
     const [differing, same] = [true, false].map((x) => entries.filter(([, p]) => p.differs === x));
     /** @param {[number, GraphPair][]} found */
     const graphs = (found) => paged(found, 30, ([place, pair]) => this.#graph(place, pair));
-    // What came out differently goes before the versions, settings and passes that may be why.
-    const causes = sections.findIndex(([title]) => title === "Graphs");
+    const ofGraphs = sections.findIndex(([title]) => title === "Graphs");
     this.element = h(
       "div.differences",
       {},
       h("strong", {}, headline),
       notes.map((note) => h("p.dim", {}, note)),
-      sections
-        .slice(causes + 1)
-        .reverse()
-        .map(section),
+      sections.slice(0, ofGraphs).map(section),
       differing.length > 0 && [h("h3", {}, "Graphs"), graphs(differing)],
-      sections.slice(0, causes).map(section),
+      sections.slice(ofGraphs + 1).map(section),
       same.length > 0 &&
         h("details", {}, h("summary", {}, count(same.length, "equal graph")), graphs(same)),
     );

@@ -1,0 +1,323 @@
+"""Explain what a compiled or loaded module raises when it is called."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import linecache
+import re
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from ..format.findings import FindingDict as Finding
+from ..format.from_core import layer_metadata
+from ..graphs.calls import Call, CallWatch, ended_the_program
+from ..graphs.hook_api import GraphHookInfo, Phase, first_line, is_engine, value_of
+from ..graphs.node_facts import about_node, place
+from ..record.kernels import kernels_of
+from ..record.titles import line_of_call
+
+_MOST_REFUSALS = 20  # that are reported for one module
+_UNBOUNDED = 1 << 62
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """What an engine or a module takes as one input."""
+
+    dtype: torch.dtype
+    least: tuple[int, ...]
+    most: tuple[int, ...]
+
+    def __str__(self) -> str:
+        sizes = (
+            _span(low, high) for low, high in zip(self.least, self.most, strict=True)
+        )
+        return f"[{', '.join(sizes)}] {_short(self.dtype)}"
+
+    def fits_shape(self, value: torch.Tensor) -> bool:
+        sizes = zip(self.least, value.shape, self.most, strict=False)
+        same_rank = value.dim() == len(self.least)
+        return same_rank and all(low <= size <= high for low, size, high in sizes)
+
+
+class ExplainCalls:
+    """A graph hook. Its findings come after the compile, through the module's `CallWatch`."""
+
+    read_only = True
+    uses_code = False
+
+    def __init__(self) -> None:
+        # By compile id and then by path, what each engine takes.
+        self._engines: dict[int, dict[str, list[Accepted | None]]] = {}
+
+    def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
+        engines = self._engines.setdefault(info.compile_id, {})
+        if info.is_build and info.error is None:
+            engines[info.graph_path] = list(map(_from_spec, info.inputs))
+        if info.error is not None or info.phase is Phase.COMPILED:
+            del self._engines[info.compile_id]
+        if info.phase is Phase.COMPILED and info.error is None and engines:
+            at: Finding = {"stage": info.name, "index": info.index, "phase": "compiled"}
+            explain_calls(gm, engines, at)
+
+
+def explain_calls(
+    gm: GraphModule, engines: Mapping[str, Sequence[Accepted | None]], at: Finding
+) -> CallWatch:
+    """A refused call is always reported, and any other error if it ends the program."""
+    watch, refusals = CallWatch.on(gm), set[str]()
+
+    def explain(call: Call, error: Exception) -> None:
+        line = line_of_call()
+        title = f"Call {call.number} ({line or 'line unknown'})"
+        found: Finding = {**at, "call": call.number}
+        if line is not None:
+            found["code"] = found["caller"] = f"{line}   {line.text}"
+            found["source"] = found["user_source"] = str(line)
+        refusal = _refusal(call, error, engines) or _failure(call, error)
+        found.update(refusal)
+        found["message"] = f"{title} {refusal['message']}"
+        if found.get("code") == found.get("caller"):
+            found.pop("caller", None)
+        key = f"{line} {refusal.get('input')}"
+        if found["kind"] != "call_refused":
+            report_if_uncaught(error, found, watch.report)
+        elif key not in refusals and len(refusals) < _MOST_REFUSALS:
+            refusals.add(key)
+            watch.report(found)
+
+    watch.on_error.append(explain)
+    return watch
+
+
+_UNCAUGHT = "_debugtrt_report"
+
+
+def report_if_uncaught(
+    error: Exception, found: Finding, report: Callable[[Finding], None]
+) -> None:
+    """An error that the program deals with is none of our business."""
+    _at_exit()
+    with suppress(AttributeError):
+        setattr(error, _UNCAUGHT, _Report(functools.partial(report, found)))
+
+
+@dataclass(frozen=True)
+class _Report:
+    """It is kept on the exception, which a process pool may pickle without it."""
+
+    send: Callable[[], None]
+
+    def __reduce__(self) -> Any:
+        return bool, ()
+
+
+@functools.cache
+def _at_exit() -> None:
+    def report() -> None:
+        for error in ended_the_program():
+            if found := getattr(error, _UNCAUGHT, None):
+                found.send()
+                return
+
+    atexit.register(report)
+
+
+def _refusal(
+    call: Call, error: Exception, engines: Mapping[str, Sequence[Accepted | None]]
+) -> Finding | None:
+    """If an engine, or the module's own check of its arguments, got what it does not take."""
+    node, given = _running(call, error)
+    if node is not None and node.op == "call_module" and node.target in engines:
+        who, makers = f"engine {node.target}", list(node.args)
+        taken = engines[str(node.target)]
+    elif node is None or node.target == "_guards_fn" or "engine" in str(node.target):
+        who, makers = "the model", [*call.module.graph.find_nodes(op="placeholder")]
+        taken = [_from_traced(value_of(n)) for n in makers if isinstance(n, Node)]
+        try:
+            given = call.flat_inputs()
+        except (TypeError, ValueError, LookupError):
+            return None
+    else:
+        return None
+    for maker, value, accepted in zip(makers, given, taken, strict=False):
+        if not (
+            accepted and isinstance(value, torch.Tensor) and isinstance(maker, Node)
+        ):
+            continue
+        if value.dtype is not accepted.dtype or not accepted.fits_shape(value):
+            return _about_refusal(who, maker, value, accepted)
+    return None
+
+
+def _about_refusal(
+    who: str, maker: Node, value: torch.Tensor, accepted: Accepted
+) -> Finding:
+    got = f"{list(value.shape)} {_short(value.dtype)}"
+    inputs = [node for node in _ancestors(maker) if node.op == "placeholder"]
+    found: Finding = {"kind": "call_refused", "input": maker.name}
+    if maker.op == "placeholder":
+        subject = f"the input {maker.name}"
+        found["way_round"] = _cure(maker.name, value, accepted)
+    else:
+        found.update(about_node(_op_behind(maker)))
+        subject = f"the result of {place(found)}"
+        names = ", ".join(node.name for node in inputs) or "no input"
+        found["way_round"] = (
+            f"That is computed from {names}. Compile with the dtypes and the ranges of sizes "
+            "that calls have, and bound a size that depends on data with torch._check."
+        )
+    found["message"] = f"is refused: {subject} is {got}, and {who} takes {accepted}."
+    return found
+
+
+def _cure(name: str, value: torch.Tensor, accepted: Accepted) -> str:
+    if accepted.fits_shape(value):
+        return f"Pass {name}.to({accepted.dtype}), or compile with an example of {value.dtype}."
+    if value.dim() != len(accepted.least):
+        return (
+            f"Reshape {name}, or compile with an example of {value.dim()} dimension(s)."
+        )
+    least = tuple(map(min, accepted.least, value.shape))
+    most = tuple(map(max, accepted.most, value.shape))
+    dims = ", ".join(
+        f'{axis}: Dim("{name}_{axis}", min={low}, max={high})'
+        for axis, (low, high) in enumerate(zip(least, most, strict=True))
+        if low != high
+    )
+    return (
+        f"Export with {{{dims}}} for {name}, or compile with Input(min_shape={least}, "
+        f"opt_shape={tuple(value.shape)}, max_shape={most}, dtype={accepted.dtype})."
+    )
+
+
+def _failure(call: Call, error: Exception) -> Finding:
+    nodes = list(_nodes_running(error))
+    found: Finding = {"kind": "call_failed"}
+    where = ""
+    if nodes and (engine := _engine_of(*nodes[-1])) is not None:
+        where = " in an engine"
+        if (origin := _named_layer(engine, str(error))) is not None:
+            line = origin.source or "source unknown"
+            where += f", at {origin.node} ({line}),"
+            found["node"], found["module"] = origin.node, origin.module
+            found["source"] = found["user_source"] = origin.source
+            found["code"] = line + (
+                f"   in module {origin.module}" if origin.module else ""
+            )
+    elif nodes and about_node(nodes[-1][0])["source"]:
+        found.update(about_node(nodes[-1][0]))
+        where = f" at {place(found)}, which runs in PyTorch,"
+    found["message"] = f"fails{where} with {first_line(error)}"
+    return found
+
+
+def _engine_of(node: Node, module: GraphModule) -> Any:
+    """The runtime module that a node calls, or the bare engine that a loaded program has."""
+    if node.op == "call_module" and is_engine(str(node.target)):
+        return getattr(module, str(node.target), None)
+    holder = node.args[1] if "execute_engine" in str(node.target) else None
+    return attrgetter(str(holder.target))(module) if isinstance(holder, Node) else None
+
+
+def _named_layer(engine: Any, text: str) -> layer_metadata.LayerOrigin | None:
+    """The origin, from the engine's own metadata, of the layer that an error names."""
+    origins = (
+        o
+        for row in kernels_of(engine).rows
+        for o in layer_metadata.decode(row.metadata)
+    )
+    # A layer's name ends in "module/node", and then in what its converter adds.
+    named = (o for o in origins if f"[{o.module or ''}/{o.node}" in text)
+    return max(named, key=lambda origin: len(origin.node), default=None)
+
+
+def _running(call: Call, error: Exception) -> tuple[Node | None, Sequence[Any]]:
+    """The module's own node that raised, and its arguments if it calls a submodule."""
+    for node, module in _nodes_running(error):
+        if module is call.module:
+            called = getattr(module, str(node.target), None)
+            frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            first = next((f for f in frames if f.f_locals.get("self") is called), None)
+            is_call = node.op == "call_module" and first is not None
+            return node, first.f_locals.get("args", ()) if is_call and first else ()
+    return None, ()
+
+
+def _nodes_running(error: Exception) -> Iterator[tuple[Node, GraphModule]]:
+    """Outermost first. The line that FX writes for a node starts with its name."""
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        module, file = frame.f_locals.get("self"), frame.f_code.co_filename
+        if isinstance(module, GraphModule) and file.startswith("<eval_with_key>"):
+            name = re.match(r"\s*(\w*)", linecache.getline(file, number))
+            for node in module.graph.nodes:
+                if name and node.name == name[1] and node.op != "placeholder":
+                    yield node, module
+
+
+def _ancestors(node: Node) -> list[Node]:
+    found = {node}
+    for each in reversed(node.graph.nodes):
+        if each in found:
+            found.update(each.all_input_nodes)
+    return [each for each in node.graph.nodes if each in found]
+
+
+def _op_behind(node: Node) -> Node:
+    """A PyTorch segment's result is that of an op inside it."""
+    source, index = (
+        (node, 0) if node.op == "call_module" else node.args[:2] or (node, 0)
+    )
+    inner = getattr(node.graph.owning_module, str(getattr(source, "target", "")), None)
+    if not (isinstance(inner, GraphModule) and isinstance(index, int)):
+        return node
+    returned = inner.graph.output_node().args[0]
+    result = returned[index] if isinstance(returned, (list, tuple)) else returned
+    return result if isinstance(result, Node) else node
+
+
+def _from_spec(spec: Any) -> Accepted | None:
+    shape = getattr(spec, "shape", None)
+    if shape is None or getattr(spec, "is_shape_tensor", False):
+        return None
+    least, most = (
+        tuple(shape[key] if isinstance(shape, dict) else shape)
+        for key in ("min_shape", "max_shape")
+    )
+    dtype = spec.dtype.try_to(torch.dtype, use_default=True)
+    return dtype and Accepted(dtype, least, most)
+
+
+def _from_traced(traced: Any) -> Accepted | None:
+    if not isinstance(traced, torch.Tensor):
+        return None
+
+    def ends(size: Any) -> tuple[int, int]:
+        if isinstance(size, int):
+            return size, size
+        span = size.node.shape_env.bound_sympy(size.node.expr)
+        low, high = (str(end) for end in (span.lower, span.upper))
+        # Tracing takes a dynamic size to be 2 or more, and a call may yet have 1.
+        least = int(low) if low.isdigit() and int(low) > 2 else 1
+        return least, int(high) if high.isdigit() else _UNBOUNDED
+
+    spans = list(map(ends, traced.shape))
+    return Accepted(traced.dtype, *(tuple(s[at] for s in spans) for at in (0, 1)))
+
+
+def _span(low: int, high: int) -> str:
+    if high == _UNBOUNDED:
+        return f"{low} or more"
+    return str(low) if low == high else f"{low} to {high}"
+
+
+def _short(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+import calling
+import debugtrt
+from debugtrt.cli import main
+from debugtrt.format.sharing import public_finding
+from support import DEVICE, RELEASE, line_of, python
+
+PROGRAM = calling.__file__
+# Other releases may convert `where` rightly, or refuse a call in another place.
+pytestmark = pytest.mark.skipif(RELEASE != (2, 14) or DEVICE != "cuda", reason="2.14")
+
+
+def run(folder, *arguments):
+    done = python("-m", "debugtrt", "run", "-o", "out", *arguments, cwd=folder)
+    return done, debugtrt.load(folder / "out")
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    cases = "large_ids", "too_many_rows", "another_dtype", "bad_index"
+    return run(tmp_path_factory.mktemp("plain"), PROGRAM, *cases)
+
+
+def test_calls_that_succeed_leave_nothing(plain):
+    assert not plain[1].compiles[0].findings
+
+
+def test_a_refused_shape_has_the_call_the_input_and_the_cure(plain):
+    done, recording = plain
+    (found,) = recording.compiles[1].findings
+    assert found.place.source == line_of(calling.too_many_rows, "compiled(ones")
+    assert (
+        "inputs_0 is [64, 3] float32" in found.message and "to 8, 3]" in found.message
+    )
+    assert "max=64" in found.way_round and found.message in done.stderr
+
+
+def test_a_refused_tensor_inside_the_model_names_its_op(plain):
+    (found,) = plain[1].compiles[2].findings
+    assert found.place.source == line_of(calling.widen, "x.repeat")
+    assert "[6] float32" in found.message and "[6] float16" in found.message
+
+
+def test_an_error_in_pytorch_has_its_line_if_it_ends_the_program(plain):
+    (found,) = plain[1].compiles[3].findings
+    assert (found.kind, found.facts["call"]) == ("call_failed", 2)
+    assert found.place.source == line_of(calling.look_up, "index_select")
+    assert found.facts["caller"].startswith(line_of(calling.bad_index, "[9]"))
+
+
+def test_verify_checks_each_call_and_shares_no_value(tmp_path):
+    done, recording = run(tmp_path, "--verify", PROGRAM, "large_ids")
+    wrong = f"Call 2 ({line_of(calling.large_ids, 'compiled(torch')}) is wrong"
+    assert done.returncode == 1 and wrong in done.stderr and not recording.check()
+    (calls,) = recording.summary()["calls"]
+    assert calls["checked_calls"] == 3
+    (found,) = recording.check().verdict.faults
+    shared = str(public_finding(found).to_dict())
+    assert "5000000123" in str(found.to_dict()) and "5000000123" not in shared
+    assert "compiled(torch" not in shared
+
+
+def test_saving_and_loading(tmp_path):
+    done, _ = run(tmp_path, PROGRAM, "save")
+    assert f"save ({line_of(calling.save, 'model.zip')}) fails" in done.stderr
+    assert "torch_tensorrt.load (" not in done.stderr
+    done, recording = run(tmp_path, PROGRAM, "load")
+    refused = f"Call 2 ({line_of(calling.load, 'ones(5)')}) is refused"
+    assert refused in done.stderr and "takes [3] float32" in done.stderr
+    assert [f.kind for log in recording.logs for f in log.findings].count("loaded") == 1
+
+
+def test_a_loaded_engines_error_is_explained_from_its_metadata(tmp_path):
+    done, _ = run(tmp_path, PROGRAM, "save_a_division", "divide_by_zero")
+    assert (
+        f"({line_of(calling.share, '//')})," in done.stderr.rpartition("\nCall 1 ")[2]
+    )
+
+
+def test_fix_sees_later_calls():
+    done = python(
+        "-m",
+        "debugtrt",
+        "fix",
+        "--json",
+        PROGRAM,
+        "large_ids",
+        "too_many_rows",
+        "bad_index",
+    )
+    wrong, refused, failed = json.loads(done.stdout)["compiles"]
+    assert wrong["options"] == {"torch_executed_ops": ["torch.ops.aten.where.self"]}
+    assert refused["options"] is None and "max=64" in refused["troubles"][0]
+    assert failed["options"] is None and "runs in PyTorch" in failed["troubles"][0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--calls", "2"], "need --verify"),
+        (["--verify", "--save-call", PROGRAM], "exists"),
+    ],
+)
+def test_bad_flags_are_refused(flags, said, tmp_path, capsys):
+    assert main(["run", "-o", str(tmp_path), *flags, PROGRAM]) == 2
+    assert said in capsys.readouterr().err
