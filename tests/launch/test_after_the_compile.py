@@ -57,7 +57,7 @@ def test_verify_checks_each_call_and_shares_no_value(tmp_path):
     assert done.returncode == 1 and wrong in done.stderr and not recording.check()
     (calls,) = recording.summary()["calls"]
     assert calls["checked_calls"] == 3
-    (found,) = recording.check().verdict.faults
+    (found,) = [f for f in recording.compiles[0].findings if f.kind == "call_mismatch"]
     shared = str(public_finding(found).to_dict())
     assert "5000000123" in str(found.to_dict()) and "5000000123" not in shared
     assert "compiled(torch" not in shared

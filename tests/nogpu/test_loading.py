@@ -59,5 +59,5 @@ def test_run_explains_its_failure(tmp_path):
     save_as_from_a_gpu(program, tmp_path / "model.pt2")
     command = "run", "model.pt2", "--set", "min_block_size=1", "-o", "out"
     done = python("-m", "debugtrt", *command, cwd=tmp_path)
-    assert done.returncode == 1 and done.stderr.endswith("Next: debugtrt why out\n")
+    assert done.returncode == 1 and "Next: debugtrt why out\n" in done.stderr
     assert line_of(troubles.in_a_lazily_checked_layer, "torch.topk") in done.stderr

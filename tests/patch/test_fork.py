@@ -21,6 +21,7 @@ from support import RELEASE, ROOT, python
 
 pytestmark = [
     pytest.mark.packaging,
+    pytest.mark.smoke,  # which is the part of CI that has 2.13
     pytest.mark.skipif(
         RELEASE != (2, 13), reason="installs 2.13 over this environment"
     ),
