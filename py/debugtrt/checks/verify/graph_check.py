@@ -85,7 +85,7 @@ class GraphCheck:
     def output_names(self) -> list[str]:
         count = len(self._roles.own)
         names = list(leaf_names(self._result_spec)) if self._result_spec else []
-        return names if len(names) == count else [f"output {i}" for i in range(count)]
+        return names if len(names) == count else [f"output[{i}]" for i in range(count)]
 
     def is_bare_plan(self, compiled: GraphModule) -> bool:
         """Whether the compile gives an engine's bytes, and no module."""

@@ -21,6 +21,9 @@ from ...graphs.operations import call_op, on_cpu, widened
 from .comparison import Difference, Tolerance, chunks, difference
 
 _NOISE_FACTOR = 4
+# Over a whole graph in half precision, a few roundings can dominate the error. Two right runs
+# then differ widely in how far off they are, and one in 70 is past the factor above.
+_HALF_GRAPH_FACTOR = 16
 
 
 def exact_outputs(graph: FrozenGraph, inputs: Sequence[Any]) -> Callable[[], list[Any]]:
@@ -58,16 +61,25 @@ def beyond_rounding(
     tolerance: Tolerance,
     exact: Callable[[], list[Any]] = list,
     index: int = 0,
+    strict: bool = False,
 ) -> Difference | None:
-    """How `actual` is wrong, if it is. `exact()[index]` is asked for only if it may be."""
+    """How `actual` is wrong, if it is. `exact()[index]` is asked for only if it may be.
+
+    With `strict`, a difference is only a reason to check the graph's nodes one by one.
+    """
     found = difference(expected, actual, tolerance)
     if found is None or found.absolute is None or tolerance.is_set_by_user:
         return found
-    is_noise = index < len(exact()) and is_rounding(expected, actual, exact()[index])
-    return None if is_noise else found
+    if index >= len(exact()):
+        return found
+    is_half = tolerance.precision.itemsize == 2 and not strict
+    factor = _HALF_GRAPH_FACTOR if is_half else _NOISE_FACTOR
+    return None if is_rounding(expected, actual, exact()[index], factor) else found
 
 
-def is_rounding(expected: Any, actual: Any, exact: Any) -> bool:
+def is_rounding(
+    expected: Any, actual: Any, exact: Any, factor: int = _NOISE_FACTOR
+) -> bool:
     """Whether `actual` is about as near to the `exact` result as PyTorch's own is.
 
     Where large numbers cancel, both are far off, and no fixed tolerance would do.
@@ -86,9 +98,7 @@ def is_rounding(expected: Any, actual: Any, exact: Any) -> bool:
         errors = (torch.stack([want, got]) - truth).abs().where(finite, 0)
         squares += errors.square().sum(1)
         largest = torch.maximum(largest, errors.amax(1))
-    return all(
-        ours <= _NOISE_FACTOR * theirs for theirs, ours in (squares.sqrt(), largest)
-    )
+    return all(ours <= factor * theirs for theirs, ours in (squares.sqrt(), largest))
 
 
 def is_rounded_node(ran: NodeValue, position: int | None, actual: Any) -> bool:
