@@ -10,6 +10,7 @@ from torch.fx import Graph, Node
 
 from ...format.findings import FindingDict as Finding
 from ...format.findings import about_remedy
+from ...format.lists import at_most
 from ...graphs.analysis import tensors_in
 from ...graphs.hook_api import GraphHookInfo
 from ...graphs.node_facts import NO_NODE, about_node, place
@@ -139,9 +140,7 @@ def about_ranges(info: GraphHookInfo, spread: Spread, graph: Graph) -> Finding:
 def about_gaps(
     info: GraphHookInfo, what: str, gaps: Mapping[str, str]
 ) -> Iterator[Finding]:
-    listed = [f"{name}: {why}" for name, why in gaps.items()]
-    if len(listed) > _LISTED:
-        listed[_LISTED:] = [f"and {len(listed) - _LISTED} more"]
+    listed = at_most((f"{name}: {why}" for name, why in gaps.items()), _LISTED)
     if listed:
         message = f"Precision was not checked in {what} {'; '.join(listed)}."
         yield finding("not_checked", info, message)

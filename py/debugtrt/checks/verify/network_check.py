@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ...format.findings import FindingDict as Finding
+from ...format.lists import at_most
 from ...graphs.code_places import is_users_own, place_of_function
 from ...graphs.execution import Execution, execute
 from ...graphs.frozen import FrozenGraph
@@ -154,10 +155,8 @@ class NetworkCheck:
         unreached = sorted(branches - self._entered)
         reasons = [v for k, v in self._unchecked.items() if k not in self.wrong]
         reasons += [f"the branch {path}: no input reaches it" for path in unreached]
-        if len(reasons) > _LISTED:
-            reasons[_LISTED:] = [f"and {len(reasons) - _LISTED} more"]
         if reasons:
-            yield self.gap(f" at {'; '.join(reasons)}")
+            yield self.gap(f" at {'; '.join(at_most(reasons, _LISTED))}")
 
     def gap(self, where: str) -> Finding:
         """The finding that the network was not checked `where`."""
