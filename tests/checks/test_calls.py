@@ -11,7 +11,15 @@ from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
 import debugtrt
-from support import DEVICE, InBlock, by_export, extra_pass, line_of, torch_tensorrt
+from support import (
+    DEVICE,
+    RELEASE,
+    InBlock,
+    by_export,
+    extra_pass,
+    line_of,
+    torch_tensorrt,
+)
 
 aten = torch.ops.aten
 
@@ -125,6 +133,8 @@ def test_nested_and_keyword_inputs_and_the_names_of_outputs():
 
 @pytest.mark.parametrize("path", ["export", "torch_compile"])
 def test_other_sizes_raise_no_alarm_and_change_no_random_state(path):
+    if path == "torch_compile" and RELEASE < (2, 13):
+        pytest.skip("earlier releases fail on a size that is an input of the graph")
     model = InBlock(lambda x: x.reshape(x.shape[0], 2, 2).softmax(1) * x.shape[0])
     inputs = [torch.rand(rows, 4, device=DEVICE) for rows in (4, 2, 7, 8)]
     if path == "export":
@@ -169,7 +179,10 @@ class Cached(nn.Module):
         return self.cache.sum(2)
 
 
-@pytest.mark.skipif(DEVICE == "cpu", reason="needs an engine that writes its own cache")
+@pytest.mark.skipif(
+    DEVICE == "cpu" or RELEASE < (2, 14),
+    reason="needs an engine that writes its own cache",
+)
 def test_a_cache_that_the_engine_writes_is_followed_and_written_once():
     def step(at):
         return filled(at + 1, 1, 2, 1, 4), torch.tensor([at], device=DEVICE)
@@ -227,7 +240,7 @@ def test_nothing_of_the_check_is_copied_saved_or_kept():
     compiled, verify = watched(InBlock(distance), filled(1))
     assert copy.deepcopy(compiled)(filled(2))[0] == 4
     assert b"debugtrt" not in repr(vars(compiled)).encode()
-    if DEVICE == "cuda":
+    if DEVICE == "cuda" and RELEASE >= (2, 13):
         saved = io.BytesIO()
         torch.export.save(torch.export.export(compiled, (filled(1),)), saved)
         assert b"debugtrt_calls" not in saved.getvalue()

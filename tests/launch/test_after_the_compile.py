@@ -10,7 +10,9 @@ from support import DEVICE, RELEASE, line_of, python
 
 PROGRAM = calling.__file__
 # Other releases may convert `where` rightly, or refuse a call in another place.
-pytestmark = pytest.mark.skipif(RELEASE != (2, 14) or DEVICE != "cuda", reason="2.14")
+pytestmark = pytest.mark.skipif(
+    RELEASE != (2, 14) or DEVICE != "cuda", reason="needs 2.14 and the software GPU"
+)
 
 
 def run(folder, *arguments):

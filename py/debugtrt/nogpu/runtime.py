@@ -51,11 +51,15 @@ def install(chosen: Mode) -> None:
 def _trace_engines_symbolically() -> None:
     """Without this, export can't trace an engine that has dynamic shapes.
 
-    Upstream imports the module only beside its C++ runtime, which most programs get on a
-    GPU. All that it needs of that runtime is a class to register a fake for.
+    Upstream registers the symbolic kernel only beside its C++ runtime, which most programs get
+    on a GPU. All that it needs of that runtime is a class to register a fake for.
     """
-    with mock.patch.object(
-        torch._library, "register_fake_class", lambda _: lambda c: c
+    from torch_tensorrt import _features
+
+    with_runtime = _features.ENABLED_FEATURES._replace(torch_tensorrt_runtime=True)
+    with (
+        mock.patch.object(torch._library, "register_fake_class", lambda _: lambda c: c),
+        mock.patch.object(_features, "ENABLED_FEATURES", with_runtime),
     ):
         import_module("torch_tensorrt.dynamo.runtime.meta_ops.register_meta_ops")
 
