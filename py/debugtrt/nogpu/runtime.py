@@ -76,11 +76,19 @@ def _around(cls: Any, name: str, wrapper: Method) -> None:
 
 
 def _is_runnable(module: Any) -> bool:
-    plan = getattr(module, "serialized_engine", None)
-    return getattr(module, "engine", None) is not None or isinstance(plan, plans.Plan)
+    if getattr(module, "engine", None) is not None:
+        return True
+    return isinstance(getattr(module, "serialized_engine", None), plans.Plan)
 
 
 def _wrap_module(cls: Any, chosen: Mode) -> None:
+    def create(usual: Method, self: Any, *args: Any, **kwargs: Any) -> None:
+        usual(self, *args, **kwargs)
+        # From 2.15, a module that loads its engine late copies the plan to bare bytes.
+        for given in (*args, *kwargs.values()):
+            if isinstance(given, plans.Plan) and not _is_runnable(self):
+                self.serialized_engine = given
+
     def setup_engine(usual: Method, self: Any) -> None:
         vars(self).setdefault(COMPILED_ON, compiling_on())
         if _is_runnable(self) or stand_in_wanted():
@@ -119,6 +127,7 @@ def _wrap_module(cls: Any, chosen: Mode) -> None:
             builds.before_saving(chosen, plan, _is_runnable(self))
         return usual(self, *args, **kwargs)
 
+    _around(cls, "__init__", create)
     _around(cls, "setup_engine", setup_engine)
     _around(cls, "forward", forward)
     _around(cls, "set_output_tensors_as_unowned", if_loaded)
