@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch import nn
@@ -95,6 +96,20 @@ def extra_pass(function, index=None):
         yield
     finally:
         manager.passes.remove(function)
+
+
+def after_converting(op, layer, *arguments):
+    """For the block, put `layer`, one of upstream's `impl` functions, behind each `op`."""
+    interpreter = torch_tensorrt.dynamo.conversion.TRTInterpreter
+    usual = interpreter.call_function
+
+    def planting(self, target, args, kwargs):
+        result = usual(self, target, args, kwargs)
+        if target is not op:
+            return result
+        return layer(self.ctx, target, None, "planted", result, *arguments)
+
+    return mock.patch.object(interpreter, "call_function", planting)
 
 
 def line_of(function, text):

@@ -2,7 +2,6 @@ import copy
 import gc
 import io
 import weakref
-from unittest import mock
 
 import pytest
 import torch
@@ -15,6 +14,7 @@ from support import (
     DEVICE,
     RELEASE,
     InBlock,
+    after_converting,
     by_export,
     extra_pass,
     line_of,
@@ -22,21 +22,12 @@ from support import (
 )
 
 aten = torch.ops.aten
+elementwise = torch_tensorrt.dynamo.conversion.impl.elementwise
 
 
 def wrong_above(limit):
     """The converter of `abs` wraps round at `limit`."""
-    conversion = torch_tensorrt.dynamo.conversion
-    usual = conversion.TRTInterpreter.call_function
-
-    def wrapping(self, target, args, kwargs):
-        result = usual(self, target, args, kwargs)
-        if target is not aten.abs.default:
-            return result
-        remainder = conversion.impl.elementwise.remainder
-        return remainder(self.ctx, target, None, "planted", result, limit)
-
-    return mock.patch.object(conversion.TRTInterpreter, "call_function", wrapping)
+    return after_converting(aten.abs.default, elementwise.remainder, limit)
 
 
 def distance(x):
@@ -218,18 +209,8 @@ def test_a_near_tie_is_no_fault():
     def pick(x):
         return (x.abs() * 3).argmax()
 
-    conversion = torch_tensorrt.dynamo.conversion
-    usual = conversion.TRTInterpreter.call_function
-
-    def rounding(self, target, args, kwargs):
-        result = usual(self, target, args, kwargs)
-        if target is aten.abs.default:
-            nudge = torch.tensor([1, 1 + 1e-6, 1])
-            mul = conversion.impl.elementwise.mul
-            return mul(self.ctx, target, None, "nudge", result, nudge)
-        return result
-
-    with mock.patch.object(conversion.TRTInterpreter, "call_function", rounding):
+    nudge = torch.tensor([1, 1 + 1e-6, 1])
+    with after_converting(aten.abs.default, elementwise.mul, nudge):
         compiled, verify = watched(InBlock(pick), torch.tensor([1.0, 2, 3]))
         assert compiled(filled(1)) == 1
     assert not of(verify, "call_mismatch")

@@ -1,5 +1,4 @@
 import json
-from unittest import mock
 
 import pytest
 import torch
@@ -7,7 +6,15 @@ import torch
 import debugtrt
 from debugtrt.cli import main
 from programs import by_dynamo, exported
-from support import DEVICE, PATHS, ROOT, InBlock, extra_pass, torch_tensorrt
+from support import (
+    DEVICE,
+    PATHS,
+    ROOT,
+    InBlock,
+    after_converting,
+    extra_pass,
+    torch_tensorrt,
+)
 
 MODEL = """
     def block(x, y):
@@ -257,16 +264,8 @@ def test_an_op_that_is_converted_to_other_layers_is_a_change(tmp_path, capsys):
     for name in "ab":
         (tmp_path / name).mkdir()
     base = exported(tmp_path / "a", MODEL, SIZES, dryrun=False)
-    conversion = torch_tensorrt.dynamo.conversion
-    usual = conversion.TRTInterpreter.call_function
-
-    def rounded(self, target, args, kwargs):
-        result = usual(self, target, args, kwargs)
-        if target is not torch.ops.aten.tanh.default:
-            return result
-        return conversion.impl.unary.floor(self.ctx, target, None, "more", result)
-
-    with mock.patch.object(conversion.TRTInterpreter, "call_function", rounded):
+    floor = torch_tensorrt.dynamo.conversion.impl.unary.floor
+    with after_converting(torch.ops.aten.tanh.default, floor):
         other = exported(tmp_path / "b", MODEL, SIZES, dryrun=False)
     found = base.compare(other)
     assert not found["same"] and of(found["layers"], "op") == [("aten.tanh.default",)]

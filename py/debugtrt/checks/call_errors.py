@@ -77,14 +77,13 @@ def explain_calls(
 
     def explain(call: Call, error: Exception) -> None:
         line = line_of_call()
-        title = f"Call {call.number} ({line or 'line unknown'})"
         found: Finding = {**at, "call": call.number}
         if line is not None:
             found["code"] = found["caller"] = f"{line}   {line.text}"
             found["source"] = found["user_source"] = str(line)
-        refusal = _refusal(call, error, engines) or _failure(call, error)
+        refusal = _refusal(call, error, engines) or _failure(error)
         found.update(refusal)
-        found["message"] = f"{title} {refusal['message']}"
+        found["message"] = f"{call.title(line)} {refusal['message']}"
         if found.get("code") == found.get("caller"):
             found.pop("caller", None)
         key = f"{line} {refusal.get('input')}"
@@ -162,7 +161,6 @@ def _about_refusal(
     who: str, maker: Node, value: torch.Tensor, accepted: Accepted
 ) -> Finding:
     got = f"{list(value.shape)} {_short(value.dtype)}"
-    inputs = [node for node in _ancestors(maker) if node.op == "placeholder"]
     found: Finding = {"kind": "call_refused", "input": maker.name}
     if maker.op == "placeholder":
         subject = f"the input {maker.name}"
@@ -170,6 +168,7 @@ def _about_refusal(
     else:
         found.update(about_node(_op_behind(maker)))
         subject = f"the result of {place(found)}"
+        inputs = [node for node in _ancestors(maker) if node.op == "placeholder"]
         names = ", ".join(node.name for node in inputs) or "no input"
         found["way_round"] = (
             f"That is computed from {names}. Compile with the dtypes and the ranges of sizes "
@@ -199,7 +198,7 @@ def _cure(name: str, value: torch.Tensor, accepted: Accepted) -> str:
     )
 
 
-def _failure(call: Call, error: Exception) -> Finding:
+def _failure(error: Exception) -> Finding:
     nodes = list(_nodes_running(error))
     found: Finding = {"kind": "call_failed"}
     where = ""
@@ -213,8 +212,8 @@ def _failure(call: Call, error: Exception) -> Finding:
             found["code"] = line + (
                 f"   in module {origin.module}" if origin.module else ""
             )
-    elif nodes and about_node(nodes[-1][0])["source"]:
-        found.update(about_node(nodes[-1][0]))
+    elif nodes and (facts := about_node(nodes[-1][0]))["source"]:
+        found.update(facts)
         where = f" at {place(found)}, which runs in PyTorch,"
     found["message"] = f"fails{where} with {first_line(error)}"
     return found

@@ -125,9 +125,7 @@ class Recorder:
     def traced(self, trace: Trace, files: list[str]) -> None:
         """Dynamo is done with a function. `files` are the compiles that it led to."""
         try:
-            log = self._traces
-            if log is None or (log.process, log.run) != (os.getpid(), run_id()):
-                log = self._traces = LogWriter(self.directory, run_id(), DYNAMO_LOG)
+            log = self._traces = self._own_log(self._traces, DYNAMO_LOG)
             log.write({"type": "trace", **replace(trace, compiles=files).to_dict()})
         except OSError as error:
             if not self._lost_traces:
@@ -141,13 +139,17 @@ class Recorder:
         It goes into a log of this process, since a fork may call a model that it inherited.
         """
         try:
-            log = self._calls
-            if log is None or (log.process, log.run) != (os.getpid(), run_id()):
-                log = self._calls = LogWriter(self.directory, run_id(), CALL_LOG)
+            log = self._calls = self._own_log(self._calls, CALL_LOG)
             log.write({"type": "finding", "finding": plain_finding(found), "of": of})
         except OSError as error:
             mark_lost(self.directory, run_id(), CALL_LOG)
             self._warn_once(error)
+
+    def _own_log(self, log: LogWriter | None, kind: str) -> LogWriter:
+        """`log`, or a new one if that belongs to another process or run."""
+        if log is not None and (log.process, log.run) == (os.getpid(), run_id()):
+            return log
+        return LogWriter(self.directory, run_id(), kind)
 
     def _warn_once(self, error: Exception) -> None:
         if not self._warned:

@@ -117,7 +117,7 @@ class Replay:
         """Write the reference as an exported program, with `inputs` as its example."""
         stage = inputs.given_to(self.stages[0])
         gm: GraphModule = stage.graph.module()
-        example = []
+        example, replaced = [], []
         nodes = gm.graph.find_nodes(op="placeholder")
         for node, origin, value in zip(nodes, stage.origins, stage.inputs, strict=True):
             if isinstance(value, Tensor) and origin in inputs.by_origin:
@@ -130,18 +130,11 @@ class Replay:
                 else:
                     stored = gm.graph.call_function(operator.getitem, ([value], 0))
             node.replace_all_uses_with(stored)
-        for node in nodes:
-            if not node.users and not _is_given(stage, node, inputs):
-                gm.graph.erase_node(node)
+            replaced.append(node)
+        for node in replaced:
+            gm.graph.erase_node(node)
         gm.recompile()
         torch.export.save(torch.export.export(gm, tuple(example)), file)
-
-
-def _is_given(stage: StageGraph, node: Node, inputs: CallInputs) -> bool:
-    at = [placeholder.name for placeholder in stage.graph.placeholders].index(node.name)
-    return (
-        isinstance(stage.inputs[at], Tensor) and stage.origins[at] in inputs.by_origin
-    )
 
 
 def from_reference(stages: Sequence[StageGraph]) -> list[StageGraph]:
