@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import debugtrt
-from debugtrt.format.findings import Finding, FindingDict
+from debugtrt.format.findings import Facts, Finding, Place
 from debugtrt.format.records import FORMAT
 from debugtrt.format.remedy import Remedy
 
@@ -97,9 +97,9 @@ def test_a_stage_after_which_a_hook_raised_is_there_once(version):
     recording = debugtrt.load(SAMPLES / f"format_{version}" / "stopped")
     compile_ = recording.compile()
     (build,) = [stage for stage in compile_.stages if stage.layers]
-    assert compile_.failed is build and build.error.type == "VerificationError"
-    assert len(compile_.layers[build.error.node]) == len(
-        build.error.finding.facts["layers"]
+    assert compile_.failed is build and compile_.raised.type == "VerificationError"
+    assert len(compile_.layers[compile_.raised.node]) == len(
+        build.error.facts["layers"]
     )
     assert compile_.checks == ["Verify"] and len(recording.check().problems) == 1
 
@@ -152,7 +152,22 @@ VALUES = st.recursive(
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.dictionaries(st.sampled_from([*FindingDict.__annotations__, "mine"]), VALUES))
+@given(
+    st.dictionaries(
+        st.sampled_from(
+            [
+                *Facts.__annotations__,
+                *vars(Place()),
+                "kind",
+                "message",
+                "level",
+                "remedy",
+                "mine",
+            ]
+        ),
+        VALUES,
+    )
+)
 def test_any_dict_is_the_same_after_being_a_finding(data):
     finding = Finding.from_dict(data)
     assert finding.to_dict() == data

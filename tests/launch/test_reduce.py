@@ -224,7 +224,7 @@ def test_aliased_output(tmp_path):
         InBlock(lambda x: (x.sin().cos(), torch.zeros(4, device=x.device))),
         [torch.ones(2)],
     )
-    assert reduce(job(tmp_path, case)).failure.step == "constant_fold"
+    assert reduce(job(tmp_path, case)).failure.place.stage == "constant_fold"
     assert ops_in(tmp_path) == ["zeros"]
     again = python("-c", ON_STOCK, cwd=tmp_path / "out", DEBUGTRT_STAND_IN="1")
     assert "Tensor-likes are not close" in again.stderr

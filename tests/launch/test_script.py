@@ -15,13 +15,13 @@ import models
 from debugtrt.launch.reduce import search
 from debugtrt.launch.reduce.literals import comment, literal
 from debugtrt.launch.reduce.model import Candidate, FlatProgram
-from debugtrt.launch.reduce.outcome import Failure, without_names
+from debugtrt.launch.reduce.outcome import failure, without_names
 from debugtrt.launch.reduce.output import bug_report
 from debugtrt.launch.reduce.script import write_script
 from support import InBlock, export
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
-FAILURE = Failure("conversion", "", "ValueError", (), "it broke")
+FAILURE = failure("ValueError", "it broke", "conversion")
 
 
 def loaded(script, folder):
@@ -75,15 +75,13 @@ def test_users_text_stays_text(tmp_path):
     module = nn.Sequential()
     module.add_module("device", nn.Linear(2, 2))
     model = FlatProgram(export(module, [torch.ones(1, 2)]))
-    failure = Failure(
-        "conversion", "", "E", (), 'one\rraise SystemExit\n"""\0```\n# coding: x'
-    )
+    failed = failure("E", 'one\rraise SystemExit\n"""\0```\n# coding: x', "conversion")
     options = {"torch_executed_modules": [name]}
-    script = write_script(model, Candidate(model.ops), options, (), failure)
+    script = write_script(model, Candidate(model.ops), options, (), failed)
 
     assert "program" in loaded(script, tmp_path)
     assert not any(isinstance(n, ast.Raise) for n in ast.walk(ast.parse(script.text)))
-    report = bug_report(failure, script, 1, 1).splitlines()
+    report = bug_report(failed, script, 1, 1).splitlines()
     assert all(
         line.startswith("    ")
         for line in report

@@ -126,7 +126,7 @@ def test_no_file_holds_a_marked_value(tmp_path, monkeypatch):
         by_export(Marked(), [x], graph_hooks=hooks)
 
     recording = debugtrt.load(tmp_path)
-    assert "(3, 4)@" in recording.compile().failed.error.message
+    assert "(3, 4)@" in recording.compile().raised.message
     assert recording.why(str(raised.value)).text == recording.why().text
     for file in tmp_path.rglob("*.*"):
         assert b"-0.424" not in file.read_bytes(), file

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from debugtrt.launch.run import add_death
 
 import debugtrt
 from debugtrt.cli import main
 from debugtrt.format.from_core import SLOT
 from debugtrt.format.records import ProcessDeath
-from debugtrt.launch.deaths import add_to_recording
 from debugtrt.query.model import Compile
 from debugtrt.render.redact import shareable
 from debugtrt.render.scrub import Scrubber, without_strings
@@ -113,7 +113,7 @@ def recording(tmp_path_factory):
     last = debugtrt.load(folder).compiles[-1].file
     last.write_text("".join(last.read_text().splitlines(keepends=True)[:4]))
     stack = [f'  File "{file}", line 3 in look_up']
-    add_to_recording(last, ProcessDeath("was killed by SIGSEGV", stack))
+    add_death(last, ProcessDeath("was killed by SIGSEGV", stack))
     return debugtrt.load(folder)
 
 

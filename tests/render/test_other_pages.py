@@ -18,7 +18,7 @@ def test_a_failure_opens_with_the_explanation_of_why(page, visit):
     assert lit(page) == ["topk"] and in_sight(box(page, "topk"))
     page.get_by_text("The full error").click()
     expect(page.get_by_role("alert").locator("pre")).to_contain_text(
-        compile_.failed.error.type
+        compile_.raised.type
     )
 
     stage_row(page, compile_.stages[0]).click()
@@ -38,7 +38,7 @@ def test_the_switcher_and_a_pasted_error_move_between_compiles(page, visit):
     page.get_by_role("button", name="Partitions").click()
     for cause in recording.compile(0).report.causes:
         expect(page.locator("table")).to_contain_text(cause.reason)
-    error = recording.compile(1).failed.error
+    error = recording.compile(1).raised
     find(page, f"Traceback (most recent call last): {error.type}: {error.message}")
     expect(page.get_by_role("alert")).to_contain_text("topk")
     expect(switcher).to_have_value("1")

@@ -136,7 +136,7 @@ def test_no_shared_page_holds_an_errors_text_or_a_findings_values(tmp_path, repo
 
     recording = debugtrt.load(tmp_path)
     assert [c.status for c in recording.compiles] == ["failed"] * 8
-    assert all(WORD in c.failed.error.message for c in recording.compiles[:7])
+    assert all(WORD in c.raised.message for c in recording.compiles[:7])
     assert WORD in json.dumps(blocks(report_of(recording)))
     assert WORD not in json.dumps(blocks(report_of(recording, "--no-source")))
     said = shareable(recording).why(compile=7)

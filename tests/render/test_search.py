@@ -30,7 +30,7 @@ PASTE = """(text) => {
 
 
 def traceback_of(compile_):
-    error = compile_.failed.error
+    error = compile_.raised
     frame = '  File "/elsewhere/interpreter.py", line 3, in run'
     return f"Traceback (most recent call last):\n{frame}\n{error.type}: {error.message}"
 
@@ -39,7 +39,7 @@ def things_said(recording):
     for compile_ in recording.compiles:
         yield recording.why(compile=compile_.number).text
         if compile_.failed:
-            yield from (traceback_of(compile_), *compile_.failed.error.tensorrt)
+            yield from (traceback_of(compile_), *compile_.raised.tensorrt)
         for stage in compile_.stages:
             yield from (text for _, text in stage.messages)
             yield from (finding.message for finding in stage.findings)
@@ -129,7 +129,7 @@ def test_the_page_and_why_agree(page, visit, recorded, name):
 def test_each_traceback_and_each_line_of_tensorrt_opens_its_own_failure(page, visit):
     recording = visit("broken_up")
     failed = [c for c in recording.compiles if c.failed]
-    assert len({c.failed.error.message.partition("\n")[0] for c in failed}) == 1
+    assert len({c.raised.message.partition("\n")[0] for c in failed}) == 1
     assert len(failed) == 2
     for place in (lambda c: c.failed.messages[0][1], traceback_of):
         for compile_ in failed:

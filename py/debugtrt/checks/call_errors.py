@@ -9,18 +9,18 @@ import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
 
-from ..format.findings import FindingDict as Finding
+from ..format.findings import Facts, Finding, Place
 from ..format.from_core import layer_metadata
 from ..graphs.calls import Call, CallWatch, ended_the_program
 from ..graphs.hook_api import GraphHookInfo, Phase, first_line, is_engine, value_of
-from ..graphs.node_facts import about_node, place
+from ..graphs.node_facts import about_line, about_node, about_stage
 from ..record.kernels import kernels_of
 from ..record.titles import line_of_call
 
@@ -65,29 +65,31 @@ class ExplainCalls:
         if info.error is not None or info.phase is Phase.COMPILED:
             del self._engines[info.compile_id]
         if info.phase is Phase.COMPILED and info.error is None and engines:
-            at: Finding = {"stage": info.name, "index": info.index, "phase": "compiled"}
-            explain_calls(gm, engines, at)
+            explain_calls(gm, engines, about_stage(info))
 
 
 def explain_calls(
-    gm: GraphModule, engines: Mapping[str, Sequence[Accepted | None]], at: Finding
+    gm: GraphModule, engines: Mapping[str, Sequence[Accepted | None]], at: Place
 ) -> CallWatch:
     """A refused call is always reported, and any other error if it ends the program."""
     watch, refusals = CallWatch.on(gm), set[str]()
 
     def explain(call: Call, error: Exception) -> None:
         line = line_of_call()
-        found: Finding = {**at, "call": call.number}
-        if line is not None:
-            found["code"] = found["caller"] = f"{line}   {line.text}"
-            found["source"] = found["user_source"] = str(line)
-        refusal = _refusal(call, error, engines) or _failure(error)
-        found.update(refusal)
-        found["message"] = f"{call.title(line)} {refusal['message']}"
-        if found.get("code") == found.get("caller"):
-            found.pop("caller", None)
-        key = f"{line} {refusal.get('input')}"
-        if found["kind"] != "call_refused":
+        found, caller = (
+            _refusal(call, error, engines) or _failure(error),
+            about_line(line),
+        )
+        facts: Facts = {"call": call.number}
+        if found.place.node and caller.code:
+            facts["caller"] = caller.code
+        found = replace(
+            found.with_facts(facts),
+            message=f"{call.title(line)} {found}",
+            place=at | (found.place if found.place.node else caller),
+        )
+        key = f"{line} {found.facts.get('input')}"
+        if found.kind != "call_refused":
             report_if_uncaught(error, found, watch.report)
         elif key not in refusals and len(refusals) < _MOST_REFUSALS:
             refusals.add(key)
@@ -161,21 +163,21 @@ def _about_refusal(
     who: str, maker: Node, value: torch.Tensor, accepted: Accepted
 ) -> Finding:
     got = f"{list(value.shape)} {_short(value.dtype)}"
-    found: Finding = {"kind": "call_refused", "input": maker.name}
     if maker.op == "placeholder":
-        subject = f"the input {maker.name}"
-        found["way_round"] = _cure(maker.name, value, accepted)
+        at, subject = Place(), f"the input {maker.name}"
+        cure = _cure(maker.name, value, accepted)
     else:
-        found.update(about_node(_op_behind(maker)))
-        subject = f"the result of {place(found)}"
+        at = about_node(_op_behind(maker))
+        subject = f"the result of {at}"
         inputs = [node for node in _ancestors(maker) if node.op == "placeholder"]
         names = ", ".join(node.name for node in inputs) or "no input"
-        found["way_round"] = (
+        cure = (
             f"That is computed from {names}. Compile with the dtypes and the ranges of sizes "
             "that calls have, and bound a size that depends on data with torch._check."
         )
-    found["message"] = f"is refused: {subject} is {got}, and {who} takes {accepted}."
-    return found
+    message = f"is refused: {subject} is {got}, and {who} takes {accepted}."
+    facts = {"input": maker.name, "way_round": cure}
+    return Finding("call_refused", message, place=at, facts=facts)
 
 
 def _cure(name: str, value: torch.Tensor, accepted: Accepted) -> str:
@@ -200,23 +202,18 @@ def _cure(name: str, value: torch.Tensor, accepted: Accepted) -> str:
 
 def _failure(error: Exception) -> Finding:
     nodes = list(_nodes_running(error))
-    found: Finding = {"kind": "call_failed"}
-    where = ""
+    at, where = Place(), ""
     if nodes and (engine := _engine_of(*nodes[-1])) is not None:
         where = " in an engine"
         if (origin := _named_layer(engine, str(error))) is not None:
-            line = origin.source or "source unknown"
-            where += f", at {origin.node} ({line}),"
-            found["node"], found["module"] = origin.node, origin.module
-            found["source"] = found["user_source"] = origin.source
-            found["code"] = line + (
-                f"   in module {origin.module}" if origin.module else ""
+            line = origin.source
+            at = Place(
+                node=origin.node, module=origin.module, source=line, user_source=line
             )
-    elif nodes and (facts := about_node(nodes[-1][0]))["source"]:
-        found.update(facts)
-        where = f" at {place(found)}, which runs in PyTorch,"
-    found["message"] = f"fails{where} with {first_line(error)}"
-    return found
+            where += f", at {at},"
+    elif nodes and (running := about_node(nodes[-1][0])).source:
+        at, where = running, f" at {running}, which runs in PyTorch,"
+    return Finding("call_failed", f"fails{where} with {first_line(error)}", place=at)
 
 
 def _engine_of(node: Node, module: GraphModule) -> Any:

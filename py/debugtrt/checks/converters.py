@@ -54,8 +54,7 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
         message = f"{node.name} ({at}) {would} in {engine}: {problem}"
         facts = {"reason": str(problem), "converts": problem.level != FAULT}
         found = Finding("converter_failure", message, FAULT, place, facts=facts)
-        unknown = dict.fromkeys(("module", "source"))
-        info.findings.append(unknown | found.to_dict())
+        info.findings.append(found.for_users())
 
 
 def _problem(node: Node, reason: str, level: str = FAULT) -> Finding:

@@ -71,6 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..launch.options import read_options
     from ..launch.program import check_program
     from ..launch.reduce import output
+    from ..launch.reduce.outcome import is_wrong_result, step_of
     from ..launch.shell import command
 
     started = time.monotonic()
@@ -119,10 +120,10 @@ def run(arguments: argparse.Namespace) -> int:
         f"Reduced {result.original_ops} ops to {result.ops} in {result.trials} compiles.{early}",
         "bold",
     )
-    say(f"It fails {result.failure}")
+    say(f"It fails in {step_of(result.failure)}: {result.failure}")
     say(output.about_data(result.script), "yellow" if result.script.tensors else None)
     # With no GPU, only Verify can see that the numbers are wrong.
-    checks = ["--verify"] if result.failure.finding else []
+    checks = ["--verify"] if is_wrong_result(result.failure) else []
     runner = ["debugtrt", "run", *checks] if mode.active else ["python"]
     say(f"Run it:     {command(*runner, arguments.output / output.SCRIPT)}")
     say(f"Report it:  {arguments.output / output.REPORT}")

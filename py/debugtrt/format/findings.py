@@ -1,17 +1,18 @@
 """What went wrong, or is worth knowing, and where.
 
-Hooks append plain dicts to `info.findings`, and recordings and JSON hold such dicts. All that
-reads them works on `Finding`, and `Finding.from_dict` and `to_dict` are the only way between.
+Users get and append plain dicts, and recordings and JSON hold such dicts. Inside debugtrt all is
+a `Finding`, and `Finding.from_dict` and `to_dict` are the only way between the two.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypedDict
 
 from .checking import checked
+from .from_core import SourceLine
 from .lists import at_most
 from .remedy import Remedy
 
@@ -21,6 +22,7 @@ UNCHECKED = "unchecked"  # the run can't pass, since what was asked for was not 
 WARNING = "warning"
 NOTE = "note"  # it says what a check did, and nothing about the model
 
+FAILURE = "failure"  # the kind for an exception
 # The kinds that Verify raises for.
 FAULT_KINDS = (
     "mismatch",
@@ -35,7 +37,9 @@ FAULT_KINDS = (
 # Any other kind is a warning, unless the finding states its `level`.
 _LEVELS = {
     **dict.fromkeys(FAULT_KINDS, FAULT),
-    **dict.fromkeys(("converter_failure", "broken_engine", "precision"), FAULT),
+    **dict.fromkeys(
+        (FAILURE, "converter_failure", "broken_engine", "precision"), FAULT
+    ),
     **dict.fromkeys(("summary", "not_checked", "ranges", "calls", "loaded"), NOTE),
 }
 
@@ -63,16 +67,53 @@ class Place:
         module = f"   in module {self.module}" if self.module else ""
         return self.code or (line and line + module)
 
+    def __str__(self) -> str:
+        return f"{self.node} ({self.user_source or self.source or 'source unknown'})"
+
+    def __or__(self, other: Place) -> Place:
+        """This place, with all that `other` knows."""
+        return replace(self, **{k: v for k, v in vars(other).items() if v is not None})
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The exception that ended a compile, and the evidence of where it came from."""
+
+    type: str
+    message: str
+    node: int | None = None  # the id of the guilty one
+    tripped: int | None = None  # the id of the one that it was raised for
+    layer: str | None = None
+    tensorrt: list[str] = field(default_factory=list)  # TensorRT's errors
+    # Before the first stage there are no nodes, so the error has lines of its own.
+    stack: list[SourceLine] = field(default_factory=list)
+    # Its first line, less all that the compiler's own source does not spell out.
+    public: str | None = None
+
 
 @dataclass(frozen=True)
 class Finding:
     kind: str
     message: str
-    level: str = WARNING
+    level: str = ""  # by default, the usual one for the kind
     place: Place = Place()
     remedy: Remedy | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)  # the dict's other keys
     compile: int | None = None  # its number in the recording, once that is read
+    # Only for one that ended a compile. A recording keeps these in the stage's `error`.
+    raised: Raised | None = None
+    details: Sequence[Sequence[str]] = ()  # (label, text): evidence, and next steps
+
+    def __post_init__(self) -> None:
+        if not self.level:
+            object.__setattr__(self, "level", _usual_level(self.kind, self.facts))
+
+    @property
+    def is_fault(self) -> bool:
+        return self.level == FAULT
+
+    def with_facts(self, facts: Facts) -> Finding:
+        return replace(self, facts={**self.facts, **facts})
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Finding:
@@ -98,8 +139,12 @@ class Finding:
         if self.level != _usual_level(self.kind, self.facts):
             data["level"] = self.level
         if self.remedy is not None and "remedy" not in self.facts:
-            data |= about_remedy(self.remedy)
+            data |= {"way_round": str(self.remedy), "remedy": self.remedy.to_dict()}
         return {**data, **self.facts}
+
+    def for_users(self) -> dict[str, Any]:
+        """`to_dict`. A fault also has None for each of the manual's keys that is unknown."""
+        return dict.fromkeys(_PROMISED if self.is_fault else ()) | self.to_dict()
 
     def __str__(self) -> str:
         return self.message or str(self.facts.get("message", self.to_dict()))
@@ -113,10 +158,18 @@ class Finding:
     @property
     def rows(self) -> list[tuple[str, str | None]]:
         """(label, text) for what it says beyond its message."""
-        return [("your code", self.place.code_row), *facts_of(self.to_dict())]
+        return [("your code", self.place.code_row), *self._labelled()]
+
+    def _labelled(self) -> Iterator[tuple[str, str]]:
+        data = self.to_dict()
+        for key, label in _LABELS.items():
+            said = data.get(key) or []
+            texts = said if isinstance(said, list) else [said]
+            yield from ((label, text) for text in at_most(map(str, texts), _LISTED))
 
 
 _PLACE_KEYS = [each.name for each in fields(Place)]
+_PROMISED = ("node", "op", "module", "source", "user_source", "library", "way_round")
 
 
 def _usual_level(kind: str, facts: Mapping[str, Any]) -> str:
@@ -124,25 +177,9 @@ def _usual_level(kind: str, facts: Mapping[str, Any]) -> str:
     return WARNING if facts.get("preview") else _LEVELS.get(kind, WARNING)
 
 
-class FindingDict(TypedDict, total=False):
-    """The keys that debugtrt's own checks write. None means unknown."""
+class Facts(TypedDict, total=False):
+    """What debugtrt's own checks measure. None means unknown."""
 
-    kind: str
-    message: str
-    level: str  # if it is not the usual one for the kind
-    # The stage
-    stage: str
-    index: int
-    phase: str
-    graph_path: str
-    # The node
-    node: str | None
-    op: str
-    module: str | None
-    source: str | None  # file.py:LINE
-    user_source: str | None
-    code: str  # that, with the line's text and the module
-    library: str | None  # the package, line and text of `source`, if it is a library's
     # A difference
     absolute_error: float | None
     relative_error: float | None
@@ -180,9 +217,7 @@ class FindingDict(TypedDict, total=False):
     ranges: dict[str, list[Any]]  # by node: least, most, how that fits, and the dtype
     remedies: list[dict[str, Any]]  # each with the error that it leaves
     tried: list[str]  # the same, in words
-    # What to do
-    remedy: dict[str, Any]  # a `Remedy`
-    way_round: str | None  # the same, as code to paste
+    way_round: str  # what to do, if no `Remedy` can say it
     # A summary: how many were checked, or which were not
     graphs: int
     engines: int | list[str]
@@ -210,17 +245,3 @@ _LABELS = {
     "saved": "saved",
 }
 _LISTED = 6
-
-
-def facts_of(finding: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """(label, text) for what a finding says beyond its message."""
-    for key, label in _LABELS.items():
-        said = finding.get(key) or []
-        texts = said if isinstance(said, list) else [said]
-        yield from ((label, text) for text in at_most(map(str, texts), _LISTED))
-
-
-def about_remedy(remedy: Remedy | None) -> FindingDict:
-    if remedy is None:
-        return {"way_round": None}
-    return {"way_round": str(remedy), "remedy": remedy.to_dict()}

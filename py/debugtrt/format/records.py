@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from .checking import check, checked, require
-from .findings import Finding
+from .findings import FAILURE, FAULT, Finding, Place, Raised
 from .from_core import SourceLine
 from .remedy import Remedy
 
@@ -109,46 +109,6 @@ class StageOutcome:
 
 
 @dataclass(frozen=True)
-class StageError:
-    """The `error` of a `"stage"`, or of the `"error"` that follows one if a hook raised."""
-
-    type: str
-    message: str
-    reason: str
-    node: int | None = None  # the guilty one
-    tripped: int | None = None  # the one that the exception was raised for
-    layer: str | None = None
-    tensorrt: list[str] = field(default_factory=list)
-    remedy: Remedy | None = None
-    details: list[list[str]] = field(default_factory=list)  # [label, text]
-    finding: Finding | None = None  # if a check such as Verify stopped the compile
-    # Before the first stage there are no nodes, so the error has an origin of its own.
-    stack: list[SourceLine] = field(default_factory=list)
-    module: str | None = None
-    # The exception's first line, less all that the compiler's own source does not spell out.
-    public: str | None = None
-
-    @property
-    def way_round(self) -> str | None:
-        """The remedy as code to paste."""
-        return None if self.remedy is None else str(self.remedy)
-
-    def to_dict(self) -> dict[str, Any]:
-        remedy = self.remedy and self.remedy.to_dict()
-        finding = self.finding and self.finding.to_dict()
-        return {**vars(self), "remedy": remedy, "finding": finding}
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> StageError:
-        remedy = None if data["remedy"] is None else Remedy.from_dict(data["remedy"])
-        stack = [checked(SourceLine(*line)) for line in data.get("stack", ())]
-        require(all(len(row) == 2 for row in data.get("details", ())))
-        plain = {**data, "remedy": remedy, "stack": stack, "finding": None}
-        error, finding = checked(from_fields(cls, plain)), data.get("finding")
-        return dataclasses.replace(error, finding=finding and read_finding(finding))
-
-
-@dataclass(frozen=True)
 class ProcessDeath:
     """`"type": "death"`, which `debugtrt run` adds if the process died in the compile."""
 
@@ -159,6 +119,41 @@ class ProcessDeath:
 def read_finding(data: Any) -> Finding:
     check(data, dict[str, Any])
     return Finding.from_dict(data)
+
+
+def error_record(failure: Finding) -> dict[str, Any]:
+    """The `error` of a `"stage"`, or of the `"error"` that follows one if a hook raised."""
+    assert failure.raised is not None
+    return {
+        **vars(failure.raised),
+        "reason": failure.message,
+        "remedy": failure.remedy and failure.remedy.to_dict(),
+        "details": failure.details,
+        "module": failure.place.module,
+        # A check such as Verify may stop the compile with a finding of its own.
+        "finding": None if failure.kind == FAILURE else failure.for_users(),
+    }
+
+
+def read_error(data: Mapping[str, Any]) -> Finding:
+    stack = [checked(SourceLine(*line)) for line in data.get("stack", ())]
+    raised = checked(from_fields(Raised, {**data, "stack": stack}))
+    if data.get("finding"):
+        found = read_finding(data["finding"])
+        return dataclasses.replace(found, level=FAULT, raised=raised)
+    remedy = data["remedy"] and checked(Remedy.from_dict(data["remedy"]))
+    details, place = data.get("details", []), checked(Place(module=data.get("module")))
+    check(details, list[list[str]])
+    require(type(data["reason"]) is str and all(len(row) == 2 for row in details))
+    return Finding(
+        FAILURE,
+        data["reason"],
+        FAULT,
+        place,
+        remedy or None,
+        raised=raised,
+        details=details,
+    )
 
 
 def from_fields(kind: type[T], record: Mapping[str, Any]) -> T:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from .findings import Finding, Place
+from .findings import FAILURE, Finding, Place
 from .from_core import PartitionReport
 from .tensor_text import without_python_values
 
@@ -84,6 +84,25 @@ def public_sentence(text: str, public: str | None = None) -> str:
 
 
 def public_finding(finding: Finding) -> Finding:
+    raised = finding.raised
+    if raised is None:
+        return _public_of_a_hook(finding)
+    if finding.kind != FAILURE:
+        public = _public_of_a_hook(finding)
+        return replace(public, raised=replace(raised, message=public.message))
+    # An older recording does not say what of an exception is public, so none of it is.
+    first_line = raised.public or f"{raised.type}: {LEFT_OUT}"
+    is_tensorrts = finding.message.startswith("TensorRT says: ")
+    return replace(
+        finding,
+        message=finding.message
+        if is_tensorrts
+        else public_sentence(finding.message, first_line),
+        raised=replace(raised, message=first_line.partition(": ")[2]),
+    )
+
+
+def _public_of_a_hook(finding: Finding) -> Finding:
     """A user's hook may have put anything anywhere, so of its findings little stays."""
     at = finding.place
     if at.index is None and finding.kind not in _OUTSIDE_STAGES:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import inspect
-import os
 import pkgutil
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..attach.state import attach, when_imported
+from .child import Refusal, tell_parent
 from .errors import LaunchError
-from .notes import Notes
-from .plan import NOTES, LaunchPlan
+from .plan import LaunchPlan
 
 if TYPE_CHECKING:
     from torch.fx import GraphModule
@@ -22,11 +20,10 @@ if TYPE_CHECKING:
 
 def start(plan: str) -> None:
     """Called by startup/sitecustomize.py, before the process imports torch."""
-    notes = Notes(Path(os.environ.get(NOTES, os.devnull)))
-    when_imported(lambda: _install(LaunchPlan.parse(plan), notes))
+    when_imported(lambda: _install(LaunchPlan.parse(plan)))
 
 
-def _install(plan: LaunchPlan, notes: Notes) -> None:
+def _install(plan: LaunchPlan) -> None:
     from ..attach.early_failures import watch_export
     from ..attach.extensions import add_process_hooks, skip_passes_in_process
     from ..checks.call_errors import ExplainCalls
@@ -39,7 +36,7 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
         attach()
         options = read_options(plan.settings)
     except (PatchError, LaunchError) as error:
-        _refuse(notes, error)
+        _refuse(error)
 
     hooks = [pkgutil.resolve_name(name) for name in plan.hooks]
     hooks = [hook() if inspect.isclass(hook) else hook for hook in hooks]
@@ -48,10 +45,10 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
 
         hooks.insert(0, VerifyProgram(**plan.verify))
     if plan.skipped_passes:
-        hooks.insert(0, _PassNameCheck(plan, notes))
+        hooks.insert(0, _PassNameCheck(plan))
         skip_passes_in_process(plan.skipped_passes)
     if plan.folder is not None:
-        recorder = ReportingRecorder(plan.folder, notes)
+        recorder = ReportingRecorder(plan.folder)
         hooks += [ExplainCalls(), recorder]
         watch_saved_models(recorder.after_compile)
     add_process_hooks(*hooks)
@@ -62,8 +59,8 @@ def _install(plan: LaunchPlan, notes: Notes) -> None:
         _override(options)
 
 
-def _refuse(notes: Notes, error: Exception) -> NoReturn:
-    notes.refuse(str(error))
+def _refuse(error: Exception) -> NoReturn:
+    tell_parent(Refusal(str(error)))
     raise SystemExit(2)
 
 
@@ -73,8 +70,8 @@ class _PassNameCheck:
     read_only = True
     uses_code = False
 
-    def __init__(self, plan: LaunchPlan, notes: Notes) -> None:
-        self._names, self._notes = plan.skipped_passes, notes
+    def __init__(self, plan: LaunchPlan) -> None:
+        self._names = plan.skipped_passes
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         from ..attach.extensions import check_pass_names
@@ -83,7 +80,7 @@ class _PassNameCheck:
             try:
                 check_pass_names(self._names)
             except ValueError as error:
-                _refuse(self._notes, error)
+                _refuse(error)
 
 
 def _override(options: Mapping[str, Any]) -> None:

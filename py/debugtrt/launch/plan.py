@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ..nogpu.mode import STAND_IN
-
 RUN = "DEBUGTRT_RUN"
-# startup/sitecustomize.py reads these two, and can't import their names from here.
-PLAN = "_DEBUGTRT_PLAN"
-NOTES = "_DEBUGTRT_NOTES"
 
 
 def new_run_id() -> str:
@@ -46,16 +39,3 @@ class LaunchPlan:
     @staticmethod
     def parse(text: str) -> LaunchPlan:
         return LaunchPlan(**json.loads(text))
-
-    def environment(self, notes: Path, run: str) -> dict[str, str]:
-        """The environment in which every Python process follows this plan."""
-        startup = str(Path(__file__).with_name("startup"))
-        path = filter(None, (startup, os.environ.get("PYTHONPATH")))
-        return {
-            STAND_IN: "1",
-            **os.environ,
-            RUN: run,
-            PLAN: json.dumps(dataclasses.asdict(self)),
-            NOTES: str(notes),
-            "PYTHONPATH": os.pathsep.join(path),
-        }

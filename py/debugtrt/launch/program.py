@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import os
 import sys
 import traceback
 import zipfile
@@ -80,13 +79,12 @@ def main(path: str) -> int:
     # First, because the program may use ops that it registers.
     import torch_tensorrt  # noqa: F401
 
-    from .notes import Notes
-    from .plan import NOTES
+    from .child import Refusal, tell_parent
 
     try:
         program = load_program(Path(path))
     except ProgramError as error:
-        Notes(Path(os.environ[NOTES])).refuse(str(error))
+        tell_parent(Refusal(str(error)))
         return 2
     try:
         compile_program(program)

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from torch.fx import GraphModule
 
-from ..format.findings import FindingDict
-from ..format.runs import COMPILED, FAILED, Trace
+from ..format.findings import Finding
+from ..format.runs import COMPILED, FAILED, RUNNING, Trace
 from ..graphs.hook_api import GraphHookError, GraphHookInfo, Phase
 from ..record.attempts import EarlyFailure
 from ..record.recorder import Recorder
-from .notes import Notes
+from .child import CompileNote, LogNote, tell_parent
 
 
 class ReportingRecorder(Recorder):
@@ -22,17 +22,16 @@ class ReportingRecorder(Recorder):
     # The parent found the folder writable. If it is no longer, the summary says so.
     _checked = staticmethod(lambda directory: Path(directory))
 
-    def __init__(self, directory: str, notes: Notes) -> None:
+    def __init__(self, directory: str) -> None:
         super().__init__(directory)
-        self._notes = notes
         self._noted: dict[int, Path | None] = {}
         self._on_terminal = os.isatty(2) and os.environ.get("TERM") != "dumb"
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         super().before_stage(gm, info)
         if info.compile_id not in self._noted:
-            file = self._noted[info.compile_id] = self._file_of(info)
-            self._notes.compile_runs(info.compile_id, file)
+            self._noted[info.compile_id] = self._file_of(info)
+            self._tell(info.compile_id, RUNNING)
         if self._on_terminal:
             line = ascii(f"debugtrt: stage {info.index}, {info.phase} {info.name}")[
                 1:-1
@@ -46,8 +45,7 @@ class ReportingRecorder(Recorder):
         with suppress(OSError):
             super().failed_before_start(failure)
             self._noted[compile_id] = self.files[-1]
-        self._notes.compile_runs(compile_id, self._noted[compile_id])
-        self._notes.compile_ends(compile_id, FAILED)
+        self._tell(compile_id, FAILED)
 
     def _explain(
         self, gm: GraphModule, info: GraphHookInfo, error: BaseException
@@ -62,21 +60,27 @@ class ReportingRecorder(Recorder):
     def traced(self, trace: Trace, files: list[str]) -> None:
         super().traced(trace, files)
         if self._traces is not None:
-            self._notes.records_in(self._traces.path)
+            tell_parent(LogNote(self._traces.path.name))
 
-    def after_compile(self, found: FindingDict, of: str | None = None) -> None:
+    def after_compile(self, found: Finding, of: str | None = None) -> None:
         super().after_compile(found, of)
         if self._calls is not None:
-            self._notes.records_in(self._calls.path)
+            tell_parent(LogNote(self._calls.path.name))
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if self._on_terminal:
             _show("")
         super().__call__(gm, info)
         if info.error is not None:
-            self._notes.compile_ends(info.compile_id, FAILED)
+            self._tell(info.compile_id, FAILED)
         elif info.phase is Phase.COMPILED:
-            self._notes.compile_ends(info.compile_id, COMPILED)
+            self._tell(info.compile_id, COMPILED)
+
+    def _tell(self, compile_id: int, state: str) -> None:
+        if compile_id in self._noted:
+            file = self._noted[compile_id]
+            name = file.name if file else ""
+            tell_parent(CompileNote(os.getpid(), compile_id, state, name))
 
 
 def _show(line: str) -> None:

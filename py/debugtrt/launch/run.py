@@ -1,13 +1,14 @@
 """Run a program once, in a child interpreter, and collect what its compiles did.
 
 run_program (this process)           every Python process of the program
-  LaunchPlan.environment    ------>    startup/sitecustomize.py
+  Child                     ------>    startup/sitecustomize.py
   SignalRelay                            instrument.start, once torch is imported
-  RunResult                 <------        Recorder and Notes
+  RunResult                 <------        Recorder
 """
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import tempfile
@@ -19,18 +20,18 @@ from pathlib import Path
 
 from ..format.file_names import is_of_run, is_ours
 from ..format.records import ProcessDeath
-from ..format.runs import RUN_LOG, RUNNING, RunEnd
+from ..format.runs import COMPILED, FAILED, RUN_LOG, RUNNING, RunEnd
 from ..query.model import Compile, RunLog
 from ..query.reader import read_recording
 from ..query.runs import RecordedRun
 from ..record.log_writer import LogWriter
-from .deaths import add_to_recording, deaths
+from .child import Child, CompileNote
 from .errors import LaunchError
-from .notes import CompileNote, Notes
-from .plan import LaunchPlan, new_run_id
+from .plan import RUN, LaunchPlan, new_run_id
 from .signals import SignalRelay, failure_of_status
 
 _SECONDS_TO_STOP = 5
+_STATES = {"compiled": COMPILED, "failed": FAILED, "unfinished": RUNNING}
 
 
 @dataclass(frozen=True)
@@ -65,35 +66,40 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
         OSError
     ):  # a full disk keeps an empty file, which readers count as lost
         log = LogWriter(folder, run_id, RUN_LOG)
-    with tempfile.TemporaryDirectory(
-        prefix="debugtrt-", ignore_cleanup_errors=True
-    ) as scratch:
-        notes = Notes(Path(scratch))
+    with (
+        tempfile.TemporaryDirectory(
+            prefix="debugtrt-", ignore_cleanup_errors=True
+        ) as scratch,
+        # Descriptors that the shell opened, as for 3<file, are the program's.
+        Child(command, plan, run_id, Path(scratch), close_fds=False) as child,
+    ):
         with SignalRelay() as relay:
-            environment = plan.environment(notes.folder, run_id)
-            # Descriptors that the shell opened, as for 3<file, are the program's.
-            child = subprocess.Popen(command, env=environment, close_fds=False)
-            relay.watch(child)
-            status = _wait(child, relay, notes)
-        if (refusal := notes.refusal()) is not None:
-            _write_end(folder, run_id, log, RunEnd(refusal=refusal))
-            raise LaunchError(refusal)
-        run = _read_back(folder, notes.recordings(), run_id)
-        compiles = notes.compiles()
-        died = deaths(child.pid, status, compiles, notes.stacks())
+            child.start()
+            relay.watch(child.process)
+            status = _wait(child, relay)
+        first, compiles, died = child.process.pid, child.compiles, child.deaths()
+    if child.refusal is not None:
+        _write_end(folder, run_id, log, RunEnd(refusal=child.refusal))
+        raise LaunchError(child.refusal)
+    run = _read_back(folder, child.files, run_id)
+    compiles += [
+        CompileNote(c.process or 0, c.number, _STATES[c.status], c.file.name)
+        for c in run.compiles
+        if c.file.name not in child.files
+    ]
     for compile_ in run.compiles:
         death = died.get(compile_.process or -1)
         # Without a stack or a status, the process may be alive, and writing.
-        is_dead = death is not None and (death.stack or compile_.process == child.pid)
+        is_dead = death is not None and (death.stack or compile_.process == first)
         if death is not None and is_dead and compile_.status == "unfinished":
-            add_to_recording(compile_.file, death)
+            add_death(compile_.file, death)
             compile_.death = death
-    stack = died[child.pid].stack if child.pid in died else []
+    stack = died[first].stack if first in died else []
     end = RunEnd(failure_of_status(status), None, stack, _unrecorded(compiles, run))
     _write_end(folder, run_id, log, end)
     # Not read back, since a full disk may have taken none of it.
     run.logs.append(RunLog(RUN_LOG, "", run_id, None, os.getpid(), folder, end=end))
-    return RunResult(child.pid, status, compiles, run, died, end)
+    return RunResult(first, status, compiles, run, died, end)
 
 
 def record_refusal(folder: Path, reason: str) -> None:
@@ -120,27 +126,39 @@ def _unrecorded(compiles: Sequence[CompileNote], run: RecordedRun) -> dict[str, 
     }
 
 
-def _read_back(folder: Path, names: list[str], run: str) -> RecordedRun:
+def _read_back(folder: Path, named: set[str], run: str) -> RecordedRun:
     """The whole folder is read, so that compiles have the numbers that --compile takes."""
     found, _ = read_recording(folder)  # the summary counts what is missing
-    ours = set(names)
+    # An id that the user chose may be shared with commands that are still running.
+    is_shared = os.environ.get(RUN) == run
+
+    def is_own(file: Compile | RunLog) -> bool:
+        return file.file.name in named or (file.run == run and not is_shared)
+
     return RecordedRun(
         run,
-        [compile_ for compile_ in found.compiles if compile_.file.name in ours],
-        [log for log in found.logs if log.file.name in ours],
+        list(filter(is_own, found.compiles)),
+        [log for log in found.logs if is_own(log) and log.type != RUN_LOG],
         [name for name in found.lost_files if is_of_run(name, run)],
     )
 
 
-def _wait(child: subprocess.Popen[bytes], relay: SignalRelay, notes: Notes) -> int:
-    look_at, refused = time.monotonic(), False
+def add_death(file: Path, death: ProcessDeath) -> None:
+    """Append the death, in place of any line that the process left half written."""
+    with suppress(OSError), file.open("r+b") as stream:
+        stream.seek(stream.read().rfind(b"\n") + 1)
+        stream.write(json.dumps({"type": "death", **vars(death)}).encode() + b"\n")
+        stream.truncate()
+
+
+def _wait(child: Child, relay: SignalRelay) -> int:
+    stop_at = time.monotonic() + _SECONDS_TO_STOP
     while True:
         with suppress(subprocess.TimeoutExpired):
-            return child.wait(0.05)
-        relay.pass_on(child)
+            return child.process.wait(0.05)
+        relay.pass_on(child.process)
         # A process that refuses exits, but a pool would start another, and so on for good.
-        if time.monotonic() > look_at:
-            if refused:
-                child.terminate()
-            refused = notes.refusal() is not None
-            look_at = time.monotonic() + (_SECONDS_TO_STOP if refused else 1)
+        if child.refusal is None:
+            stop_at = time.monotonic() + _SECONDS_TO_STOP
+        elif time.monotonic() > stop_at:
+            child.process.terminate()

@@ -13,8 +13,9 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from ..checks.call_errors import explain_calls, report_if_uncaught
-from ..format.findings import FindingDict as Finding
+from ..format.findings import Finding, Place
 from ..graphs.hook_api import first_line, in_hook
+from ..graphs.node_facts import about_line
 from ..patch.live import decorate
 from ..record.titles import calling_line
 
@@ -59,7 +60,7 @@ def watch_saved_models(report: Callable[[Finding], None]) -> None:
         def unlifting(program: ExportedProgram, *args: Any, **kwargs: Any) -> Any:
             module = unlift(program, *args, **kwargs)
             if program in loaded and isinstance(module, GraphModule):
-                explain_calls(module, {}, {}).listeners.append(report)
+                explain_calls(module, {}, Place()).listeners.append(report)
             return module
 
         return unlifting
@@ -76,11 +77,5 @@ def _has_engines(program: ExportedProgram) -> bool:
 
 def _about(kind: str, who: str, what: str) -> Finding:
     line = calling_line()
-    found: Finding = {
-        "kind": kind,
-        "message": f"{who} ({line or 'line unknown'}) {what}",
-    }
-    if line is not None:
-        found["code"] = f"{line}   {line.text}"
-        found["source"] = found["user_source"] = str(line)
-    return found
+    message = f"{who} ({line or 'line unknown'}) {what}"
+    return Finding(kind, message, place=about_line(line))

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import gc
-import json
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +22,8 @@ from ..record.environment import run_id
 from ..record.log_writer import LogWriter
 from ..record.plain_data import outside_text, plain_finding
 from ..record.recorder import Recorder
+from .child import connect
 from .signals import leave_no_core_file
-from .trials import ADDRESS
 
 # Carries out a request. It may return a finding, which is recorded too.
 Work = Callable[[Any], Finding | None]
@@ -36,9 +34,8 @@ def serve(call: object, work: Work, fork: bool) -> Any:
 
     With `fork`, each trial has a process of its own, and so leaves no trace in this one.
     """
-    address, key = json.loads(os.environ[ADDRESS])
     try:
-        with Client(address, authkey=key.encode()) as link:
+        with connect() as link:
             link.send(call)
             while True:
                 kind, request, *more = link.recv()

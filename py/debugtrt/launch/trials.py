@@ -7,31 +7,25 @@ recording, and a compile that crashed or hung has the death of its process there
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import queue
-import secrets
 import shutil
 import signal
 import subprocess
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from multiprocessing.connection import Listener
 from pathlib import Path
 from typing import Any
 
 from ..format.records import ProcessDeath
 from ..query.reader import read_recording
 from ..query.runs import RecordedRun
-from .deaths import frames_in
+from .child import Child
 from .errors import LaunchError
-from .notes import Notes
 from .plan import LaunchPlan, new_run_id
 from .signals import failure_of_status
 
-ADDRESS = "_DEBUGTRT_TRIALS"  # tells the child where the parent listens
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 
 
@@ -83,37 +77,30 @@ class Trials(contextlib.ExitStack):
         super().__init__()
         self.starts = self.count = 0  # of the child, and of trials
         self.slowest_stage = 0.0
-        self._command, self._deadline, self._popen = command, deadline, popen
-        self._notes = Notes(scratch)
-        key = secrets.token_hex(16)
-        listener = self.enter_context(Listener(authkey=key.encode()))
-        self._environment = {
-            **plan.environment(scratch, new_run_id()),
-            **environment,
-            ADDRESS: json.dumps([listener.address, key]),
-        }
-        self._arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._scratch, self._deadline = scratch, deadline
+        self._child = self.enter_context(
+            Child(command, plan, new_run_id(), scratch, environment, **popen)
+        )
         self._link: Any = None
         self._trial_process: int | None = None
         self._answers: list[object] = []  # with which the earlier calls went on
-        threading.Thread(target=self._accept, args=[listener], daemon=True).start()
-        self._process = self._start()
+        self._start()
         self.callback(self._stop)
 
     @property
     def ending(self) -> str | None:
         """How the child ended, if it has, and badly."""
-        return failure_of_status(self._process.poll() or 0)
+        return failure_of_status(self._child.process.poll() or 0)
 
     def next_call(self) -> Any:
         """What the child says of the place where it waits. None once it has ended."""
         while time.monotonic() < self._deadline:
-            with contextlib.suppress(queue.Empty, EOFError):
-                self._link = self._arrivals.get(timeout=0.05)
-                return self._link.recv()
-            if (refusal := self._notes.refusal()) is not None:
-                raise LaunchError(refusal)
-            if self._process.poll() is not None:
+            with contextlib.suppress(queue.Empty):
+                self._link, call = self._child.waiting.get(timeout=0.05)
+                return call
+            if self._child.refusal is not None:
+                raise LaunchError(self._child.refusal)
+            if self._child.process.poll() is not None:
                 return None
         raise OutOfTime
 
@@ -129,7 +116,7 @@ class Trials(contextlib.ExitStack):
         if self._link is None:
             self._restart()
         self.count += 1
-        folder = self._notes.folder / f"trial-{self.count}"
+        folder = self._scratch / f"trial-{self.count}"
         folder.mkdir()
         process, status, hung = self._follow(
             ("try", request, folder, patience), patience
@@ -141,7 +128,7 @@ class Trials(contextlib.ExitStack):
             death = ProcessDeath(f"made no progress for {patience:g} s", [])
         elif status is not None:
             how = failure_of_status(status) or "exited with status 0"
-            death = ProcessDeath(how, frames_in(self._notes.stacks().get(process, "")))
+            death = ProcessDeath(how, self._child.stack_of(process))
         unfinished = [c for c in run.compiles if c.status == "unfinished"]
         if death is None and (problems or found.lost_files or unfinished):
             raise LaunchError(
@@ -154,7 +141,7 @@ class Trials(contextlib.ExitStack):
 
     def _follow(self, message: object, patience: float) -> tuple[int, int | None, bool]:
         """The trial's process, its status if it died, and whether that was for hanging."""
-        process, hung = self._process.pid, False
+        process, hung = self._child.process.pid, False
         try:
             self._link.send(message)
             while (left := self._deadline - (began := time.monotonic())) > 0:
@@ -178,17 +165,17 @@ class Trials(contextlib.ExitStack):
         except (EOFError, OSError):
             self._trial_process = None
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(5)
+                self._child.process.wait(5)
             self._stop()
-            return process, self._process.returncode, hung
+            return process, self._child.process.returncode, hung
         raise OutOfTime
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> None:
         self.starts += 1
-        return subprocess.Popen(self._command, env=self._environment, **self._popen)
+        self._child.start()
 
     def _restart(self) -> None:
-        self._process = self._start()
+        self._start()
         for index in range(len(self._answers) + 1):
             if self.next_call() is None:
                 raise LaunchError(
@@ -203,11 +190,6 @@ class Trials(contextlib.ExitStack):
         with link, contextlib.suppress(OSError):
             link.send(("resume", answer))
 
-    def _accept(self, listener: Listener) -> None:
-        with contextlib.suppress(OSError, EOFError):
-            while True:
-                self._arrivals.put(listener.accept())
-
     def _kill_trial(self) -> None:
         process, self._trial_process = self._trial_process, None
         if process is not None:
@@ -216,8 +198,8 @@ class Trials(contextlib.ExitStack):
 
     def _stop(self) -> None:
         self._kill_trial()
-        self._process.kill()
-        self._process.wait()
+        self._child.process.kill()
+        self._child.process.wait()
         link, self._link = self._link, None
         if link is not None:
             link.close()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..format.checking import check, check_ids, checked, require
+from ..format.findings import FAILURE
 from ..format.from_core import SLOT, PartitionReport, SourceLine
 from ..format.kernels import KernelList
 from ..format.migrations import Migration
@@ -19,10 +20,10 @@ from ..format.records import (
     LinkRow,
     NodeRow,
     ProcessDeath,
-    StageError,
     StageHeading,
     StageOutcome,
     from_fields,
+    read_error,
     read_finding,
     row_reader,
 )
@@ -111,15 +112,14 @@ class CompileDecoder:
         findings = stages[-1].findings
         findings.extend(map(read_finding, record.get("findings", ())))
         if "error" in record:
-            error = StageError.from_dict(record["error"])
-            self._require_nodes(
-                [n for n in (error.node, error.tripped) if n is not None]
-            )
+            error = read_error(record["error"])
+            assert error.raised is not None
+            nodes = error.raised.node, error.raised.tripped
+            self._require_nodes([node for node in nodes if node is not None])
             stages[-1] = replace(stages[-1], error=error)
-            if error.finding and not any(
-                map(self.compile.was_stopped_by, self.compile.findings)
-            ):
-                findings.append(error.finding)
+            is_listed = any(map(self.compile.was_stopped_by, self.compile.findings))
+            if error.kind != FAILURE and not is_listed:
+                findings.append(replace(error, raised=None))
 
     def _heading(self, record: Record) -> StageHeading:
         heading = checked(from_fields(StageHeading, record))

@@ -5,16 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..format.call_stacks import code_rows, users_line
-from ..format.findings import FAULT, Finding, Place
+from ..format.findings import FAILURE, FAULT, Finding, Place
 from ..format.from_core import failure_headline, failure_rows
 from ..format.nodes import RecordedNode
-from ..format.records import StageError
 from .deaths import REDUCE, explain_unfinished
 from .document import Answer, Rows
 from .model import Compile, RecordedStage
 from .trace import explain_node, line_rows, origin_rows, short_op
 
-_ERROR_KEYS = ("type", "message", "reason", "layer", "tensorrt", "way_round")
 _NOT_TRIED = (
     "That is not tried yet. `debugtrt fix` finds options that work, and proves them."
 )
@@ -31,7 +29,7 @@ def explain_failure(compile_: Compile) -> Answer:
 def failure_of(compile_: Compile) -> Finding:
     """The same as a finding. Its `line` is the text of the line, where that is known."""
     answer, stage = explain_failure(compile_), compile_.failed or compile_.running
-    error = stage.error if stage else None
+    error, failure = compile_.raised, stage.error if stage else None
     place, line = Place(user_source=compile_.caller), None
     if error and error.stack:
         said = answer.data["error"]
@@ -48,9 +46,9 @@ def failure_of(compile_: Compile) -> Finding:
             )
     if stage is not None:
         place = replace(place, index=stage.index, phase=stage.phase, stage=stage.name)
-    remedy, facts = error.remedy if error else None, {"line": line}
+    remedy, facts = failure.remedy if failure else None, {"line": line}
     return Finding(
-        "failure", answer.headline, FAULT, place, remedy, facts, compile_.number
+        FAILURE, answer.headline, FAULT, place, remedy, facts, compile_.number
     )
 
 
@@ -94,9 +92,9 @@ def _nearest_line(
     return [*line_rows(compile_, near), *note]
 
 
-def _explain_error(
-    compile_: Compile, stage: RecordedStage, error: StageError
-) -> Answer:
+def _explain_error(compile_: Compile, stage: RecordedStage, failure: Finding) -> Answer:
+    error, reason = failure.raised, str(failure)
+    assert error is not None
     guilty = None if error.node is None else compile_.across_boundaries(error.node)
     node = None if guilty is None else compile_.node(guilty)
     tripped = None if error.tripped is None else compile_.node(error.tripped)
@@ -106,30 +104,37 @@ def _explain_error(
         "compile": compile_.number,
         "stage": stage.heading(),
         "error": {
-            **{key: getattr(error, key) for key in _ERROR_KEYS},
+            "type": error.type,
+            "message": error.message,
+            "reason": reason,
+            "layer": error.layer,
+            "tensorrt": error.tensorrt,
+            "way_round": failure.remedy and str(failure.remedy),
             "node": names[0],
             "tripped": names[1],
-            "details": error.details,
+            "details": list(failure.details),
             "source": str(own or error.stack[-1]) if error.stack else None,
-            "module": error.module,
+            "module": failure.place.module if error.stack else None,
         },
         "node": explain_node(compile_, node.id).data if node else None,
     }
-    details: Rows = [(label, text) for label, text in error.details]
-    if error.finding is not None:
-        return Answer("failure", error.reason, _finding_rows(error.finding), data)
+    details: Rows = [(label, text) for label, text in failure.details]
+    if failure.kind != FAILURE:
+        return Answer("failure", reason, _finding_rows(failure), data)
     if not compile_.history:
         what = "Export failed" if stage.name == "export" else "The inputs were refused"
         where = (
-            code_rows(error.stack, error.module, compile_.caller) if error.stack else []
+            code_rows(error.stack, failure.place.module, compile_.caller)
+            if error.stack
+            else []
         )
         rows: Rows = [*where, ("called at", compile_.caller), *details]
-        return Answer("failure", f"{what}: {error.reason}", rows, data)
+        return Answer("failure", f"{what}: {reason}", rows, data)
 
     inside = (
         f", in {stage.graph_path}" if stage.graph_path not in ("", stage.name) else ""
     )
-    headline = failure_headline(*names, error.reason)
+    headline = failure_headline(*names, reason)
     op, origin = None, []
     if node is not None:
         op = short_op(node)
@@ -137,13 +142,13 @@ def _explain_error(
             *_nearest_line(compile_, node, tripped),
             *origin_rows(compile_, node.id),
         ]
-    logged = [] if "TensorRT says" in error.reason and node else error.tensorrt
+    logged = [] if "TensorRT says" in reason and node else error.tensorrt
     rows = [("stage", f"{stage.index}, {stage.phase} {stage.name}{inside}")]
     rows += failure_rows(
-        op, [*origin, *details], error.layer, error.reason, logged, error.way_round
+        op, [*origin, *details], error.layer, reason, logged, failure.way_round
     )
     rows = _with_caution(rows)
     if node is None and stage.phase == "conversion":
-        headline = f"Engine {stage.name} failed, and no node is named. {error.reason}"
+        headline = f"Engine {stage.name} failed, and no node is named. {reason}"
         rows.append(("next", REDUCE))
     return Answer("failure", headline, rows, data)

@@ -15,7 +15,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ..format.findings import Finding
+from ..format.findings import FAILURE, Finding, Raised
 from ..format.from_core import PartitionReport
 from ..format.kernels import KernelList
 from ..format.nodes import RecordedNode, call_text
@@ -23,7 +23,6 @@ from ..format.records import (
     LayerRow,
     LinkRow,
     ProcessDeath,
-    StageError,
     StageHeading,
     StageOutcome,
     expand,
@@ -47,7 +46,7 @@ class RecordedStage(StageOutcome, StageHeading):
     findings: list[Finding] = field(default_factory=list)
     layers: list[LayerRow] = field(default_factory=list)
     kernels: KernelList | None = field(default=None, repr=False)
-    error: StageError | None = None
+    error: Finding | None = None  # with what was `raised`
     is_complete: bool = (
         True  # the compiler did its work, though a hook may then have raised
     )
@@ -131,6 +130,12 @@ class Compile:
         return self.stages[-1] if self.stages and self.stages[-1].error else None
 
     @property
+    def raised(self) -> Raised | None:
+        """The exception that ended it."""
+        error = self.stages[-1].error if self.stages else None
+        return error.raised if error else None
+
+    @property
     def status(self) -> str:
         """ "compiled", "failed", or "unfinished" if it was killed or is still running."""
         if self.failed:
@@ -146,7 +151,7 @@ class Compile:
         """Whether a check raised for `finding`. The compile's failure then tells of it."""
         error = self.stages[-1].error if self.stages else None
         return bool(
-            error and error.finding and error.finding.message == finding.message
+            error and error.kind != FAILURE and error.message == finding.message
         )
 
     def stage(self, key: int | str) -> RecordedStage:

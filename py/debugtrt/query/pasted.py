@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..format.records import StageError
 from .failure import explain_failure, explain_finding
 from .model import Compile, RecordedStage
 
@@ -42,9 +41,8 @@ def squeeze(text: str) -> str:
 
 
 def clues(compile_: Compile) -> Iterator[Clue]:
-    error = compile_.failed.error if compile_.failed else None
     if compile_.status != "compiled":
-        yield _about_ending(compile_, error)
+        yield _about_ending(compile_)
     for stage in compile_.stages:
         for place, finding in enumerate(stage.findings):
             if finding.message and not compile_.was_stopped_by(finding):
@@ -55,10 +53,10 @@ def clues(compile_: Compile) -> Iterator[Clue]:
         yield from _about_log(stage)
 
 
-def _about_ending(compile_: Compile, error: StageError | None) -> Clue:
+def _about_ending(compile_: Compile) -> Clue:
     answer = explain_failure(compile_)
     keys, rest = [answer.headline], answer.text
-    if error is not None:
+    if (error := compile_.raised) is not None:
         first = error.message.strip().partition("\n")[0]
         # A message of one word, such as a KeyError's, is part of many other texts.
         keys += [first] if " " in first else []

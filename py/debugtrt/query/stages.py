@@ -37,7 +37,7 @@ def _overview(compile_: Compile) -> Data:
                 "removed": len(delta.erased),
                 "edited": len(delta.edited),
                 "layers": len(stage.layers),
-                "error": stage.error.reason if stage.error else None,
+                "error": str(stage.error) if stage.error else None,
             }
         )
     running = compile_.running

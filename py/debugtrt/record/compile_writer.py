@@ -13,8 +13,8 @@ from ..format.records import (
     FORMAT,
     CompileHeader,
     LayerRow,
-    StageError,
     StageHeading,
+    error_record,
 )
 from ..format.sharing import without_data
 from ..graphs.hook_api import (
@@ -28,7 +28,6 @@ from ..graphs.hook_api import (
 from .attempts import EarlyFailure
 from .causes.early import explain_early
 from .causes.failure import find_cause
-from .causes.frames import public_text
 from .causes.warnings import broken_engine_findings
 from .environment import gpu_name, run_id, versions
 from .graph_writer import GraphWriter
@@ -120,7 +119,9 @@ class CompileWriter:
         findings: list[object] = [*info.findings[self._findings_written :]]
         self._findings_written = len(info.findings)
         if info.messages and info.error is None:
-            findings += (found.to_dict() for found in broken_engine_findings(gm, info))
+            findings += (
+                found.for_users() for found in broken_engine_findings(gm, info)
+            )
         return list(map(plain_finding, findings))
 
     def _ids(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, int]:
@@ -128,23 +129,7 @@ class CompileWriter:
 
     def _error(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, Any]:
         ids, passes = self._ids(gm, info), self._graphs.pass_of if self._graphs else {}
-        cause = find_cause(
-            gm, info, {k: passes[n] for k, n in ids.items() if n in passes}
-        )
-        error = StageError(
-            type=type(info.error).__name__,
-            message=outside_text(info.error),
-            reason=outside_text(cause.reason),
-            node=ids.get(cause.node or ""),
-            tripped=ids.get(cause.tripped or ""),
-            layer=cause.layer,
-            tensorrt=list(map(outside_text, cause.tensorrt)),
-            remedy=cause.remedy,
-            details=[[label, outside_text(text)] for label, text in cause.details],
-            finding=cause.finding,
-            public=public_text(info.error, ids) if info.error else None,
-        )
-        return error.to_dict()
+        return error_record(find_cause(gm, info, ids, passes))
 
 
 def _report(info: GraphHookInfo) -> dict[str, Any]:
@@ -161,7 +146,7 @@ def write_early_failure(folder: Path, failure: EarlyFailure) -> Path:
     """A file for a compile that has no graph, and whose one stage is the step that failed."""
     error, journal = explain_early(failure), _start_file(folder, None, None)
     heading = StageHeading(0, Phase.INPUT.value, failure.step, "")
-    journal.write({"type": "stage", **vars(heading), "error": error.to_dict()})
+    journal.write({"type": "stage", **vars(heading), "error": error_record(error)})
     journal.close()
     return journal.path
 

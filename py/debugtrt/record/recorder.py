@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from ..format.findings import FindingDict
+from ..format.findings import Finding
 from ..format.runs import CALL_LOG, DYNAMO_LOG, Trace
 from ..graphs.calls import CallWatch
 from ..graphs.hook_api import (
@@ -133,14 +133,15 @@ class Recorder:
             self._lost_traces = True
             self._warn_once(error)
 
-    def after_compile(self, found: FindingDict, of: str | None = None) -> None:
+    def after_compile(self, found: Finding, of: str | None = None) -> None:
         """Record a finding about a call. `of` is the file of the model's compile, if it has one.
 
         It goes into a log of this process, since a fork may call a model that it inherited.
         """
         try:
             log = self._calls = self._own_log(self._calls, CALL_LOG)
-            log.write({"type": "finding", "finding": plain_finding(found), "of": of})
+            said = plain_finding(found.for_users())
+            log.write({"type": "finding", "finding": said, "of": of})
         except OSError as error:
             mark_lost(self.directory, run_id(), CALL_LOG)
             self._warn_once(error)

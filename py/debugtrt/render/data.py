@@ -127,7 +127,7 @@ def _ending(compile_: Compile) -> dict[str, Any] | None:
     if compile_.status == "compiled":
         return None
     answer = explain_failure(compile_)
-    error = compile_.failed.error if compile_.failed else None
+    error = compile_.raised
     node = (answer.data.get("node") or {}).get("id")
     return {
         "headline": answer.headline,

@@ -18,7 +18,6 @@ from ..format.call_stacks import package_of
 from ..format.findings import Finding
 from ..format.from_core import Fallback, PartitionReport, SourceLine
 from ..format.nodes import RecordedNode
-from ..format.records import StageError
 from ..format.runs import DynamoReason, Trace
 from ..format.sharing import LEFT_OUT, public_finding, public_sentence, without_data
 from ..format.tensor_text import without_python_values
@@ -33,7 +32,7 @@ _KEPT = {
     "Compile": "started rank versions gpu run checks links replaced",
     "RecordedStage": "phase name graph_path runs_in layers graphs kept",
     "RecordedNode": "name op target args inputs value module",
-    "StageError": "type layer module",
+    "Raised": "type layer",
     "Remedy": "options skip_passes",
     "KernelList": "read_from rows",
     "PartitionReport": "inputs outputs segments causes",
@@ -48,7 +47,7 @@ _SCRUBBED = {
     "Recording": "lost_files",
     "Compile": "function source caller break_reason break_source settings",
     "RecordedStage": "messages",
-    "StageError": "message reason tensorrt details",
+    "Raised": "message tensorrt",
     "ProcessDeath": "how stack",
     "KernelList": "not_available",
     "PartitionReport": "notes",
@@ -107,9 +106,7 @@ class _Redaction:
         if isinstance(value, Path):
             return Path(value.name)
         if isinstance(value, Finding):
-            return Finding.from_dict(
-                dict(map(self._fact, public_finding(value).to_dict().items()))
-            )
+            return self._finding(public_finding(value))
         if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
             return self._record(_prepared(value))
         if isinstance(value, (list, tuple)):
@@ -117,6 +114,11 @@ class _Redaction:
         if isinstance(value, dict):
             return {self._copy(k, rule): self._copy(v, rule) for k, v in value.items()}
         return None
+
+    def _finding(self, public: Finding) -> Finding:
+        found = Finding.from_dict(dict(map(self._fact, public.to_dict().items())))
+        details = self.of(public.details, "scrub")
+        return replace(found, raised=self.of(public.raised), details=details)
 
     def _record(self, record: Any) -> Any:
         kind: type = type(record)
@@ -155,8 +157,6 @@ def _prepared(record: Any) -> Any:
         return record._replace(args=without_python_values(record.args), value=value)
     if isinstance(record, RecordedNode) and ("'" in record.args or '"' in record.args):
         return record._replace(args=without_strings(record.target, record.args)[0])
-    if isinstance(record, StageError):
-        return _public_error(record)
     if isinstance(record, Fallback) and record.detail:
         return replace(record, detail=public_sentence(record.detail))
     if isinstance(record, Compile):
@@ -204,18 +204,6 @@ def _title(text: str) -> str:
     return (found[0].strip() if found else "") or LEFT_OUT
 
 
-def _public_error(error: StageError) -> StageError:
-    """An older recording does not say what of an exception is public, so none of it is."""
-    if error.finding is not None:
-        said = public_finding(error.finding).message
-        return replace(error, message=said, reason=said)
-    public = error.public or f"{error.type}: {LEFT_OUT}"
-    message = public.partition(": ")[2]
-    is_tensorrts = error.reason.startswith("TensorRT says: ")
-    reason = error.reason if is_tensorrts else public_sentence(error.reason, public)
-    return replace(error, message=message, reason=reason)
-
-
 def _nodes(compile_: Compile) -> Iterator[RecordedNode]:
     return (node for versions in compile_.history for node in versions)
 
@@ -232,8 +220,7 @@ def _names(compile_: Compile) -> Iterator[str]:
 def _private_texts(compile_: Compile) -> Iterator[str]:
     """What messages may quote: lines of code, and the messages of assertions."""
     lines = {line for node in _nodes(compile_) for line in (node.source, *node.stack)}
-    for error in (stage.error for stage in compile_.stages if stage.error):
-        lines.update(error.stack)
+    lines.update(compile_.raised.stack if compile_.raised else ())
     yield from (line.text for line in lines if line)
     for target, args in {(node.target, node.args) for node in _nodes(compile_)}:
         yield from without_strings(target, args)[1]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Finding
 from ...graphs.analysis import tensors_in
 from ...graphs.frozen import FrozenGraph, constants_of, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line, value_of
@@ -54,7 +54,7 @@ class CheckPrecision:
     _previews = True
 
     def __init__(self, collect: bool = False) -> None:
-        self.findings: list[Finding] = []
+        self.findings: list[dict[str, Any]] = []
         self._collect = collect
         self._checks: dict[int, _PrecisionCheck] = {}
 
@@ -82,10 +82,12 @@ class CheckPrecision:
             self._checks[info.compile_id].is_over = True
         if self._checks[info.compile_id].is_over:
             del self._checks[info.compile_id]
-        self.findings += [each for each in found if each["kind"] != "ranges"]
-        info.findings.extend(cast(list[dict[str, Any]], found))
         for each in found:
-            if each["kind"] == "precision" and not (each["preview"] or self._collect):
+            info.findings.append(each.for_users())
+            if each.kind != "ranges":
+                self.findings.append(info.findings[-1])
+        for each in found:
+            if each.is_fault and not self._collect:
                 raise error_for(each)
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch.fx import Graph, Node
 
-from ...format.findings import FindingDict as Finding
-from ...format.findings import about_remedy
+from ...format.findings import Facts, Finding, Place
 from ...format.lists import at_most
 from ...graphs.analysis import tensors_in
 from ...graphs.hook_api import GraphHookInfo
-from ...graphs.node_facts import NO_NODE, about_node, place
-from ...graphs.remedies import setting
+from ...graphs.node_facts import about_node
+from ...graphs.remedies import excluding, setting
 from ...network.records import NetworkLayer
-from ..verify.findings import about_excluding, finding
+from ..verify.findings import finding
 from .cures import Cure
 from .drift import Drift
 from .layers import LayerFault
@@ -44,8 +44,8 @@ def about_onset(
     preview: bool,
 ) -> Finding:
     onset = spread.onset
-    facts = NO_NODE if onset is None else about_node(onset.node)
-    what = "The model loses its digits" if onset is None else _what(onset, facts)
+    at = about_node(onset.node if onset else None)
+    what = "The model loses its digits" if onset is None else _what(onset, at)
     lead = f"Preview: in {name_of(dtype)}, " if preview else f"In {name_of(dtype)}, "
     message = f"{lead}{what}. An output is then {off_by(spread.worst)}."
     best = min(
@@ -53,7 +53,7 @@ def about_onset(
         key=lambda cure: cure.left.share,
         default=None,
     )
-    measured: Finding = {
+    measured: Facts = {
         "dtype": name_of(dtype),
         "preview": preview,
         "cause": onset.cause if onset else None,
@@ -71,31 +71,30 @@ def about_onset(
             for cure in tried
         ],
     }
-    remedy = about_remedy(setting(**best.options) if best and best.options else None)
-    return finding("precision", info, message, facts, measured, remedy)
+    remedy = setting(**best.options) if best and best.options else None
+    return finding("precision", info, message, measured, at=at, remedy=remedy)
 
 
 def about_layers(info: GraphHookInfo, fault: LayerFault, output: Drift) -> Finding:
-    facts, layer = about_node(fault.node), fault.layer
+    at, layer = replace(about_node(fault.node), graph_path=fault.path), fault.layer
     what = "lose its digits" if layer is None else "overflow"
     if layer is not None and _has_infinite_weights(layer):
         what += " in a constant that the converter worked out"
     unless = "" if fault.is_certain else ", unless TensorRT fuses them in float32"
     message = (
-        f"The layers of {_where(facts)} {what}{unless}. In PyTorch its values run "
+        f"The layers of {_where(at)} {what}{unless}. In PyTorch its values run "
         f"{_span(fault.drift)}. An output is then {off_by(output)}."
     )
-    measured: Finding = {
+    measured: Facts = {
         "dtype": name_of(fault.value.dtype),
         "preview": False,
         "cause": "digits" if layer is None else "overflow",
         "range": [fault.drift.least, fault.drift.most],
         "absolute_error": _finite(output.error),
         "layers": [] if layer is None else [layer.name],
-        "graph_path": fault.path,
     }
-    remedy = about_excluding(fault.node, info)
-    return finding("precision", info, message, facts, measured, remedy)
+    remedy = excluding([fault.node], info.settings)
+    return finding("precision", info, message, measured, at=at, remedy=remedy)
 
 
 def about_close(
@@ -105,12 +104,12 @@ def about_close(
     limit = torch.finfo(torch.float16).max
     ranked = sorted(close, key=lambda pair: -pair[1])
     for node, peak in ranked[:_LISTED]:
-        facts = about_node(node)
+        at = about_node(node)
         message = (
-            f"{what.format(_where(facts))} reaches {peak:.3g}, {peak / limit:.0%} of "
+            f"{what.format(_where(at))} reaches {peak:.3g}, {peak / limit:.0%} of "
             "float16's limit. Other inputs may pass it."
         )
-        yield finding("warning", info, message, facts, {"cause": "close"})
+        yield finding("warning", info, message, {"cause": "close"}, at=at)
     if more := ranked[_LISTED:]:
         names = ", ".join(node.name for node, _ in more)
         yield finding("warning", info, f"Also close to float16's limit: {names}.")
@@ -146,7 +145,7 @@ def about_gaps(
         yield finding("not_checked", info, message)
 
 
-def _what(onset: Onset, facts: Finding) -> str:
+def _what(onset: Onset, at: Place) -> str:
     found = onset.drift
     if onset.cause == "digits":
         verb = (
@@ -155,7 +154,7 @@ def _what(onset: Onset, facts: Finding) -> str:
         )
     else:
         verb = "overflows" if onset.cause == "overflow" else "underflows to zero"
-    return f"{_where(facts)} {verb}. In float32 its values run {_span(found)}"
+    return f"{_where(at)} {verb}. In float32 its values run {_span(found)}"
 
 
 def _has_infinite_weights(layer: NetworkLayer) -> bool:
@@ -163,8 +162,8 @@ def _has_infinite_weights(layer: NetworkLayer) -> bool:
     return any(not weight.float().isfinite().all() for weight in weights)
 
 
-def _where(facts: Finding) -> str:
-    return place(facts) + (f" in module {facts['module']}" if facts["module"] else "")
+def _where(at: Place) -> str:
+    return f"{at} in module {at.module}" if at.module else str(at)
 
 
 def _span(found: Drift) -> str:

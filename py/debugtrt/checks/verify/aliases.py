@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...format.findings import FindingDict as Finding
-from ...graphs.node_facts import NO_NODE, about_node, place
-from .findings import about_skipping, finding, title
+from ...format.findings import Finding
+from ...graphs.node_facts import about_node
+from .findings import finding, skipping, title
 from .graph_run import GraphRun, StageEvidence
 
 
@@ -24,12 +24,12 @@ class AliasWatch:
             if now and not before:
                 node = old.node_for(index)
                 original = evidence.reference.node_for(index)
-                facts = NO_NODE if node is None else about_node(node, original)
+                at = about_node(node, original)
                 message = (
-                    f"{title(info)} made output {index}, {place(facts)}, share memory "
+                    f"{title(info)} made output {index}, {at}, share memory "
                     f"with {now}: a caller who edits the result in place edits that too."
                 )
-                found = finding("alias", info, message, facts, about_skipping(info))
+                found = finding("alias", info, message, at=at, remedy=skipping(info))
                 self._suspects[index] = found
 
     def lasting(self, last: GraphRun | None) -> list[Finding]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Finding
 from ...graphs.analysis import is_discrete, tensors_in
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import GraphHookInfo, value_of

@@ -6,13 +6,12 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
-from ...format.findings import NOTE, UNCHECKED
-from ...format.findings import FindingDict as Finding
+from ...format.findings import NOTE, UNCHECKED, Finding
 from ...format.lists import at_most
 
 _LISTED = 4
@@ -30,12 +29,16 @@ class _Output:
 
 
 class CallTally:
-    """`summary` is a finding that is kept up to date. It refers to no model and no tensor."""
+    """`summary` is the user's dict of a finding, which is kept up to date.
+
+    The tally refers to no model and no tensor.
+    """
 
     def __init__(
         self, summary: Finding, listeners: Sequence[Callable[[Finding], None]]
     ) -> None:
-        self.summary, self._listeners = summary, listeners
+        self._finding, self._listeners = summary, listeners
+        self.summary = summary.for_users()
         self._start()
 
     def _start(self) -> None:
@@ -92,7 +95,7 @@ class CallTally:
         if self.seen > self._told and self._process == os.getpid():
             self._told = self.seen
             for listener in self._listeners:
-                listener(self.summary)
+                listener(self._finding)
 
     def _update(self) -> None:
         said = [f"Verify checked {self.checked} of {self.seen} call(s)"]
@@ -105,11 +108,9 @@ class CallTally:
         if ranked:
             told = at_most((_in_words(*output) for output in ranked), _LISTED)
             said.append(f"Worst errors: {'; '.join(told)}.")
-        self.summary["message"] = " ".join(said)
-        self.summary["calls"], self.summary["checked_calls"] = self.seen, self.checked
         is_blind = not self.checked and RANDOM not in self.skipped
-        self.summary["level"] = UNCHECKED if is_blind else NOTE
-        self.summary["outputs"] = {
+        level = UNCHECKED if is_blind else NOTE
+        outputs = {
             name: {
                 "worst_error": o.worst_error if math.isfinite(o.worst_error) else None,
                 "worst_call": o.worst_call or None,
@@ -117,6 +118,11 @@ class CallTally:
             }
             for name, o in self._outputs.items()
         }
+        facts = {"calls": self.seen, "checked_calls": self.checked, "outputs": outputs}
+        self._finding = replace(
+            self._finding, message=" ".join(said), level=level, facts=facts
+        )
+        self.summary.update(self._finding.for_users(), level=level)
 
 
 def _in_words(name: str, output: _Output) -> str:

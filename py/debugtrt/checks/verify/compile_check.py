@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Facts, Finding
 from ...format.lists import at_most
 from ...graphs.analysis import maybe_written
 from ...graphs.frozen import FrozenGraph, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase
 from .call_replay import Replay, from_reference
 from .calls import CallCheck, CallOptions
-from .findings import finding, is_fault
+from .findings import finding
 from .graph_check import GraphCheck
 from .submodule_check import SubmoduleCheck
 from .wishes import AskedRanges, ignored_options
@@ -56,8 +56,8 @@ class CompileCheck:
 
     def _kept(self, findings: Iterator[Finding]) -> Iterator[Finding]:
         for found in findings:
-            if is_fault(found) and self._graphs.invented and "option" not in found:
-                found["invented"] = self._invented()
+            if found.is_fault and self._graphs.invented and "option" not in found.facts:
+                found = found.with_facts({"invented": self._invented()})
             self.findings.append(found)
             yield found
 
@@ -105,7 +105,7 @@ class CompileCheck:
     def _conclude(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         yield from self._submodules.check_engines(gm)
         yield from self._graphs.lasting_aliases()
-        is_right = not any(map(is_fault, self.findings))
+        is_right = not any(found.is_fault for found in self.findings)
         yield from self._graphs.check_module(
             gm, info, is_right, self._submodules.writes_a_cache
         )
@@ -118,7 +118,7 @@ class CompileCheck:
         """Not for a model that is known to be wrong, or that has no engine to call."""
         graphs, last = self._graphs, self._graphs.runs.previous
         if (
-            any(map(is_fault, self.findings))
+            any(found.is_fault for found in self.findings)
             or not self._builds
             or graphs.is_bare_plan(gm)
         ):
@@ -146,8 +146,8 @@ class CompileCheck:
             self._submodules,
             self.findings,
         )
-        kinds = Counter(found["kind"] for found in findings)
-        faults = sum(map(is_fault, findings))
+        kinds = Counter(found.kind for found in findings)
+        faults = sum(found.is_fault for found in findings)
         sizes = f" (sizes {'; '.join(checked.sizes)})" if checked.sizes else ""
         networks = f"{checked.networks} network(s) on the CPU{sizes}"
         parts = {
@@ -160,10 +160,8 @@ class CompileCheck:
         if self._graphs.invented:
             message += f" It invented the values of {self._invented()}."
 
-        not_run = [f["engines"] for f in findings if isinstance(f.get("engines"), list)]
-        gaps = [
-            f"{len(paths)} engine(s)" for paths in not_run if isinstance(paths, list)
-        ]
+        not_run = [f.facts["engines"] for f in findings if "engines" in f.facts]
+        gaps = [f"{len(paths)} engine(s)" for paths in not_run]
         if others := kinds["not_checked"] - len(not_run):
             gaps.append(f"{others} other part(s), each with a finding that says why")
         if gaps:
@@ -172,7 +170,7 @@ class CompileCheck:
             message += (
                 f" {faults} fault(s) found{' in what was checked' if gaps else ''}."
             )
-        counts: Finding = {
+        counts: Facts = {
             "graphs": graphs,
             "networks": checked.networks,
             "nodes": checked.nodes,

@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 
-from ...format.findings import FindingDict as Finding
-from ...format.findings import about_remedy
+from ...format.findings import Finding
 from ...graphs.execution import StopRun, execute, host_copy
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import GraphHookInfo, is_engine
-from ...graphs.node_facts import about_node, place
+from ...graphs.node_facts import about_node
 from ...graphs.remedies import excluding
 from ...graphs.stored import CannotRun
 from .findings import finding
@@ -86,13 +85,13 @@ def refusals(
         named = (
             n for n in model.nodes() if n.name == node.name and n.op == "call_function"
         )
-        facts = about_node(next(named, node))
+        at = about_node(next(named, node))
         taken = f"{least}" if least == most else f"{least} to {most}"
         message = (
-            f"{place(facts)} has the shape {tuple(value.shape)} for the example inputs, and "
+            f"{at} has the shape {tuple(value.shape)} for the example inputs, and "
             f"engine {info.graph_path or info.name} is built for {taken}, so it refuses the "
             "first call. If that size depends on data, bound it with torch._check."
         )
-        remedy = about_remedy(excluding(node.users, info.settings))
-        yield finding("call_refused", info, message, facts, remedy)
+        remedy = excluding(node.users, info.settings)
+        yield finding("call_refused", info, message, at=at, remedy=remedy)
         return

@@ -11,16 +11,17 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Facts, Finding
 from ...graphs.analysis import is_discrete, is_item, used_items
 from ...graphs.execution import NodeValue, execute
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import Engine, GraphHookInfo, Settings, first_line, value_of
-from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.node_facts import about_node
+from ...graphs.remedies import excluding
 from ...network.definition import Network
 from ...network.errors import LayerError
 from .comparison import Difference, Tolerance, coarsest
-from .findings import about_error, about_excluding, finding, not_checked
+from .findings import about_error, finding, not_checked
 from .rounding import beyond_rounding, exact_outputs
 from .runner import EngineRunner
 from .ties import is_tipped
@@ -69,7 +70,7 @@ class EngineCheck:
                     info, f"running the engine raised {first_line(error)}"
                 )
             detail = f"running it raised {first_line(error)}"
-            return self._finding(detail, NO_NODE, about_error(Difference(detail)))
+            return self._finding(detail, about_error(Difference(detail)))
         tolerance = for_engines(self.tolerance, expected.dtypes, info.settings)
         exact = exact_outputs(self.graph, self.inputs)
         found = _compare(expected.outputs, outputs, tolerance, exact)
@@ -100,26 +101,23 @@ class EngineCheck:
             tie = first is not None and self._is_tie(first[0], tolerance)
         except Exception as error:
             unknown = f"The node is unknown: a part raised {first_line(error)}"
-            return self._finding(f"{found.text}. {unknown}", NO_NODE, errors)
+            return self._finding(f"{found.text}. {unknown}", errors)
         if first is None:
             detail = f"{found.text}. No part of it goes wrong when built alone"
-            return self._finding(detail, NO_NODE, errors)
+            return self._finding(detail, errors)
         node, at_node = first
-        facts = about_node(node)
+        at = about_node(node)
         if tie:
-            reason = (
-                f"rounding tips a near tie at {place(facts)}, so its output differs."
-            )
-            return {**not_checked(self.info, reason), "is_tie": True}
+            reason = f"rounding tips a near tie at {at}, so its output differs."
+            return not_checked(self.info, reason).with_facts({"is_tie": True})
         return self._finding(
-            f"{place(facts)} is the first node to differ: {at_node.text}",
-            facts,
+            f"{at} is the first node to differ: {at_node.text}",
             about_error(at_node),
             {"output": found.text, "rtol": found.rtol, "atol": found.atol},
-            about_excluding(node, self.info),
+            node=node,
         )
 
-    def _finding(self, detail: str, *facts: Finding) -> Finding:
+    def _finding(self, detail: str, *facts: Facts, node: Node | None = None) -> Finding:
         info, known = self.info, self.network_is_right is True
         message = (
             f"Engine {info.name} (stage {info.index}) differs from its graph: {detail}."
@@ -130,7 +128,9 @@ class EngineCheck:
             message += " Its network is right, so report this to TensorRT."
         elif info.is_refit:
             message += " It has just been refitted."
-        return finding("engine_mismatch", info, message, *facts, {"fault_of": blamed})
+        at, remedy = about_node(node), excluding([node] if node else [], info.settings)
+        facts += ({"fault_of": blamed},)
+        return finding("engine_mismatch", info, message, *facts, at=at, remedy=remedy)
 
     def _first_bad_node(self, tolerance: Tolerance) -> tuple[Node, Difference] | None:
         """A node such that the engine up to it is wrong, and up to just before it right.

@@ -3,54 +3,49 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from torch.fx import Node
-
-from ...format import findings
-from ...format.findings import FindingDict as Finding
-from ...format.findings import about_remedy, facts_of
+from ...format.findings import Facts, Finding, Place
 from ...format.from_core import layout
 from ...format.remedy import Remedy
 from ...graphs.hook_api import GraphHookError, GraphHookInfo
-from ...graphs.remedies import excluding
+from ...graphs.node_facts import about_stage
 from .comparison import Difference
 
 
 class VerificationError(GraphHookError):
     """The compile changed what the model computes. `finding` holds the facts as plain data."""
 
-    def __init__(self, message: str, finding: Finding | None = None) -> None:
+    def __init__(self, message: str, finding: dict[str, Any] | None = None) -> None:
         super().__init__(message)
-        self.finding: Finding = finding or {}
+        self.finding = finding or {}
 
 
 def title(info: GraphHookInfo) -> str:
     return f"Stage {info.index} ({info.phase} {info.name})"
 
 
-def finding(kind: str, info: GraphHookInfo, message: str, *more: Finding) -> Finding:
-    found: Finding = {
-        "kind": kind,
-        "message": message,
-        "stage": info.name,
-        "index": info.index,
-        "phase": str(info.phase),
-        "graph_path": info.graph_path,
-    }
-    for facts in more:
-        found.update(facts)
-    return found
-
-
-def is_fault(found: Finding) -> bool:
-    return findings.Finding.from_dict(found).level == findings.FAULT
+def finding(
+    kind: str,
+    info: GraphHookInfo,
+    message: str,
+    *facts: Facts,
+    at: Place | None = None,
+    remedy: Remedy | None = None,
+    level: str = "",
+) -> Finding:
+    """A finding of the stage `info`, and `at` a node of it."""
+    merged = {key: value for some in facts for key, value in some.items()}
+    return Finding(
+        kind, message, level, about_stage(info) | (at or Place()), remedy, merged
+    )
 
 
 def not_checked(info: GraphHookInfo, reason: str) -> Finding:
     return finding("not_checked", info, f"{title(info)} was not checked: {reason}")
 
 
-def about_error(found: Difference) -> Finding:
+def about_error(found: Difference) -> Facts:
     def finite(error: float | None) -> float | None:  # JSON has no infinity
         return error if error is None or math.isfinite(error) else None
 
@@ -62,16 +57,10 @@ def about_error(found: Difference) -> Finding:
     }
 
 
-def about_excluding(node: Node, info: GraphHookInfo) -> Finding:
-    """The workaround for a node that goes wrong in TensorRT."""
-    return about_remedy(excluding([node], info.settings))
-
-
-def about_skipping(info: GraphHookInfo) -> Finding:
+def skipping(info: GraphHookInfo) -> Remedy | None:
     """The workaround for a faulty stage. Only a pass can be done without."""
-    return about_remedy(Remedy(skip_passes=[info.name]) if info.is_pass else None)
+    return Remedy(skip_passes=[info.name]) if info.is_pass else None
 
 
 def error_for(found: Finding) -> VerificationError:
-    rows = [("your code", found.get("code")), *facts_of(found)]
-    return VerificationError(layout(found["message"], rows), found)
+    return VerificationError(layout(found.message, found.rows), found.for_users())

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Finding
 from ...graphs.calls import leaf_names
 from ...graphs.counterparts import Counterparts
 from ...graphs.frozen import FrozenGraph, constants_of, freeze

@@ -8,18 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from torch.fx import GraphModule
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Finding
 from ...graphs.calls import Call
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line
 from ...graphs.operations import without_default_device
 from .calls import CallOptions
 from .comparison import Tolerance
 from .compile_check import CompileCheck
-from .findings import VerificationError, error_for, is_fault, not_checked
+from .findings import VerificationError, error_for, not_checked
 from .graph_check import GraphCheck
 from .runner import EngineRunner
 from .submodule_check import SubmoduleCheck
@@ -70,7 +70,7 @@ class Verify:
             )
         self._calls = math.inf if calls is True else calls
         self._save_call = None if save_call is None else Path(save_call).absolute()
-        self.findings: list[Finding] = []
+        self.findings: list[dict[str, Any]] = []
         self._tolerance = Tolerance(rtol, atol)
         self._collect = collect
         self._budget = memory_budget
@@ -113,6 +113,7 @@ class Verify:
                     self._submodules,
                     self._save_call,
                     self._note_call,
+                    self._keep_tally,
                 )
                 check.watch_calls(gm, info, options)
 
@@ -120,9 +121,12 @@ class Verify:
         return SubmoduleCheck(self._tolerance, self._runner(), self._budget)
 
     def _note_call(self, found: Finding, call: Call | None) -> None:
-        self.findings.append(found)
-        if is_fault(found) and not self._collect:
+        self.findings.append(found.for_users())
+        if found.is_fault and not self._collect:
             raise error_for(found)
+
+    def _keep_tally(self, summary: dict[str, Any]) -> None:
+        self.findings.append(summary)
 
     def _runner(self) -> EngineRunner:
         return EngineRunner.for_this_process()
@@ -140,9 +144,9 @@ class Verify:
             self._note(not_checked(info, reason), info)
 
     def _note(self, found: Finding, info: GraphHookInfo) -> None:
-        self.findings.append(found)
-        info.findings.append(cast(dict[str, Any], found))
-        if is_fault(found) and not (self._collect or info.error):
+        self.findings.append(found.for_users())
+        info.findings.append(self.findings[-1])
+        if found.is_fault and not (self._collect or info.error):
             raise error_for(found)
 
 
@@ -150,4 +154,7 @@ class VerifyProgram(Verify):
     """For `debugtrt run`. A wrong call is recorded, and the program goes on with its result."""
 
     def _note_call(self, found: Finding, call: Call | None) -> None:
+        pass
+
+    def _keep_tally(self, summary: dict[str, Any]) -> None:
         pass

@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Finding, Place
 from ...graphs.execution import execute
 from ...graphs.hook_api import SignatureChange
-from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.node_facts import about_node
 from .comparison import Difference, Tolerance, difference
 from .divergence import Divergence, call_of, first_divergence
-from .findings import about_error, about_skipping, finding, not_checked, title
+from .findings import about_error, finding, not_checked, skipping, title
 from .graph_run import StageEvidence
 from .rounding import beyond_rounding, exact_outputs
 
@@ -125,13 +125,13 @@ def _judge_updates(evidence: StageEvidence) -> Iterator[Finding]:
 def _differing(evidence: StageEvidence, what: str, found: Difference) -> Finding:
     first = first_divergence(evidence)
     if first is not None and first.is_unrepeatable:
-        node = place(about_node(first.new, first.old))
+        node = about_node(first.new, first.old)
         reason = f"{node} gives two results for one input, so {what} differs."
         return not_checked(evidence.info, reason)
     if first is not None and first.tie:
-        node = place(about_node(first.new, first.old))
+        node = about_node(first.new, first.old)
         reason = f"rounding tips a near tie at {node}, so {what} differs."
-        return {**not_checked(evidence.info, reason), "is_tie": True}
+        return not_checked(evidence.info, reason).with_facts({"is_tie": True})
     return _mismatch(evidence, what, found, first)
 
 
@@ -152,20 +152,20 @@ def _mismatch(
     culprit = title(info)
     if evidence.unchecked:
         culprit += f", or the unchecked {', '.join(evidence.unchecked)} before it,"
-    facts: Finding = {**NO_NODE, **about_error(found)}
+    facts, at = about_error(found), Place()
     facts["altered"] = ", ".join(evidence.altered) or None
     facts["unchecked"] = list(evidence.unchecked)
     detail = found.text
     if first is not None:
-        facts.update(about_node(first.new, first.old))
+        at = about_node(first.new, first.old)
         facts["output"] = f"{what}: {found.text}"
         if call_of(first.old) != call_of(first.new):
             facts["was"], facts["now"] = call_of(first.old), call_of(first.new)
-        detail = f"{place(facts)} is the first node to read a weight that it overwrote"
+        detail = f"{at} is the first node to read a weight that it overwrote"
     if first is not None and first.difference is not None:
         at_node = about_error(first.difference)
         facts["absolute_error"] = at_node["absolute_error"]
         facts["relative_error"] = at_node["relative_error"]
-        detail = f"{place(facts)} is the first node to differ: {first.difference.text}"
+        detail = f"{at} is the first node to differ: {first.difference.text}"
     message = f"{culprit} changed {what}: {detail}."
-    return finding("mismatch", info, message, facts, about_skipping(info))
+    return finding("mismatch", info, message, facts, at=at, remedy=skipping(info))

@@ -8,18 +8,19 @@ from typing import Any
 
 import torch
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Facts, Finding
 from ...format.lists import at_most
 from ...graphs.code_places import is_users_own, place_of_function
 from ...graphs.execution import Execution, execute
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import GraphHookInfo
-from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.node_facts import about_node
+from ...graphs.remedies import excluding
 from ...network.definition import Network
 from ...network.errors import CannotEvaluate, UndefinedResult
 from .comparison import Difference, Tolerance
 from .converters import ConverterCheck, WrongNode
-from .findings import about_error, about_excluding, finding
+from .findings import about_error, finding
 from .whole import WrongOutput, as_scalar_if, check_whole, network_outputs
 
 _LISTED = 5
@@ -50,7 +51,7 @@ class NetworkCheck:
         return f"The network of {self.info.graph_path or 'the model'}"
 
     def run(
-        self, inputs: Sequence[Any], at: str, facts: Finding, cpu: bool
+        self, inputs: Sequence[Any], at: str, facts: Facts, cpu: bool
     ) -> Iterator[Finding]:
         """`at` and `facts` say which inputs these are, for the findings."""
         truncate = self.info.settings.truncate_double
@@ -61,7 +62,7 @@ class NetworkCheck:
         self.is_right = False if verdicts.wrong else None
         self.right |= verdicts.right
         for key, (node, why) in verdicts.unchecked.items():
-            self._unchecked.setdefault(key, f"{place(about_node(node))}: {why}")
+            self._unchecked.setdefault(key, f"{about_node(node)}: {why}")
         for wrong in verdicts.wrong:
             if wrong.key not in self.wrong:
                 self.wrong.add(wrong.key)
@@ -85,7 +86,7 @@ class NetworkCheck:
             yield from self._as_a_whole(inputs, expected, at, facts)
 
     def run_narrowed(
-        self, inputs: Sequence[Any], at: str, facts: Finding
+        self, inputs: Sequence[Any], at: str, facts: Facts
     ) -> Iterator[Finding]:
         """For a size that export has ruled out: does a node's conversion rely on that?"""
         check = ConverterCheck(
@@ -98,15 +99,15 @@ class NetworkCheck:
                 found = self._about(
                     wrong, "network_mismatch", f"is converted wrongly{at}", facts
                 )
-                found["message"] += (
-                    " Export has silently ruled that size out, and the engine is built for "
-                    "larger ones only. If you need none so small, say so with a named "
-                    "Dim and its min."
+                message = (
+                    f"{found} Export has silently ruled that size out, and the engine is "
+                    "built for larger ones only. If you need none so small, say so with a "
+                    "named Dim and its min."
                 )
-                yield found
+                yield replace(found, message=message)
 
     def _as_a_whole(
-        self, inputs: Sequence[Any], expected: Execution, at: str, facts: Finding
+        self, inputs: Sequence[Any], expected: Execution, at: str, facts: Facts
     ) -> Iterator[Finding]:
         truncate = self.info.settings.truncate_double
         tolerance = self.tolerance.for_graph(expected.dtypes, truncate)
@@ -163,10 +164,12 @@ class NetworkCheck:
         message = f"{self.name} was not checked{where.rstrip('.')}."
         return finding("not_checked", self.info, message)
 
-    def _about(self, wrong: WrongNode, kind: str, what: str, more: Finding) -> Finding:
-        facts, found = about_node(wrong.node), wrong.difference
+    def _about(self, wrong: WrongNode, kind: str, what: str, more: Facts) -> Finding:
+        found, branch = wrong.difference, wrong.key.rpartition("/")[0]
+        path = ".".join(filter(None, (self.info.graph_path, branch)))
+        at = replace(about_node(wrong.node), graph_path=path)
         converter = wrong.converted.converter
-        conversion: Finding = {
+        conversion: Facts = {
             "right": found.right,
             "wrong": found.wrong,
             "layers": [layer.name for layer in wrong.converted.layers],
@@ -175,28 +178,17 @@ class NetworkCheck:
             if is_users_own(converter)
             else "Torch-TensorRT",
             "not_random": wrong.not_random,
-            "graph_path": ".".join(
-                filter(None, (self.info.graph_path, wrong.key.rpartition("/")[0]))
-            ),
         }
-        message = f"{place(facts)} {what}: {found.text}."
-        remedy = about_excluding(wrong.node, self.info)
-        return finding(
-            kind,
-            self.info,
-            message,
-            facts,
-            about_error(found),
-            conversion,
-            more,
-            remedy,
-        )
+        facts = about_error(found), conversion, more
+        remedy = excluding([wrong.node], self.info.settings)
+        message = f"{at} {what}: {found.text}."
+        return finding(kind, self.info, message, *facts, at=at, remedy=remedy)
 
-    def _about_whole(self, output: WrongOutput, at: str, more: Finding) -> Finding:
+    def _about_whole(self, output: WrongOutput, at: str, more: Facts) -> Finding:
         if output.tie is not None:
-            node = place(about_node(output.tie))
+            node = about_node(output.tie)
             gap = self.gap(f" as a whole{at}: rounding or a tie tips {node}")
-            return {**gap, "is_tie": True}
+            return gap.with_facts({"is_tie": True})
         self.wrong.add("")
         found = output.difference
         message = (
@@ -207,8 +199,8 @@ class NetworkCheck:
             "network_mismatch",
             self.info,
             message,
-            NO_NODE if output.node is None else about_node(output.node),
             about_error(found),
             {"right": found.right, "wrong": found.wrong, "fault_of": None},
             more,
+            at=about_node(output.node),
         )

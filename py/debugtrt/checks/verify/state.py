@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves, tree_unflatten
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Facts, Finding
 from ...graphs.execution import Execution, execute, host_copy
 from ...graphs.frozen import constants_of
 from ...graphs.hook_api import GraphHookInfo, first_line, value_of
-from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.node_facts import about_node
 from ...graphs.operations import reference_mode
 from .comparison import Tolerance
 from .findings import about_error, finding, not_checked
@@ -135,29 +135,30 @@ class StateCheck:
                     f"Output {index} is right on the first call, and wrong on the second: "
                     f"{found.text}. The compiled model does not carry its state over."
                 )
-                facts: Finding = {"right": found.right, "wrong": found.wrong}
-                node = (
-                    about_node(self._writes[0].node)
-                    if len(self._writes) == 1
-                    else NO_NODE
-                )
+                facts: Facts = {"right": found.right, "wrong": found.wrong}
+                only = self._writes[0].node if len(self._writes) == 1 else None
                 yield finding(
-                    "lost_write", info, message, node, about_error(found), facts
+                    "lost_write",
+                    info,
+                    message,
+                    about_error(found),
+                    facts,
+                    at=about_node(only),
                 )
                 return
 
     def _about_loss(self, write: _Write, info: GraphHookInfo) -> Finding:
-        facts, name = about_node(write.node), _in_users_words(write.name)
+        at, name = about_node(write.node), _in_users_words(write.name)
         by = f" Stage {self.dropped_by.name} dropped it." if self.dropped_by else ""
         message = (
-            f"{place(facts)} writes to {name}, and the compiled model does not: that keeps "
+            f"{at} writes to {name}, and the compiled model does not: that keeps "
             f"its old value, so whatever reads it after the first call is wrong.{by}"
         )
-        cure: Finding = {
+        cure: Facts = {
             "way_round": "Take the state as an input, return its new value, and store "
             "that outside the compiled model."
         }
-        return finding("lost_write", self.dropped_by or info, message, facts, cure)
+        return finding("lost_write", self.dropped_by or info, message, cure, at=at)
 
 
 def result_spec(gm: GraphModule) -> Any:

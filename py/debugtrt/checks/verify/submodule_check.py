@@ -7,7 +7,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Facts, Finding
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import Engine, GraphHookInfo, first_line
 from ...graphs.stored import CannotRun
@@ -112,7 +112,7 @@ class SubmoduleCheck:
             if is_loaded(found):
                 self._not_run.discard(path)
                 verdict = check.run(found)
-                self.engines += verdict is None or verdict["kind"] != "not_checked"
+                self.engines += verdict is None or verdict.kind != "not_checked"
                 yield from filter(None, [verdict])
 
     def engines_not_run(self, info: GraphHookInfo) -> Iterator[Finding]:
@@ -154,7 +154,7 @@ class SubmoduleCheck:
             except CannotRun as error:
                 yield check.gap(f"{at}: in PyTorch, {error}")
                 return
-        facts: Finding = {"shapes": shapes} if probe.sizes else {}
+        facts: Facts = {"shapes": shapes} if probe.sizes else {}
         yield from check.run(inputs, at, facts, cpu=probe.sizes is not None)
         if shapes and check.finished:
             self.sizes[f"{probe.label}: {listed}"] = None

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from ...format.findings import FindingDict as Finding
+from ...format.findings import Finding
 from ...format.lists import at_most
 from ...graphs.execution import execute
 from ...graphs.hook_api import GraphHookInfo, Phase, SignatureChange
-from ...graphs.node_facts import about_node, place
+from ...graphs.node_facts import about_node
 from .aliases import AliasWatch
 from .comparison import Tolerance, difference, is_unpacked
 from .findings import finding, not_checked
@@ -147,12 +147,12 @@ class Succession:
             yield not_checked(info, f"{why}. Later stages are compared with this one.")
             return
         for node in first.execution.noisy:
-            facts = about_node(node)
+            at = about_node(node)
             message = (
-                f"{place(facts)} was not checked: it draws random numbers of its own, so "
+                f"{at} was not checked: it draws random numbers of its own, so "
                 "it gives two results for one input. The rest ran with those numbers fixed."
             )
-            yield finding("not_checked", info, message, facts)
+            yield finding("not_checked", info, message, at=at)
 
     def _compare(
         self,
@@ -192,7 +192,7 @@ class Succession:
         pairs = zip(self._reference.outputs, current.outputs, strict=False)
         self.unpacked = [i for i, pair in enumerate(pairs) if is_unpacked(*pair)]
         self._advance_to(current)
-        self.passed += all(verdict["kind"] == "warning" for verdict in verdicts)
+        self.passed += all(verdict.kind == "warning" for verdict in verdicts)
         return verdicts
 
     def _advance_to(self, run: GraphRun) -> None:

@@ -9,8 +9,7 @@ import torch
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
-from ...format.findings import FAULT
-from ...format.findings import FindingDict as Finding
+from ...format.findings import FAULT, Finding
 from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import GraphHookInfo, value_of
 from .findings import finding
@@ -60,7 +59,7 @@ class AskedRanges:
                         f'torch.export.Dim("size", min={low}, max={high}).'
                     )
                     yield finding(
-                        _KIND, info, message, {"option": "Input", "level": FAULT}
+                        _KIND, info, message, {"option": "Input"}, level=FAULT
                     )
 
 

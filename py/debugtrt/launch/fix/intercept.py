@@ -25,9 +25,8 @@ from ...attach.extensions import hooks
 from ...checks.call_errors import ExplainCalls
 from ...checks.converters import check_converters
 from ...checks.precision.hook import CheckWithoutPreview
-from ...checks.verify.findings import is_fault
 from ...checks.verify.hook import Verify
-from ...format.findings import FindingDict
+from ...format.findings import Finding
 from ...graphs.analysis import tensors_in
 from ...graphs.calls import Call, CallWatch
 from ...graphs.hook_api import GraphHookInfo, in_hook, is_library_file, origin, value_of
@@ -119,20 +118,18 @@ class Interceptor:
         """A real compile, for the program to call. Its first bad call is searched for too."""
         spare, is_first = _copy_of(model), True
 
-        def search_again(found: FindingDict, wrong: Call | None = None) -> None:
+        def search_again(found: Finding, wrong: Call | None = None) -> None:
             nonlocal is_first
-            if is_first and is_fault(found):
+            if is_first and found.is_fault:
                 is_first = False
-                said = " ".join(
-                    filter(None, (found["message"], found.get("way_round")))
-                )
+                said = " ".join(filter(None, (found.message, found.way_round)))
                 again = dataclasses.replace(
                     call, bad_call=said, repeats_the_call=bool(wrong)
                 )
                 self._serve(again, spare, repeat, wrong)
 
-        def note_error(found: FindingDict) -> None:
-            if found["kind"] in ("call_refused", "call_failed"):
+        def note_error(found: Finding) -> None:
+            if found.kind in ("call_refused", "call_failed"):
                 search_again(found)
 
         with hooks(_VerifyCalls(search_again), ExplainCalls()):
@@ -173,11 +170,11 @@ class Interceptor:
 
 
 class _VerifyCalls(Verify):
-    def __init__(self, found: Callable[[FindingDict, Call | None], None]) -> None:
+    def __init__(self, found: Callable[[Finding, Call | None], None]) -> None:
         super().__init__(collect=True, calls=True)
         self._found = found
 
-    def _note_call(self, found: FindingDict, call: Call | None) -> None:
+    def _note_call(self, found: Finding, call: Call | None) -> None:
         self._found(found, call)
 
 

@@ -110,9 +110,9 @@ def _trouble(fault: Finding, compile_: Compile | None) -> Finding:
     if compile_ is None:
         return replace(fault, kind=FAILURE)
     if fault.kind == FAILURE and (stage := compile_.failed) and stage.error:
-        error = stage.error
-        node = None if error.node is None else compile_.node(error.node)
-        found = _about_node(FAILURE, error.reason, compile_, stage, stage.phase, node)
+        error, guilty = stage.error, compile_.raised.node if compile_.raised else None
+        node = None if guilty is None else compile_.node(guilty)
+        found = _about_node(FAILURE, str(error), compile_, stage, stage.phase, node)
         remedies = (
             [error.remedy.options] if error.remedy and error.remedy.options else []
         )

@@ -27,7 +27,7 @@ from ..program import compile_program, load_program
 from ..serving import serve
 from ..signals import leave_no_core_file
 from ..trials import Trials
-from .outcome import CRASH, HANG, Failure, frame_text, step_of
+from .outcome import CRASH, HANG, failure, frame_text
 from .watcher import Watcher, unstaged
 
 
@@ -72,18 +72,18 @@ class Attempt:
     options: Mapping[str, Any]
     verify: bool
 
-    def run_in(self, trials: Trials, patience: float) -> Failure | None:
+    def run_in(self, trials: Trials, patience: float) -> Finding | None:
         """None if it compiles."""
         trial = trials.run(self, patience)
         if (death := trial.death) is None:
             found = [finding for log in trial.run.logs for finding in log.findings]
-            return Failure.from_finding(found[0]) if found else None
+            return found[0] if found else None
         phase, stage = trial.last_stage or ("export", "")
         kind, cause = (HANG, ()) if trial.hung else (CRASH, (death.how,))
         frames = re.findall(r'File "(.*)", line (\d+) in (.*)', "\n".join(death.stack))
         stack = tuple(frame_text(*frame) for frame in frames if not is_ours(frame[0]))
         message = f"a {kind}: the process {death.how}"
-        return Failure(phase, step_of(stage), kind, cause, message, traceback=stack)
+        return failure(kind, message, phase, stage, same_if=cause, traceback=stack)
 
     def __call__(self) -> Finding | None:
         watcher = None
@@ -95,8 +95,8 @@ class Attempt:
             compile_program(program, **self.options, graph_hooks=hooks)
         except Exception as error:
             if watcher is None:
-                return unstaged("export", error).to_finding()
-            return (watcher.failure or unstaged("input", error)).to_finding()
+                return unstaged("export", error)
+            return watcher.failure or unstaged("input", error)
         return None
 
 

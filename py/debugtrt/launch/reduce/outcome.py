@@ -1,70 +1,64 @@
-"""How a compile ended, and when two failures are the same."""
+"""How a compile ended, and when two failures are the same.
+
+A trial's failure is a `Finding`: Verify's own, or one whose kind is an exception's type, CRASH or
+HANG. These are its facts:
+
+    same_if     texts that another failure must share to be the same one
+    suspects    the program's nodes to start from
+    traceback   frames, as `frame_text` gives them
+    public      the message without the user's own text and values, if it may hold any
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
 from typing import Any
 
-from ...format.findings import FAULT, Finding, Place
+from ...format.findings import FAULT, FAULT_KINDS, Finding, Place
 from ...format.from_core import is_segment
 from ...format.tensor_text import without_values
 
 CRASH, HANG = "crash", "hang"
-_LISTS = ("cause", "suspects", "traceback")
 
 
 class ReduceError(Exception):
     """There is nothing to reduce, or no way to. The message says what to do."""
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Two are equal if they are the same failure."""
+def failure(
+    kind: str, message: str, phase: str, stage: str = "", **facts: Any
+) -> Finding:
+    return Finding(kind, message, FAULT, Place(phase=phase, stage=stage), facts=facts)
 
-    phase: str
-    step: str  # the pass or the step; "" for an engine's build, whose name depends on its place
-    kind: str  # the exception's type, CRASH or HANG
-    cause: tuple[str, ...]
-    message: str = field(compare=False)
-    suspects: tuple[str, ...] = field(default=(), compare=False)  # the program's nodes
-    finding: Mapping[str, Any] = field(default_factory=dict, compare=False)  # Verify's
-    traceback: tuple[str, ...] = field(default=(), compare=False)  # see `frame_text`
-    # `message` without the user's own text and values, if it may hold any.
-    public: str | None = field(default=None, compare=False)
 
-    def for_sharing(self) -> Failure:
-        return replace(self, message=self.public or self.message)
+def is_wrong_result(found: Finding) -> bool:
+    return found.kind in FAULT_KINDS
 
-    def to_finding(self) -> Finding:
-        """As a trial records it."""
-        place = Place(phase=self.phase, stage=self.step)
-        facts = {key: getattr(self, key) for key in (*_LISTS, "finding", "public")}
-        return Finding(self.kind, self.message, FAULT, place, facts=facts)
 
-    @classmethod
-    def from_finding(cls, found: Finding) -> Failure:
-        cause, suspects, traceback = (tuple(found.facts.get(key, ())) for key in _LISTS)
-        where = found.place.phase or "", found.place.stage or ""
-        verified = found.facts.get("finding", {})
-        failure = cls(
-            *where, found.kind, cause, found.message, suspects, verified, traceback
-        )
-        return replace(failure, public=found.facts.get("public"))
+def are_same(first: Finding, second: Finding) -> bool:
+    def key(found: Finding) -> object:
+        return found.kind, step_of(found), list(found.facts.get("same_if", ()))
 
-    def __str__(self) -> str:
-        return f"in {' '.join(filter(None, (self.phase, self.step)))}: {self.message}"
+    return key(first) == key(second)
+
+
+def step_of(found: Finding) -> str:
+    """Its phase and stage. An engine's name is left out, since it depends on its place."""
+    stage = found.place.stage or ""
+    return " ".join(
+        filter(None, (found.place.phase, "" if is_segment(stage) else stage))
+    )
+
+
+def public_message(found: Finding) -> str:
+    return found.facts.get("public") or found.message
 
 
 def frame_text(file: str, line: object, function: str) -> str:
     """With no folder of this machine, since the report is for a public tracker."""
     _, in_package, path = file.replace("\\", "/").rpartition("-packages/")
     return f"{path if in_package else path.rpartition('/')[2]}:{line} in {function}"
-
-
-def step_of(stage: str) -> str:
-    return "" if is_segment(stage) else stage
 
 
 def without_names(text: str, layers: Iterable[str], nodes: Iterable[str]) -> str:

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...format.findings import Finding
 from ...format.from_core import printable
 from ...nogpu import mode
 from ...record.environment import gpu_name, versions
 from ...record.journal import writable_folder
-from .outcome import Failure, ReduceError
+from .outcome import ReduceError, public_message, step_of
 
 if TYPE_CHECKING:
     from .script import Script
@@ -64,7 +65,7 @@ def about_data(script: Script) -> str:
 
 
 def bug_report(
-    failure: Failure, script: Script, ops: int, original: int, lines: Sequence[str] = ()
+    failure: Finding, script: Script, ops: int, original: int, lines: Sequence[str] = ()
 ) -> str:
     """`lines` say where in the model the script's ops were written."""
     from .literals import keywords
@@ -77,11 +78,11 @@ def bug_report(
         shown = map(printable, "\n".join(lines).split("\n"))
         return textwrap.indent("\n".join(shown), "    ")
 
-    where = " ".join(filter(None, (failure.phase, failure.step)))
+    frames = failure.facts.get("traceback")
     sections = [
         "## What happens",
-        block([f"{failure.kind} in {where}", failure.for_sharing().message]),
-        *(["## Traceback", block(failure.traceback)] if failure.traceback else []),
+        block([f"{failure.kind} in {step_of(failure)}", public_message(failure)]),
+        *(["## Traceback", block(frames)] if frames else []),
         *(["## Where the ops are in the model", block(lines)] if lines else []),
         "## To reproduce",
         f"Run this script. It has {ops} of the {original} ops of the model that failed.",

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ...format.findings import Finding
 from ...graphs.node_facts import about_node
 from ...nogpu import mode
 from ..program import load_program
@@ -21,7 +22,7 @@ from . import output, resume, search
 from .attempt import Attempt, start_worker
 from .literals import Unwritable
 from .model import Candidate, FlatProgram
-from .outcome import HANG, Failure, ReduceError
+from .outcome import HANG, ReduceError, are_same, is_wrong_result, step_of
 from .script import Script, write_script
 
 _LEAST_PATIENCE = 30.0
@@ -41,7 +42,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Reduced:
-    failure: Failure
+    failure: Finding
     script: Script
     ops: int
     original_ops: int
@@ -82,7 +83,7 @@ def reduce(job: Job, tell: Callable[[str], None] = lambda line: None) -> Reduced
         return replace(reduction.best, trials=trials.count, stopped=stopped)
 
 
-def _first_failure(job: Job, trials: Trials, tell: Callable[[str], None]) -> Failure:
+def _first_failure(job: Job, trials: Trials, tell: Callable[[str], None]) -> Finding:
     attempt = Attempt(job.program, job.options, verify=False)
     tell(f"Compiling {job.program} ...")
     failure = attempt.run_in(trials, job.patience)
@@ -95,9 +96,9 @@ def _first_failure(job: Job, trials: Trials, tell: Callable[[str], None]) -> Fai
             f"{job.program} compiles and Verify finds no fault, so there is nothing to "
             f"reduce.{engines} If it fails with other options, give them with --set."
         )
-    if failure.phase == "export":  # it did not load
+    if failure.place.phase == "export":  # it did not load
         raise ReduceError(failure.message.partition(": ")[2])
-    tell(f"It fails {failure}")
+    tell(f"It fails in {step_of(failure)}: {failure}")
     if failure.kind == HANG:
         tell(
             "If it is only slow, raise --hang-after. If not, lower it for quicker trials."
@@ -109,7 +110,7 @@ class _Reduction:
     def __init__(
         self,
         job: Job,
-        failure: Failure,
+        failure: Finding,
         trials: Trials,
         scratch: Path,
         tell: Callable[[str], None],
@@ -161,7 +162,9 @@ class _Reduction:
                 f"The script in {self._job.folder} no longer fails as the model does. Give "
                 "the options of the earlier search, or start again in another folder."
             )
-        near = list(search.around(model, model.named(self._failure.suspects)))
+        near = list(
+            search.around(model, model.named(self._failure.facts.get("suspects", ())))
+        )
         for options, parts in (
             (converting, near),
             (converting, [model.ops]),
@@ -183,7 +186,7 @@ class _Reduction:
             self._seen[script.text] = self._try(candidate, script)
         return self._seen[script.text]
 
-    def _script(self, candidate: Candidate, failure: Failure) -> Script:
+    def _script(self, candidate: Candidate, failure: Finding) -> Script:
         return write_script(
             self._model, candidate, self._options, self._job.imports, failure
         )
@@ -192,12 +195,14 @@ class _Reduction:
         path = self._scratch / output.SCRIPT
         path.write_text(script.text, encoding="utf-8")
         torch.save(dict(script.tensors), self._scratch / output.TENSORS)
-        verify = bool(self._failure.finding)
+        verify = is_wrong_result(self._failure)
         found = Attempt(path, self._options, verify).run_in(
             self._trials, self._patience
         )
-        same = found == self._failure
-        self._last = "it compiles" if found is None else f"it fails {found}"
+        same = found is not None and are_same(found, self._failure)
+        self._last = (
+            "it compiles" if found is None else f"it fails in {step_of(found)}: {found}"
+        )
         verdict = (
             "compiles"
             if found is None
@@ -216,11 +221,11 @@ class _Reduction:
         best = self.best
         assert best is not None
         lines = []
-        for facts in map(about_node, self._best_candidate.ops[:_OPS_PLACED]):
-            places = dict.fromkeys([facts["user_source"], facts["source"]])
+        for at in map(about_node, self._best_candidate.ops[:_OPS_PLACED]):
+            places = dict.fromkeys([at.user_source, at.source])
             where = ", through ".join(filter(None, places)) or "unknown"
-            module = f"   in module {facts['module']}" if facts["module"] else ""
-            lines.append(f"{facts['node']}   {where}{module}")
+            module = f"   in module {at.module}" if at.module else ""
+            lines.append(f"{at.node}   {where}{module}")
         report = output.bug_report(
             best.failure, best.script, best.ops, best.original_ops, lines
         )

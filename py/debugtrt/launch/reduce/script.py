@@ -15,6 +15,7 @@ import torch
 from torch.fx import GraphModule, Node
 
 from ...checks.verify.signature import NoInput, hint
+from ...format.findings import Finding
 from ...graphs.analysis import is_item
 from .literals import (
     TensorOutline,
@@ -27,7 +28,7 @@ from .literals import (
     made_up,
 )
 from .model import Candidate, FlatProgram, maker, readers, shortcut
-from .outcome import Failure
+from .outcome import is_wrong_result, public_message, step_of
 from .output import TENSORS
 
 _RESERVED = (
@@ -55,7 +56,7 @@ def write_script(
     candidate: Candidate,
     options: Mapping[str, Any],
     imports: Sequence[str],
-    failure: Failure,
+    failure: Finding,
 ) -> Script:
     """The script defines `program`, and compiles it only when it is run as `__main__`."""
     writer = _Writer(model, candidate)
@@ -96,11 +97,12 @@ def write_script(
     return Script(f"{head}\n\n\n{body}\n", tensors, options)
 
 
-def _head(body: str, saved: bool, imports: Sequence[str], failure: Failure) -> str:
+def _head(body: str, saved: bool, imports: Sequence[str], failure: Finding) -> str:
     modules = [name for name in ("copy", "math", "operator") if f" {name}." in body]
     modules += ["pathlib"] * saved + ["runpy"] * bool(imports)
     lines = ['"""Reproduces a failure of Torch-TensorRT."""', ""]
-    lines += [*map(comment, textwrap.wrap(f"Fails {failure.for_sharing()}", 86)), ""]
+    said = f"Fails in {step_of(failure)}: {public_message(failure)}"
+    lines += [*map(comment, textwrap.wrap(said, 86)), ""]
     lines += [*(f"import {name}" for name in sorted(modules)), ""] if modules else []
     lines += ["import torch", "import torch_tensorrt", ""]
     lines += [f"runpy.run_path({path!r})" for path in imports]
@@ -115,18 +117,18 @@ def _head(body: str, saved: bool, imports: Sequence[str], failure: Failure) -> s
     return "\n".join(lines)
 
 
-def _main(options: Mapping[str, Any], failure: Failure, inputs: list[str]) -> list[str]:
+def _main(options: Mapping[str, Any], failure: Finding, inputs: list[str]) -> list[str]:
     call = f"torch_tensorrt.dynamo.compile({', '.join(['program', 'inputs', *keywords(options)])})"
-    if not failure.finding:
+    if not is_wrong_result(failure):
         return [call]
-    if failure.finding.get("not_random"):
+    if failure.facts.get("not_random"):
         return [
             f"compiled = {call}",
             "first, second = compiled(*inputs), compiled(*inputs)",
             'assert not all(map(torch.equal, first, second)), "the same random numbers twice"',
         ]
     lines = [f"compiled = {call}"]
-    if shapes := failure.finding.get("shapes"):  # it is wrong at these sizes only
+    if shapes := failure.facts.get("shapes"):  # it is wrong at these sizes only
         lines.append("inputs = list(inputs)")
         for at, name in enumerate(inputs):
             for dim, size in enumerate(shapes.get(name, ())):
@@ -142,12 +144,12 @@ def _main(options: Mapping[str, Any], failure: Failure, inputs: list[str]) -> li
         "torch.backends.cuda.matmul.allow_tf32 = False",
         "expected = reference(*copy.deepcopy(inputs))",
     ]
-    if failure.finding["kind"] == "alias":
+    if failure.kind == "alias":
         lines += [
             "for result in compiled(*inputs):",
             "    result.copy_(result == 0)  # a caller edits what it was given",
         ]
-    bounds = {key: failure.finding.get(key) for key in ("rtol", "atol")}
+    bounds = {key: failure.facts.get(key) for key in ("rtol", "atol")}
     given = keywords(
         {**(bounds if None not in bounds.values() else {}), "equal_nan": True}
     )

@@ -1,10 +1,11 @@
-"""A graph hook that turns a failed compile into a `Failure`."""
+"""A graph hook that turns a failed compile into a finding."""
 
 from __future__ import annotations
 
 import os
 import traceback
 from collections.abc import Iterable
+from dataclasses import replace
 
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
@@ -24,7 +25,7 @@ from ...graphs.hook_api import (
 )
 from ...record.causes.frames import frames_of, is_ours, public_text
 from ...record.causes.wording import binding_error, short_reason, without_dump
-from .outcome import Failure, frame_text, step_of, without_names
+from .outcome import failure, frame_text, without_names
 
 
 class Watcher:
@@ -36,7 +37,7 @@ class Watcher:
             node.name: (str(origin.source_of(node)), origin.module_path(node))
             for node in program.graph.nodes
         }
-        self.failure: Failure | None = None
+        self.failure: Finding | None = None
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
         if isinstance(info.error, VerificationError):
@@ -44,24 +45,20 @@ class Watcher:
         elif info.error is not None:
             self.failure = self._exception(gm, info, info.error)
 
-    def _wrong_result(self, error: VerificationError) -> Failure:
-        found = error.finding
+    def _wrong_result(self, error: VerificationError) -> Finding:
+        found = Finding.from_dict(error.finding)
         # A pass's own nodes have no ancestry.
-        place = (found["source"], found.get("module"))
-        return Failure(
-            found["phase"],
-            step_of(found["stage"]),
-            type(error).__name__,
-            (found["kind"], found.get("op") or ""),
-            found["message"],
-            tuple(name for name, at in self._places.items() if at == place),
-            found,
-            public=public_finding(Finding.from_dict(found)).message,
-        )
+        place = (found.place.source, found.place.module)
+        facts = {
+            "same_if": [found.place.op or ""],
+            "suspects": [name for name, at in self._places.items() if at == place],
+            "public": public_finding(found).message,
+        }
+        return replace(found, facts={**found.facts, **facts})
 
     def _exception(
         self, gm: GraphModule, info: GraphHookInfo, error: BaseException
-    ) -> Failure:
+    ) -> Finding:
         found, nodes = blame(gm, info), nodes_by_name(gm)
         layers = [layer.name for made in (info.layers or {}).values() for layer in made]
         names = [*self._places, *(node.name for node in nodes.values())]
@@ -90,13 +87,13 @@ class Watcher:
             binding_error(error) or short_reason(found.reason, guilty)
         )
         is_tensorrts = message.startswith("TensorRT says: ")
-        return Failure(
-            str(info.phase),
-            step_of(info.name),
+        return failure(
             type(error).__name__,
-            tuple(cause),
             message,
-            self._in_program(suspects),
+            str(info.phase),
+            info.name,
+            same_if=cause,
+            suspects=self._in_program(suspects),
             traceback=_traceback(error),
             public=None
             if is_tensorrts
@@ -113,16 +110,15 @@ class Watcher:
         return tuple(names)
 
 
-def unstaged(phase: str, error: BaseException) -> Failure:
+def unstaged(phase: str, error: BaseException) -> Finding:
     """A failure before the compiler's first stage."""
     message = without_values(first_line(error))
     cause = (without_names(message, (), ()), _raised_in(error))
-    return Failure(
-        phase,
-        "",
+    return failure(
         type(error).__name__,
-        cause,
         message,
+        phase,
+        same_if=cause,
         traceback=_traceback(error),
         public=public_text(error),
     )

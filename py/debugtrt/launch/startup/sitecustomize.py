@@ -1,6 +1,6 @@
 """What every Python process of a launched program runs first.
 
-`launch.run` puts this folder on PYTHONPATH, so it reaches workers however they are started.
+`launch.child` puts this folder on PYTHONPATH, so it reaches workers however they are started.
 It imports nothing that Python has not loaded already, which could hide a module of the
 program's. debugtrt itself is loaded only when the process imports torch.
 
@@ -85,12 +85,12 @@ def _dump_stack_on_death(folder: str) -> None:
 
 
 _PLAN = os.environ.get("_DEBUGTRT_PLAN")
-_NOTES = os.environ.get("_DEBUGTRT_NOTES")
+_STACKS = os.environ.get("_DEBUGTRT_STACKS")
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
-if _PLAN and _NOTES and sys.version_info >= (3, 10):
+if _PLAN and _STACKS and sys.version_info >= (3, 10):
     sys.meta_path.insert(0, _BeforeTorch())
     try:  # noqa: SIM105
-        _dump_stack_on_death(_NOTES)
+        _dump_stack_on_death(_STACKS)
     except OSError:  # a daemon that starts after the run has ended
         pass
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
+from ...format.findings import FAILURE, Finding, Place, Raised
 from ...format.from_core import SourceLine
-from ...format.records import StageError
 from ...graphs.hook_api import first_line, is_library_file, lines_in, source_line
 from ..attempts import EarlyFailure
 from ..plain_data import outside_text
@@ -23,7 +23,7 @@ Rows = list[tuple[str, str]]
 _DRAFT = "torch.export.draft_export(model, inputs) lists all such problems at once"
 
 
-def explain_early(failure: EarlyFailure) -> StageError:
+def explain_early(failure: EarlyFailure) -> Finding:
     error, inputs = failure.error, dict(_named(failure))
     reason = first_line(error)
     if failure.step == "inputs":
@@ -60,18 +60,16 @@ def explain_early(failure: EarlyFailure) -> StageError:
         )
         details = [("next", f"torch suggests {fix.strip()}") for fix in fixes]
     found = _explained(error, reason, details or [("next", _DRAFT)])
-    return replace(found, stack=list(_stack(error)), module=_module(error))
+    raised = found.raised and replace(found.raised, stack=list(_stack(error)))
+    return replace(found, raised=raised, place=Place(module=_module(error)))
 
 
-def _explained(error: BaseException, reason: str, details: Rows) -> StageError:
+def _explained(error: BaseException, reason: str, details: Rows) -> Finding:
     rows = [[label, outside_text(text)] for label, text in details]
-    return StageError(
-        type(error).__name__,
-        outside_text(error),
-        outside_text(reason),
-        details=rows,
-        public=public_text(error),
+    raised = Raised(
+        type(error).__name__, outside_text(error), public=public_text(error)
     )
+    return Finding(FAILURE, outside_text(reason), raised=raised, details=rows)
 
 
 def _named(failure: EarlyFailure) -> Iterator[tuple[str, Any]]:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch.fx import GraphModule, Node
 
-from ...format.findings import Finding
+from ...format.findings import FAILURE, Finding, Place, Raised
 from ...format.from_core import branch_key
 from ...format.lists import at_most
 from ...format.remedy import Remedy
 from ...graphs.code_places import place_of_function
 from ...graphs.hook_api import (
-    Blame,
     GraphHookError,
     GraphHookInfo,
     Phase,
@@ -26,7 +25,7 @@ from ...graphs.hook_api import (
     value_of,
 )
 from ...graphs.remedies import excluding, setting
-from ..plain_data import plain_finding
+from ..plain_data import outside_text, plain_finding
 from . import values
 from .frames import (
     asked_for_a_shape,
@@ -34,213 +33,214 @@ from .frames import (
     interpreter_in,
     node_in_hand,
     place_of,
+    public_text,
     raised_at,
 )
 from .wording import binding_error, short_reason
 
 _LOGGER = logging.getLogger("debugtrt")
 
-Rows = tuple[tuple[str, str], ...]
-
-
-@dataclass(frozen=True)
-class FailureCause(Blame):
-    """A `Blame` with more evidence. `remedy` takes the place of its `exclude`."""
-
-    remedy: Remedy | None = None  # not tried
-    details: Rows = ()  # (label, text): the evidence, and whose code is at fault
-    finding: Finding | None = None  # if a check such as Verify stopped the compile
-
 
 def find_cause(
-    gm: GraphModule, info: GraphHookInfo, made_by: Mapping[str, str] | None = None
-) -> FailureCause:
-    """`made_by` names the lowering pass that made a node, for those that a pass made."""
-    first = blame(gm, info)
-    cause = FailureCause(
-        first.reason, first.node, first.tripped, first.layer, first.tensorrt
-    )
+    gm: GraphModule,
+    info: GraphHookInfo,
+    ids: Mapping[str, int],
+    passes: Mapping[int, str],
+) -> Finding:
+    """The stage's failure. Its place names the guilty node, if the evidence does.
+
+    `ids` number the nodes by name, and `passes` name the lowering pass that made a node.
+    """
+    assert info.error is not None
+    search = _Search(gm, info, info.error)
     try:
-        return _look_further(cause, nodes_by_name(gm), info, made_by or {})
+        search.look_further({k: passes[n] for k, n in ids.items() if n in passes})
     except Exception:  # a graph that failed may be broken in any way
         _LOGGER.warning("Looking for the failure's cause went wrong.", exc_info=True)
-        return cause
+    return search.result(ids)
 
 
-def _look_further(
-    cause: FailureCause,
-    nodes: Mapping[str, Node],
-    info: GraphHookInfo,
-    made_by: Mapping[str, str],
-) -> FailureCause:
-    error = info.error
-    assert error is not None
-    if isinstance(error, GraphHookError):
-        return _from_a_hook(error, cause.reason, info)
-    refused = info.report and not info.report.segments
-    if (
-        info.phase is Phase.PARTITION
-        and refused
-        and info.settings.require_full_compilation
-    ):
-        return _not_all_supported(cause, info)
-    if cause.node is None and not info.is_build:
-        cause = _from_frames(cause, error, nodes, info.phase)
+class _Search:
+    """It starts from what the fork itself can tell, and each step adds what it finds."""
 
-    node = nodes.get(cause.node or "")
-    reason = binding_error(error) or short_reason(cause.reason, node, cause.layer)
-    cause = replace(
-        cause, reason=reason, details=(*cause.details, *_raised_by(info, cause))
-    )
-    if node is None:
-        return cause
-    if node.op == "placeholder" and not info.is_build:
-        kind = type(value_of(node)).__name__.removeprefix("Fake")
-        return replace(
-            cause, details=(("input", f"{node.name}, of type {kind}"), *cause.details)
+    def __init__(
+        self, gm: GraphModule, info: GraphHookInfo, error: BaseException
+    ) -> None:
+        self._info, self._error, self._nodes = info, error, nodes_by_name(gm)
+        first = blame(gm, info)
+        self._reason, self._layer, self._logged = (
+            first.reason,
+            first.layer,
+            first.tensorrt,
         )
-    if info.phase is Phase.CONVERSION and (cause.tripped or cause.layer):
-        cause = _with_exclusion(cause, node, nodes, info)
-    elif info.phase is Phase.PARTITION and in_a_validator(error):
-        # An excluded op is never shown to its validator.
-        reason = f"the check of whether a converter takes it raised {cause.reason}"
-        cause = replace(cause, reason=reason, remedy=excluding([node], info.settings))
+        self._guilty, self._tripped = first.node, first.tripped
+        self._remedy: Remedy | None = None  # not tried
+        self._details: list[tuple[str, str]] = []
+        self._of_a_check: Finding | None = None
 
-    text = " ".join([str(error).partition("\n\nWhile executing")[0], *cause.tensorrt])
-    text = values.complaint_in(text)
-    passes = {nodes[key]: name for key, name in made_by.items() if key in nodes}
-    bad = (
-        _from_a_converter(node, text, info)
-        or values.from_a_pass(node, passes, text)
-        or values.from_data(node, nodes, text)
-        or values.at_the_output(node, text)
-    )
-    if bad is not None:
-        return _blaming(bad, cause, nodes, info)
-    is_double = "truncate_double" in text and node.op == "call_function"
-    if (
-        is_double
-        and value_of(node) is not None
-        and not values.has_dtype(node, torch.float64)
-    ):
-        note = (
-            "this op has no float64 input or result, so its converter made that value"
+    def result(self, ids: Mapping[str, int]) -> Finding:
+        raised = Raised(
+            type(self._error).__name__,
+            outside_text(self._error),
+            ids.get(self._guilty or ""),
+            ids.get(self._tripped or ""),
+            self._layer,
+            list(map(outside_text, self._logged)),
+            public=public_text(self._error, ids),
         )
-        return replace(cause, details=(*cause.details, ("note", note)))
-    return cause
-
-
-def _from_a_hook(
-    error: GraphHookError, reason: str, info: GraphHookInfo
-) -> FailureCause:
-    if not (said := getattr(error, "finding", None)):
-        return FailureCause(reason)
-    found = Finding.from_dict(plain_finding(said))
-    inside = (found.place.graph_path or "").removeprefix(info.graph_path).lstrip(".")
-    node = found.place.node and branch_key(inside, found.place.node)
-    return FailureCause(str(found), node, remedy=found.remedy, finding=found)
-
-
-def _not_all_supported(cause: FailureCause, info: GraphHookInfo) -> FailureCause:
-    """The partitioner refused, and the report has nothing but the ops in the way."""
-    assert info.report is not None
-    ops = [f for f in info.report.fallbacks if f.op != "_operator.getitem"]
-    if not ops:
-        return cause
-    rows = []
-    for op in ops:
-        why = f"{op.reason} ({op.detail})" if op.detail else op.reason
-        name = op.op.removeprefix("torch.ops.")
-        rows.append(f"{op.node}   {name}   {op.source or 'unknown'}   {why}")
-    shown = at_most(rows, 20, "; see `debugtrt partitions`")
-    reason = (
-        f"require_full_compilation is set, and {len(ops)} op(s) can't run in TensorRT. "
-        f"For this one the reason is {ops[0].reason}."
-    )
-    remedy = setting(require_full_compilation=False)
-    details = tuple(("in the way", text) for text in shown)
-    return FailureCause(reason, ops[0].node, remedy=remedy, details=details)
-
-
-def _from_frames(
-    cause: FailureCause, error: BaseException, nodes: Mapping[str, Node], phase: Phase
-) -> FailureCause:
-    found = node_in_hand(error, nodes)
-    # Decomposition traces a new graph, which uses the same names for other nodes.
-    if found is None and phase is not Phase.DECOMPOSITION:
-        # Only a quoted name counts: a bare `add` or `sum` may be plain English.
-        first = str(error).partition("\n")[0]
-        quoted = re.findall(r"%(\w+)|[Nn]ode '?(\w+)|Argument '(\w+)'", first)
-        names = [name for name in map("".join, quoted) if name in nodes]
-        names = [name for name in names if nodes[name].op != "output"]
-        found = (names[0], "the error's message names it") if names else None
-    if found is None:
-        return cause
-    key, evidence = found
-    return replace(cause, node=key, tripped=key, details=(("evidence", evidence),))
-
-
-def _raised_by(info: GraphHookInfo, cause: FailureCause) -> Rows:
-    """The line of the pass or converter that raised. If TensorRT objected, that says little."""
-    assert info.error is not None
-    frame = raised_at(info.error)
-    if frame is None or cause.tensorrt or info.phase is Phase.DECOMPOSITION:
-        return ()
-    inside = f", of the pass {info.name}" if info.is_pass else ""
-    return (("raised at", place_of(frame) + inside),)
-
-
-def _with_exclusion(
-    cause: FailureCause, node: Node, nodes: Mapping[str, Node], info: GraphHookInfo
-) -> FailureCause:
-    rank = values.rank_of(node)
-    if rank <= values.MAX_RANK:
-        return replace(cause, remedy=excluding([node], info.settings))
-    # Excluding this op alone would hand the same tensor to the next one.
-    others = (n for n in nodes.values() if values.rank_of(n) > values.MAX_RANK)
-    reason = f"it needs {rank} dimensions, and TensorRT allows {values.MAX_RANK}."
-    return replace(cause, reason=reason, remedy=excluding(others, info.settings))
-
-
-def _from_a_converter(
-    node: Node, text: str, info: GraphHookInfo
-) -> values.BadValue | None:
-    assert info.error is not None
-    interpreter = interpreter_in(info.error)
-    if interpreter is None:
-        return None
-    converted = {each.node: each for each in interpreter.ctx.converted_nodes.values()}
-    asked = asked_for_a_shape(info.error)
-    if asked and (
-        bad := values.without_a_shape(node, converted, interpreter.ctx.net, asked)
-    ):
-        return bad
-    return values.from_a_converter(node, converted, text, info.settings.truncate_double)
-
-
-def _blaming(
-    bad: values.BadValue,
-    cause: FailureCause,
-    nodes: Mapping[str, Node],
-    info: GraphHookInfo,
-) -> FailureCause:
-    key = next(key for key, node in nodes.items() if node is bad.node)
-    remedy, details = cause.remedy, cause.details
-    if bad.converter is not None:
-        remedy, details = (
-            excluding([bad.node], info.settings),
-            (("converter", bad.converter),),
+        if self._of_a_check is not None:
+            return replace(self._of_a_check, raised=raised)
+        return Finding(
+            FAILURE,
+            outside_text(self._reason),
+            place=Place(node=self._guilty),
+            remedy=self._remedy,
+            raised=raised,
+            details=[[label, outside_text(text)] for label, text in self._details],
         )
-    elif bad.by_pass is not None:
-        place = place_of_function(lowering_passes().get(bad.by_pass))
-        remedy = Remedy(skip_passes=[bad.by_pass])
-        details = (("pass", f"{bad.by_pass}, at {place or 'an unknown line'}"),)
-    return replace(
-        cause,
-        reason=f"{bad.what} Then {cause.reason}",
-        node=key,
-        tripped=cause.node,
-        layer=None,
-        remedy=remedy,
-        details=details,
-    )
+
+    def look_further(self, made_by: Mapping[str, str]) -> None:
+        info, error = self._info, self._error
+        if isinstance(error, GraphHookError):
+            self._from_a_hook()
+            return
+        refused = (
+            info.phase is Phase.PARTITION and info.report and not info.report.segments
+        )
+        if refused and info.settings.require_full_compilation:
+            self._not_all_supported()
+            return
+        if self._guilty is None and not info.is_build:
+            self._from_frames()
+        node = self._nodes.get(self._guilty or "")
+        self._reason = binding_error(error) or short_reason(
+            self._reason, node, self._layer
+        )
+        self._note_who_raised()
+        if node is None:
+            return
+        if node.op == "placeholder" and not info.is_build:
+            kind = type(value_of(node)).__name__.removeprefix("Fake")
+            self._details.insert(0, ("input", f"{node.name}, of type {kind}"))
+            return
+        if info.phase is Phase.CONVERSION and (self._tripped or self._layer):
+            self._exclude(node)
+        elif info.phase is Phase.PARTITION and in_a_validator(error):
+            # An excluded op is never shown to its validator.
+            self._reason = (
+                f"the check of whether a converter takes it raised {self._reason}"
+            )
+            self._remedy = excluding([node], info.settings)
+        self._follow_values(node, made_by)
+
+    def _from_a_hook(self) -> None:
+        if said := getattr(self._error, "finding", None):
+            found = self._of_a_check = Finding.from_dict(plain_finding(said))
+            path = (found.place.graph_path or "").removeprefix(self._info.graph_path)
+            self._guilty = found.place.node and branch_key(
+                path.lstrip("."), found.place.node
+            )
+
+    def _not_all_supported(self) -> None:
+        """The partitioner refused, and the report has nothing but the ops in the way."""
+        assert self._info.report is not None
+        ops = [f for f in self._info.report.fallbacks if f.op != "_operator.getitem"]
+        if not ops:
+            return
+        rows = []
+        for op in ops:
+            why = f"{op.reason} ({op.detail})" if op.detail else op.reason
+            name = op.op.removeprefix("torch.ops.")
+            rows.append(f"{op.node}   {name}   {op.source or 'unknown'}   {why}")
+        shown = at_most(rows, 20, "; see `debugtrt partitions`")
+        self._reason = (
+            f"require_full_compilation is set, and {len(ops)} op(s) can't run in TensorRT. "
+            f"For this one the reason is {ops[0].reason}."
+        )
+        self._guilty, self._tripped = ops[0].node, None
+        self._remedy = setting(require_full_compilation=False)
+        self._details = [("in the way", text) for text in shown]
+
+    def _from_frames(self) -> None:
+        found = node_in_hand(self._error, self._nodes)
+        # Decomposition traces a new graph, which uses the same names for other nodes.
+        if found is None and self._info.phase is not Phase.DECOMPOSITION:
+            # Only a quoted name counts: a bare `add` or `sum` may be plain English.
+            first = str(self._error).partition("\n")[0]
+            quoted = re.findall(r"%(\w+)|[Nn]ode '?(\w+)|Argument '(\w+)'", first)
+            names = [name for name in map("".join, quoted) if name in self._nodes]
+            names = [name for name in names if self._nodes[name].op != "output"]
+            found = (names[0], "the error's message names it") if names else None
+        if found is not None:
+            self._guilty = self._tripped = found[0]
+            self._details.append(("evidence", found[1]))
+
+    def _note_who_raised(self) -> None:
+        """The line of the pass or converter. If TensorRT objected, that says little."""
+        info, frame = self._info, raised_at(self._error)
+        if not (frame is None or self._logged or info.phase is Phase.DECOMPOSITION):
+            inside = f", of the pass {info.name}" if info.is_pass else ""
+            self._details.append(("raised at", place_of(frame) + inside))
+
+    def _exclude(self, node: Node) -> None:
+        nodes = [node]
+        if (rank := values.rank_of(node)) > values.MAX_RANK:
+            # Excluding this op alone would hand the same tensor to the next one.
+            nodes = [
+                n for n in self._nodes.values() if values.rank_of(n) > values.MAX_RANK
+            ]
+            self._reason = (
+                f"it needs {rank} dimensions, and TensorRT allows {values.MAX_RANK}."
+            )
+        self._remedy = excluding(nodes, self._info.settings)
+
+    def _follow_values(self, node: Node, made_by: Mapping[str, str]) -> None:
+        """`node` may only have tripped over a value that something else made."""
+        said = str(self._error).partition("\n\nWhile executing")[0]
+        text = values.complaint_in(" ".join([said, *self._logged]))
+        nodes = self._nodes
+        passes = {nodes[key]: name for key, name in made_by.items() if key in nodes}
+        bad = (
+            self._from_a_converter(node, text)
+            or values.from_a_pass(node, passes, text)
+            or values.from_data(node, nodes, text)
+            or values.at_the_output(node, text)
+        )
+        if bad is not None:
+            self._blame(bad)
+        elif (
+            "truncate_double" in text
+            and node.op == "call_function"
+            and value_of(node) is not None
+            and not values.has_dtype(node, torch.float64)
+        ):
+            note = "this op has no float64 input or result, so its converter made that value"
+            self._details.append(("note", note))
+
+    def _from_a_converter(self, node: Node, text: str) -> values.BadValue | None:
+        interpreter = interpreter_in(self._error)
+        if interpreter is None:
+            return None
+        converted = {
+            each.node: each for each in interpreter.ctx.converted_nodes.values()
+        }
+        asked = asked_for_a_shape(self._error)
+        bad = asked and values.without_a_shape(
+            node, converted, interpreter.ctx.net, asked
+        )
+        truncate = self._info.settings.truncate_double
+        return bad or values.from_a_converter(node, converted, text, truncate)
+
+    def _blame(self, bad: values.BadValue) -> None:
+        if bad.converter is not None:
+            self._remedy = excluding([bad.node], self._info.settings)
+            self._details = [("converter", bad.converter)]
+        elif bad.by_pass is not None:
+            place = place_of_function(lowering_passes().get(bad.by_pass))
+            self._remedy = Remedy(skip_passes=[bad.by_pass])
+            self._details = [
+                ("pass", f"{bad.by_pass}, at {place or 'an unknown line'}")
+            ]
+        self._reason = f"{bad.what} Then {self._reason}"
+        self._tripped, self._layer = self._guilty, None
+        self._guilty = next(k for k, node in self._nodes.items() if node is bad.node)

@@ -9,7 +9,7 @@ from torch.fx import GraphModule
 
 from ...format.findings import Finding
 from ...graphs.hook_api import GraphHookInfo, nodes_by_name
-from ...graphs.node_facts import NO_NODE, about_node, place
+from ...graphs.node_facts import about_node, about_stage
 
 _INCONSISTENT = re.compile(
     r"Profile k(MIN|OPT|MAX) values are not self-consistent\. *(.*)", re.S
@@ -32,24 +32,16 @@ def broken_engine_findings(gm: GraphModule, info: GraphHookInfo) -> Iterator[Fin
         )
         _, layer, key = max(named, default=(0, "", ""))
         node = nodes_by_name(gm).get(key)
-        facts = NO_NODE if node is None else about_node(node)
-        subject = f"engine {info.name}" if node is None else place(facts)
+        at = about_stage(info) | about_node(node)
+        subject = f"engine {info.name}" if node is None else at
         shapes = (getattr(spec, "shape", None) for spec in info.inputs)
         profile = f"{found[1].lower()}_shape"
         sizes = ", ".join(str(tuple(s[profile])) for s in shapes if isinstance(s, dict))
         said = _INNARDS.sub("", found[2].removeprefix(f"{layer}: "))
-        broken = {
-            "kind": "broken_engine",
-            "message": (
-                f"TensorRT warns that {subject} is invalid at the {_SIZES[found[1]]} size "
-                f"of its engine's inputs, {sizes}: {said} The engine can't run at that size, "
-                "so narrow the range, or check that the model itself takes it."
-            ),
-            "stage": info.name,
-            "index": info.index,
-            "phase": str(info.phase),
-            "graph_path": info.graph_path,
-            "layers": [layer] if layer else [],
-            **facts,
-        }
-        yield Finding.from_dict(broken)
+        message = (
+            f"TensorRT warns that {subject} is invalid at the {_SIZES[found[1]]} size "
+            f"of its engine's inputs, {sizes}: {said} The engine can't run at that size, "
+            "so narrow the range, or check that the model itself takes it."
+        )
+        facts = {"layers": [layer] if layer else []}
+        yield Finding("broken_engine", message, place=at, facts=facts)
