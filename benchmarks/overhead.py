@@ -37,8 +37,9 @@ import debugtrt
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "examples")]
 
-import shapes  # noqa: E402
 from debugtrt.launch.notes import Notes  # noqa: E402
+
+import shapes  # noqa: E402
 from debugtrt.launch.progress import ReportingRecorder  # noqa: E402
 
 SHAPES = [*shapes.ORDINARY, *shapes.ODD]

@@ -83,6 +83,7 @@ def execute(
     on_enter: Callable[[str, Sequence[Any]], None] | None = None,
     cpu: bool = False,
     wide: bool | torch.dtype = False,
+    call: Callable[[Node, Any, Any], Any] = call_op,
 ) -> Execution:
     """Run `graph` on one value for each placeholder. No value outlives its last use.
 
@@ -91,8 +92,9 @@ def execute(
         on_enter: Called with the path and the inputs of each graph, before it runs.
         cpu: Run on the CPU, wherever the graph was traced.
         wide: Compute in float64, or at least in this dtype, whatever the graph's dtypes.
+        call: Gives an op's value, from its node and its arguments.
     """
-    executor = _Executor(on_value, on_enter, cpu, wide)
+    executor = _Executor(on_value, on_enter, cpu, wide, call)
     with reference_mode(graph.under_autocast and not wide):
         try:
             executor.finish(executor.run(graph, inputs, ""))
@@ -120,9 +122,10 @@ class _Executor:
         on_enter: Callable[[str, Sequence[Any]], None] | None,
         cpu: bool,
         wide: bool | torch.dtype,
+        call: Callable[[Node, Any, Any], Any],
     ) -> None:
         self.result = Execution()
-        self._on_value, self._on_enter = on_value, on_enter
+        self._on_value, self._on_enter, self._call_op = on_value, on_enter, call
         self._cpu, self._wide = cpu, torch.float64 if wide is True else wide or None
         self._lender = Lender(cpu)
         self._random_memory: set[StorageWeakRef] = set()
@@ -252,7 +255,7 @@ class _Executor:
         if node.op != "call_module":
             # Higher-order ops, such as an autocast block, take their body as a module.
             args = [a.module() if isinstance(a, FrozenGraph) else a for a in args]
-            return call_op(node, args, kwargs)
+            return self._call_op(node, args, kwargs)
         if is_engine(str(node.target)):
             raise CannotRun(f"the graph behind engine {node.target} is not known")
         module = frozen.attributes[str(node.target)]

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map
 
 from .analysis import tensors_in
 from .cpu_kernels import CPU_KERNELS
+from .quantizers import REFERENCES, is_quantizer
 
 aten = torch.ops.aten
 _UNINITIALISED = (aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided)
@@ -30,6 +31,8 @@ def call_op(node: Node, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if target in (aten.view.default, aten._unsafe_view.default):
         # TensorRT has no strides, so lowering may leave a view that PyTorch would refuse.
         target = aten.reshape.default
+    elif is_quantizer(node):
+        target = REFERENCES[str(target)]
     elif target in CPU_KERNELS and all(t.is_cpu for t in tensors_in(args)):
         target = CPU_KERNELS[target]
     value = target(

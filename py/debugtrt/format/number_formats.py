@@ -1,0 +1,31 @@
+"""ModelOpt's quantize ops, and the formats that they round to. Needs no torch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# By the name of each op: where its range is among its arguments, and where its two counts of bits.
+QUANTIZE_OPS = {
+    "tensorrt.quantize_op.default": (1, 2),
+    "tensorrt.dynamic_block_quantize_op.default": (2, 3),
+}
+# Of the precisions that kernels and quantizers have.
+BITS = {
+    **dict.fromkeys(("NVFP4", "INT4"), 4),
+    **dict.fromkeys(("FP8", "INT8", "uint8", "bool"), 8),
+    **dict.fromkeys(("float16", "bfloat16"), 16),
+    **dict.fromkeys(("float32", "int32"), 32),
+    "int64": 64,
+}
+
+
+class NumberFormat(NamedTuple):
+    bits: int
+    exponent_bits: int
+
+    def __str__(self) -> str:
+        if not self.exponent_bits:
+            return f"INT{self.bits}"
+        usual = {(8, 4): "FP8", (4, 2): "NVFP4"}
+        mantissa = self.bits - self.exponent_bits - 1
+        return usual.get(self, f"E{self.exponent_bits}M{mantissa}")
