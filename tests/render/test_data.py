@@ -74,16 +74,35 @@ def test_lineage_is_that_of_why(recorded, name):
     compile_ = recorded(name).compile()
     data = pack(compile_)
     for node, row in enumerate(data["lineage"]):
-        _, parents, generations, folded, erased, heirs, layers, _ = row
+        parents, generations, erased, heirs, layers, _ = row
         why = explain_node(compile_, node).data
         assert parents == [parent["id"] for parent in why["parents"]]
         assert generations == len(ancestry(compile_, node)) - 1
-        assert folded == [part["id"] for part in why["folded"]]
         assert (None if erased < 0 else erased) == why["erased_by"]
         assert [compile_.node(heir).name for heir in heirs] == why["became"]
         assert [data["layers"][n][2] for n in layers] == [
             x["name"] for x in why["layers"]
         ]
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_the_rows_about_a_node_are_those_of_why(recorded, name):
+    compile_ = recorded(name).compile()
+    data = pack(compile_)
+
+    def words(row):
+        label, *pieces = (
+            data["strings"][piece if isinstance(piece, int) else piece[0]]
+            for piece in data["rows"][row]
+        )
+        return label, "".join(pieces)
+
+    for node, (code, place, history) in enumerate(data["answers"]):
+        rows = explain_node(compile_, node).rows
+        said = [
+            row for row in rows if row[1] and row[0] not in ("call", "value", "layer")
+        ]
+        assert list(map(words, [*code, *history, *place])) == said
 
 
 def test_any_two_stages_differ_as_diff_says(recorded):

@@ -90,7 +90,8 @@ def test_the_selection_follows_a_node_from_source_line_to_layer(page, recording)
     details = page.locator("#details")
     expect(details).to_contain_text(why["source"])
     expect(details).to_contain_text(why["layers"][0]["name"])
-    expect(details.locator(".history")).to_contain_text("erased it: now convolution")
+    fate = dict(recording.why("conv2d").rows)["fate"]
+    expect(details.locator(".history")).to_contain_text(fate)
     expect(page.locator(".line.lit")).to_contain_text(why["source_text"])
 
     for stage in (compile_.stage("decomposition"), compile_.stages[-1]):
@@ -100,6 +101,10 @@ def test_the_selection_follows_a_node_from_source_line_to_layer(page, recording)
     expect(details).to_contain_text("TensorRT, _run_on_acc_0")
     stage_row(page, compile_.stages[0]).click()
     assert lit(page) == ["conv2d"]
+    details.locator(".history").get_by_role(
+        "button", name="decomposition"
+    ).first.click()
+    assert current_stage(page) == compile_.stage("decomposition").index
 
 
 def test_a_source_line_or_a_layer_lights_up_its_nodes(page, compile_):

@@ -31,16 +31,14 @@ def test_time_by_module_and_line_and_a_nodes_kernel(page, recorded, tmp_path):
             cost = costs[row.locator(".link").inner_text()]
             cells = row.locator("td").all_inner_texts()[:2]
             assert [cell.split()[0] for cell in cells] == [
-                f"{cost[ms]:.3f}" if cost[ms] else "–" for ms in ("own_ms", "shared_ms")
+                f"{cost[ms]:.3f}" if cost[ms] else "-" for ms in ("own_ms", "shared_ms")
             ]
     page.locator("table .link").first.click()
     assert lit(page)
 
     kernel = next(k for k in report["engines"][0]["kernels"] if len(k["nodes"]) > 1)
     find(page, recording.compile().layers[kernel["nodes"][0]["id"]][-1].name)
-    row = page.locator(
-        "#details dd > div", has_text=f"{kernel['ms']:.3f} ms, shared with"
-    )
+    row = page.locator("#details dd", has_text=f"{kernel['ms']:.3f} ms, shared with")
     row.locator(".link").click()
     listed = page.locator("#details .link").all_inner_texts()
     assert lit(page) and listed == [node["node"] for node in kernel["nodes"]]

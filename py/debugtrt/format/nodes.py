@@ -33,6 +33,15 @@ def call_text(target: str, args: str, inputs: Sequence[str]) -> str:
     return f"{target.removeprefix('torch.ops.')}({arguments})"
 
 
+def call_of(node: RecordedNode, inputs: Sequence[str]) -> str:
+    """What the node does. `inputs` stand for the nodes that it takes."""
+    if node.op == "placeholder":
+        return "placeholder"
+    if node.op == "get_attr":
+        return f"get_attr {node.target}"
+    return call_text(node.target, node.args, inputs)
+
+
 def node_line(statement: str, *remarks: object) -> str:
     """A node in a listing: its statement, and those `remarks` that are known as a comment."""
     comment = "  ".join(str(remark) for remark in remarks if remark)

@@ -7,15 +7,40 @@ Those who word an answer escape nothing. Each way of showing it does that once: 
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..format.from_core import printable, row_lines
 
 # With its style: "bold", "dim", "red", "green", "yellow" or None.
 Line = tuple[str, str | None]
 Rows = list[tuple[str, str | None]]  # (label, text); those with no text are not shown
+
+
+class Mention(NamedTuple):
+    """Words that stand for something in a compile. The page makes a link of them."""
+
+    text: str
+    kind: str  # "node", "stage", "line", "module" or "kernel"; "code" leads nowhere
+    key: Hashable = None  # an id, an index, a `SourceLine` or a module's path
+
+
+class Phrase(str):
+    """A text that knows which of its words are mentions. To all but the page it is a `str`."""
+
+    pieces: tuple[str | Mention, ...]
+
+    def __new__(cls, *parts: str | Mention) -> Phrase:
+        pieces = tuple(piece for part in parts for piece in pieces_of(part) if piece)
+        texts = (piece if isinstance(piece, str) else piece.text for piece in pieces)
+        phrase = super().__new__(cls, "".join(texts))
+        phrase.pieces = pieces
+        return phrase
+
+
+def pieces_of(text: str | Mention) -> tuple[str | Mention, ...]:
+    return text.pieces if isinstance(text, Phrase) else (text,)
 
 
 class Document:

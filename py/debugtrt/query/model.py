@@ -18,7 +18,7 @@ from typing import Any
 from ..format.findings import FAILURE, Finding, Raised
 from ..format.from_core import PartitionReport
 from ..format.kernels import KernelList
-from ..format.nodes import RecordedNode, call_text
+from ..format.nodes import RecordedNode, call_of
 from ..format.records import (
     LayerRow,
     LinkRow,
@@ -201,12 +201,8 @@ class Compile:
 
     def call(self, node: RecordedNode, stage: int | None = None) -> str:
         """`aten.add.Tensor(%x, 1)`"""
-        if node.op == "placeholder":
-            return "placeholder"
-        if node.op == "get_attr":
-            return f"get_attr {node.target}"
         names = [f"%{self.node(number, stage).name}" for number in node.inputs]
-        return call_text(node.target, node.args, names)
+        return call_of(node, names)
 
     @cached_property
     def children(self) -> dict[int, list[int]]:

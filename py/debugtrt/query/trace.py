@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from ..format.call_stacks import code_rows, users_line
-from ..format.from_core import Fallback, code_row, is_engine
+from ..format.from_core import Fallback, SourceLine, code_row, differences, is_engine
 from ..format.lists import at_most
 from ..format.nodes import RecordedNode
 from ..format.records import in_ranges
 from .diff import node_dict
-from .document import Answer, Rows
+from .document import Answer, Mention, Phrase, Rows
 from .model import Compile, RecordedStage
 
 _LISTED = 8
-EVIDENCE = {
+_EVIDENCE = {
     "from_node": "the tracer's from_node",
     "metadata": "it has that node's metadata",
     "replaced": "it took over the users",
@@ -26,7 +26,10 @@ EVIDENCE = {
 
 
 def listing(names: Iterable[str]) -> str:
-    return ", ".join(at_most(dict.fromkeys(names), _LISTED))
+    parts = (
+        part for name in at_most(dict.fromkeys(names), _LISTED) for part in (", ", name)
+    )
+    return Phrase(*list(parts)[1:])
 
 
 def short_op(node: RecordedNode) -> str:
@@ -34,8 +37,16 @@ def short_op(node: RecordedNode) -> str:
     return node.op if plain else node.target.removeprefix("torch.ops.")
 
 
+def _named(node: RecordedNode) -> Mention:
+    return Mention(node.name, "node", node.id)
+
+
 def _with_op(node: RecordedNode) -> str:
-    return f"{node.name} ({short_op(node)})"
+    return Phrase(_named(node), f" ({short_op(node)})")
+
+
+def _stage(stage: RecordedStage) -> Mention:
+    return Mention(str(stage), "stage", stage.index)
 
 
 def reason_for(fallback: Fallback) -> str:
@@ -97,8 +108,26 @@ def descendants(compile_: Compile, node: int) -> list[int]:
 
 def line_rows(compile_: Compile, node: RecordedNode) -> Rows:
     if not node.stack:  # format 1 has none, nor has a node with several origins
-        return [("your code", code_row(node.source, node.module))]
-    return code_rows(node.stack, node.module, compile_.caller)
+        row = code_row(node.source, node.module)
+        return [("your code", _with_mentions(row, node.source, node.module))]
+    rows = code_rows(node.stack, node.module, compile_.caller)
+    places = (users_line(node.stack), node.module), (node.stack[-1], None)
+    return [
+        (label, row and _with_mentions(row, *place))
+        for (label, row), place in zip(rows, places, strict=True)
+    ]
+
+
+def _with_mentions(row: str, line: SourceLine | None, module: str | None) -> str:
+    """`row` is the fork's wording of a line and a module, which is plain text."""
+    end = [Mention(module, "module", module)] if module else []
+    row = row.removesuffix(module or "")
+    if line is None:
+        return Phrase(row, *end)
+    before, place, rest = row.partition(str(line))
+    gap, code, after = rest.partition(line.text) if line.text else (rest, "", "")
+    quoted = [Mention(code, "code")] if code else []
+    return Phrase(before, Mention(place, "line", line), gap, *quoted, after, *end)
 
 
 def origin_rows(compile_: Compile, number: int) -> Rows:
@@ -106,67 +135,110 @@ def origin_rows(compile_: Compile, number: int) -> Rows:
     for step in ancestry(compile_, number):
         rows += [("edited by", text) for text in _edits(compile_, step)]
         rows.append(("made by", _making(compile_, step)))
-    parts = compile_.folded_into(number)
-    weights = [part.target for part in parts if part.op == "get_attr"]
-    ops = [_with_op(part) for part in parts if part.op.startswith("call_")]
-    return [*rows, ("folded ops", listing(ops)), ("parameters", listing(weights))]
+    if parts := compile_.folded_into(number):
+        weights = (Mention(p.target, "node", p.id) for p in parts if p.op == "get_attr")
+        ops = [_with_op(part) for part in parts if part.op.startswith("call_")]
+        rows += [
+            ("folded ops", listing(ops)),
+            ("parameters", listing(map(Phrase, weights))),
+        ]
+    return rows
 
 
 def _edits(compile_: Compile, number: int) -> Iterator[str]:
     """What passes did to the node's op or its constant arguments, the latest first."""
     for was, now in reversed(list(pairwise(compile_.history[number]))):
-        if was.op == now.op == "call_function" and (was.target, was.args) != (
-            now.target,
-            now.args,
-        ):
+        if was.op == now.op == "call_function" and not _is_same_call(was, now):
             stage = compile_.stages[now.stage]
             if stage.phase != "decomposition":  # which spells out default arguments
-                yield f"{stage}; before that it was {compile_.call(was, now.stage - 1)}"
+                yield _before_that(compile_, stage, was)
+
+
+def _is_same_call(was: RecordedNode, now: RecordedNode) -> bool:
+    return (was.target, was.args) == (now.target, now.args)
+
+
+def _before_that(compile_: Compile, stage: RecordedStage, was: RecordedNode) -> str:
+    call = Mention(compile_.call(was, stage.index - 1), "code")
+    return Phrase(_stage(stage), "; before that it was ", call)
+
+
+def _side_effects(compile_: Compile, number: int) -> Iterator[tuple[str, str]]:
+    """The stages that gave the node other inputs or another value, the latest first."""
+    for was, now in reversed(list(pairwise(compile_.history[number]))):
+        stage = compile_.stages[now.stage]
+        changed = differences(was, now, compile_.across_boundaries)
+        # Decomposition makes the inputs of nearly every node anew.
+        is_rewired = "arguments" in changed and stage.phase != "decomposition"
+        if is_rewired and _is_same_call(was, now):
+            yield "rewired by", _before_that(compile_, stage, was)
+        if "value" in changed and was.value:
+            yield "value was", Phrase(was.value, ", until ", _stage(stage))
 
 
 def _making(compile_: Compile, number: int) -> str:
     first, stage = compile_.history[number][0], made_in(compile_, number)
     link = compile_.links.get(number)
     if stage.index == 0:
-        return f"your model: {_with_op(first)} is in the input graph"
+        return Phrase("your model: ", _with_op(first), " is in the input graph")
+    made = Phrase(_stage(stage), " made ", _named(first))
     if link is None:
-        return f"{stage} made {first.name}, from nodes unknown"
+        return Phrase(made, ", from nodes unknown")
     parents = [compile_.node(parent, stage.index - 1) for parent in link.parents]
     names = [
-        f"{_with_op(p)} at {p.source}" if p.source and not first.source else _with_op(p)
+        Phrase(_with_op(p), f" at {p.source}" if p.source and not first.source else "")
         for p in parents
     ]
-    evidence = EVIDENCE.get(link.how, link.how)
-    return f"{stage} made {first.name} from {listing(names)} [{evidence}]"
+    evidence = _EVIDENCE.get(link.how, link.how)
+    return Phrase(made, " from ", listing(names), f" [{evidence}]")
+
+
+def history_rows(compile_: Compile, number: int, erased: RecordedStage | None) -> Rows:
+    """Where the node came from, and what became of it. `erased` is its `erased_in`."""
+    *earlier, node = compile_.history[number]
+    rows = [*origin_rows(compile_, number), *_side_effects(compile_, number)]
+    if names := [version.name for version in earlier if version.name != node.name]:
+        rows.append(("also named", listing(names)))
+    if erased:
+        heirs = map(compile_.node, successors(compile_, number, erased.index))
+        became = listing(map(_with_op, heirs))
+        fate = Phrase("erased by ", _stage(erased), ": now " if became else "", became)
+        rows.append(("fate", fate))
+    return rows
+
+
+def placement(
+    fallback: Fallback | None, path: str | None
+) -> tuple[str | None, str | None]:
+    """Where a node of the last stage's graph `path` runs: as a key, and in words.
+
+    `fallback` is the one that has the node's name.
+    """
+    if fallback is not None and path in ("", fallback.segment):
+        return "torch", f"PyTorch, {fallback.segment}: {reason_for(fallback)}"
+    if path and is_engine(path.partition(".")[0]):
+        return "tensorrt", f"TensorRT, {path}"
+    return None, None
 
 
 def explain_node(compile_: Compile, number: int) -> Answer:
-    node, versions = compile_.node(number), compile_.history[number]
+    node = compile_.node(number)
     born, erased = made_in(compile_, number), erased_in(compile_, number)
-    rows = [("call", compile_.call(node)), ("value", node.value)]
-    rows += [*line_rows(compile_, node), *origin_rows(compile_, number)]
-    rows.append(
-        ("also named", listing(v.name for v in versions if v.name != node.name))
-    )
-
-    heirs = []
-    if erased:
-        heirs = [compile_.node(n) for n in successors(compile_, number, erased.index)]
-        became = f": now {listing(map(_with_op, heirs))}" if heirs else ""
-        rows.append(("fate", f"erased by {erased}{became}"))
+    heirs = successors(compile_, number, erased.index) if erased else []
     path = compile_.stages[-1].holds(number)
     family = descendants(compile_, number)
     layers = [layer for member in family for layer in compile_.layers.get(member, ())]
-    fallbacks = compile_.report.fallbacks if compile_.report and not erased else []
+    fallbacks = compile_.report.fallbacks if compile_.report else []
     fallback = next((f for f in fallbacks if f.node == node.name), None)
-    runs_in = None
-    if fallback is not None and path in ("", fallback.segment):
-        runs_in = "torch"
-        rows.append(("runs in", f"PyTorch, {fallback.segment}: {reason_for(fallback)}"))
-    elif path and is_engine(path.partition(".")[0]):
-        runs_in, fallback = "tensorrt", None
-        rows.append(("runs in", f"TensorRT, {path}"))
-    rows += [("layer", layer.name) for layer in layers]
+    runs_in, where_it_runs = placement(fallback, path)
+    rows = [
+        ("call", compile_.call(node)),
+        ("value", node.value),
+        *line_rows(compile_, node),
+        *history_rows(compile_, number, erased),
+        ("runs in", where_it_runs),
+        *(("layer", layer.name) for layer in layers),
+    ]
 
     link = compile_.links.get(number)
     own = users_line(node.stack)
@@ -193,10 +265,10 @@ def explain_node(compile_: Compile, number: int) -> Answer:
         ],
         "folded": [node_dict(compile_, part) for part in compile_.folded_into(number)],
         "erased_by": erased.index if erased else None,
-        "became": [heir.name for heir in heirs],
+        "became": [compile_.node(heir).name for heir in heirs],
         "graph_path": path,
         "runs_in": runs_in,
-        "reason": fallback.reason if fallback and runs_in else None,
+        "reason": fallback.reason if fallback and runs_in == "torch" else None,
         "layers": [layer._asdict() for layer in layers],
     }
     return Answer("node", f"{node.name} {maker}, and comes from {where}.", rows, data)

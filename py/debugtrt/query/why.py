@@ -17,6 +17,7 @@ from .model import Compile, RecordingError, suggestion
 from .node_names import NodeNames
 from .pasted import Clue, clues, frames_in, layers_in, likeness, nodes_in, squeeze
 from .runs import newest_run
+from .subjects import ids_by_line, ids_by_module, ids_by_op
 from .trace import explain_node, made_in, short_op
 
 _LISTED = 40
@@ -33,28 +34,15 @@ _Finder = Callable[[Compile, str], Iterator[Match]]
 def why(compiles: Sequence[Compile], question: str) -> Answer:
     """Take the most exact reading of the question that has an answer.
 
-    For each reading, the newest run of `compiles` goes before the others. The report's
-    search tries the same readings in the same order, in `render/page/readings.js`.
+    For each reading, the newest run of `compiles` goes before the others.
     """
     text = squeeze(question)
     everything = list(reversed(compiles))
     newest = list(reversed(newest_run(compiles)))
     scopes = [newest, everything] if len(newest) < len(everything) else [newest]
-    readings: list[Callable[[list[Compile], str], Answer | None]] = [
-        partial(_as_one, _by_name),
-        partial(_as_one, _by_layer),
-        partial(_as_many, _by_line, "from"),
-        partial(_as_many, _by_module, "in module"),
-        partial(_as_many, _by_op, "of op"),
+    for name, reading in READINGS.items():
         # Two runs can fail with the same first line, so the likest of all runs is taken.
-        lambda _, text: _as_said(("failure", "finding"), everything, text),
-        _as_naming_layers,
-        _as_naming_nodes,
-        partial(_as_said, ("logged",)),
-        _as_traceback,
-    ]
-    for reading in readings:
-        for scope in scopes:
+        for scope in [everything] if name == "trouble" else scopes:
             if answer := reading(scope, text):
                 return answer
     raise RecordingError(_nothing_found(compiles, text))
@@ -190,9 +178,9 @@ def _by_layer(compile_: Compile, text: str) -> Iterator[Match]:
             yield Match(compile_, compile_.node(number))
 
 
-def _ops(compile_: Compile, wanted: list[int]) -> Iterator[Match]:
+def _ops(compile_: Compile, wanted: Iterable[int]) -> Iterator[Match]:
     """Of these nodes, those that last to the end or, if none does, those that came last."""
-    ids = {n for n in wanted if compile_.across_boundaries(n) == n}
+    ids = set(wanted)
     final = (
         [n for n in compile_.nodes(compile_.stages[-1]) if n.id in ids] if ids else []
     )
@@ -209,34 +197,36 @@ def _by_line(compile_: Compile, text: str) -> Iterator[Match]:
     if asked is None:
         return
     file, line = "/" + asked[1].removeprefix("./").lstrip("/"), int(asked[2])
-    found = [
-        node.id
-        for *_, node in compile_.history
-        if any(
-            at.line == line and f"/{at.file}".replace("\\", "/").endswith(file)
-            for at in filter(None, node.stack or [node.source])
-        )
-    ]
+    found = (
+        number
+        for (path, at), ids in ids_by_line(compile_).items()
+        if at == line and f"/{path}".replace("\\", "/").endswith(file)
+        for number in ids
+    )
     yield from _ops(compile_, found)
 
 
 def _by_module(compile_: Compile, text: str) -> Iterator[Match]:
-    found = [
-        n.id
-        for *_, n in compile_.history
-        if f"{n.module or ''}.".startswith(f"{text}.")
-    ]
-    yield from _ops(compile_, found)
+    return _ops(compile_, ids_by_module(compile_).get(text, ()))
 
 
 def _by_op(compile_: Compile, text: str) -> Iterator[Match]:
-    op = text.removeprefix("torch.ops.")
-    found = [
-        n.id
-        for *_, n in compile_.history
-        if n.op == "call_function" and short_op(n) == op
-    ]
-    yield from _ops(compile_, found)
+    return _ops(compile_, ids_by_op(compile_).get(text.removeprefix("torch.ops."), ()))
+
+
+# The most exact first. The page's search tries them by these names, in this order.
+READINGS: dict[str, Callable[[list[Compile], str], Answer | None]] = {
+    "name": partial(_as_one, _by_name),
+    "layer": partial(_as_one, _by_layer),
+    "line": partial(_as_many, _by_line, "from"),
+    "module": partial(_as_many, _by_module, "in module"),
+    "op": partial(_as_many, _by_op, "of op"),
+    "trouble": partial(_as_said, ("failure", "finding")),
+    "naming_layers": _as_naming_layers,
+    "naming_nodes": _as_naming_nodes,
+    "logged": partial(_as_said, ("logged",)),
+    "traceback": _as_traceback,
+}
 
 
 def _nothing_found(compiles: Sequence[Compile], text: str) -> str:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import accumulate, chain
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..format.findings import NOTE
-from ..format.from_core import partition_text
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
 from ..query.model import Compile
 from ..query.pasted import clues
-from ..query.trace import reason_for
 from .drawings import Drawings
 from .findings import IdsByName, finding_row, range_rows
-from .nodes import Numbering, SourceTable, lineage_rows, version_rows
+from .kernels import kernel_tables
+from .nodes import answer_rows, lineage_rows, subjects, version_rows
+from .partitions import partition_sheet
+from .tables import Tables
 
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
 
@@ -33,9 +33,9 @@ def summary(compile_: Compile) -> dict[str, Any]:
     }
 
 
-def pack(compile_: Compile) -> dict[str, Any]:
-    text: Numbering[str] = Numbering()
-    sources = SourceTable()
+def pack(compile_: Compile, kernels: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """`kernels` is this compile's part of `kernels_by_compile`."""
+    tables = Tables()
     drawings = Drawings(compile_)
     names = IdsByName(compile_)
     stages, erased = [], {}
@@ -59,12 +59,10 @@ def pack(compile_: Compile) -> dict[str, Any]:
     return {
         "stages": stages,
         "running": compile_.running and compile_.running.name,
-        "history": version_rows(compile_, text, sources),
-        "modules": _modules(compile_, text),
-        "lineage": lineage_rows(compile_, erased, text),
-        "strings": list(text.numbers),
-        "sources": sources.rows,
-        "stacks": list(sources.stacks.numbers),
+        "history": version_rows(compile_, tables),
+        "subjects": subjects(compile_, tables),
+        "lineage": lineage_rows(compile_, erased),
+        "answers": answer_rows(compile_, erased, tables),
         "ranges": list(range_rows(compile_, names)),
         "clues": [clue._asdict() for clue in clues(compile_)],
         "layers": [
@@ -81,18 +79,13 @@ def pack(compile_: Compile) -> dict[str, Any]:
         "states": list(drawings.states),
         "groups": list(drawings.groups),
         "layouts": drawings.layouts,
-        "report": _partitions(compile_, names),
+        "report": partition_sheet(compile_, names, tables),
         "ending": _ending(compile_),
         "environment": [*compile_.versions.items(), ("GPU", compile_.gpu or "none")],
         "settings": [[str(n), str(v), bool(d)] for n, v, d in compile_.settings],
+        **kernel_tables(compile_, kernels or {"engines": [], "time": None}, tables),
+        **tables.to_dict(),
     }
-
-
-def _modules(compile_: Compile, text: Numbering[str]) -> list[int]:
-    """Every module, with those such as `layer1` that have no op of their own."""
-    paths = dict.fromkeys(n.module for found in compile_.history for n in found)
-    nested = (accumulate(path.split("."), "{}.{}".format) for path in paths if path)
-    return list(map(text, dict.fromkeys(chain.from_iterable(nested))))
 
 
 def _outputs(shapes: Sequence[Sequence[int] | None], dtypes: Sequence[str]) -> str:
@@ -101,26 +94,6 @@ def _outputs(shapes: Sequence[Sequence[int] | None], dtypes: Sequence[str]) -> s
         + dtype.removeprefix("torch.")
         for shape, dtype in zip(shapes, dtypes, strict=False)
     )
-
-
-def _partitions(compile_: Compile, names: IdsByName) -> dict[str, Any] | None:
-    if compile_.report is None:
-        return None
-    report = compile_.report.to_dict()
-    del report["settings"]
-    last = compile_.stages[-1]
-    for segment in report["segments"]:
-        segment["id"] = names.find(segment["name"], last, "")
-    report["shares"] = list(partition_text.shares(compile_.report))
-    if compile_.status != "compiled":
-        report["shares"][0] = f"As planned, had it compiled: {report['shares'][0]}"
-    report["advice"] = list(partition_text.recommendations(compile_.report))
-    for fallback, typed in zip(
-        report["fallbacks"], compile_.report.fallbacks, strict=True
-    ):
-        fallback["why"] = reason_for(typed)
-        fallback["id"] = names.find(fallback["node"], last, fallback["segment"], "")
-    return report
 
 
 def _ending(compile_: Compile) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from ..query.model import Compile
 from ..query.recording import Recording
 from ..query.runs import RecordedRun, newest_run
 from ..query.verdict import verdict_of
+from ..query.why import READINGS
 from . import layout
 from .bundle import asset, bundle
 from .data import pack, summary
@@ -36,6 +37,7 @@ def render(
     index = _index(recording, source) | {
         "first": _first(run).number,
         "newestRun": [c.number for c in run],
+        "readings": list(READINGS),
         "run": run_sheet(recording),
     }
     blocks = [_block("index", index), *_packed("compile", compiles, profile)]
@@ -70,7 +72,7 @@ def _index(recording: Recording, source: bool) -> dict[str, Any]:
 def _packed(prefix: str, compiles: list[Compile], profile: Paths | None) -> list[str]:
     kernels = kernels_by_compile(compiles, profile)
     return [
-        _block(f"{prefix}-{c.number}", pack(c) | kernels[c.number]) for c in compiles
+        _block(f"{prefix}-{c.number}", pack(c, kernels[c.number])) for c in compiles
     ]
 
 

@@ -10,7 +10,7 @@ from ..query.outcome import explanations
 from ..query.overview import compare_text
 from ..query.overview.graphs import Item
 from ..query.overview.ops import pair_ops
-from ..query.overview.summary import event_label, remark_on
+from ..query.overview.summary import event_label, event_subject, remark_on
 from ..query.overview.wording import line_of
 from ..query.recording import Recording
 from ..query.runs import RecordedRun
@@ -39,8 +39,12 @@ def _row(row: Item) -> Item:
         keys = ("compiles", "function", "resumed", "source", "ops", "engines")
         said = {"remark": remark_on(row), "share": row["tensorrt_share"]}
     else:
-        keys = ("function", "reason", "explanation", "hint", "code")
-        said = {"label": event_label(row), "line": line_of(row)}
+        keys = ("reason", "explanation", "hint", "code")
+        said = {
+            "label": event_label(row),
+            "line": line_of(row),
+            "subject": event_subject(row),
+        }
     return {"kind": row["kind"], **{key: row.get(key) for key in keys}, **said}
 
 

@@ -16,6 +16,7 @@ ABOUT_SHARED_TIME = (
     "Shared time is in kernels that also hold other modules or lines. "
     "Each of them shows all of it."
 )
+IN_NO_KERNEL = "Optimized away, or in a kernel that does not name {}"
 _TOP = 12  # rows in a ranking
 _NAME_WIDTH = 36
 _SOURCES = {
@@ -56,7 +57,7 @@ def _listing(engine: Data) -> Iterator[str]:
         yield f"{number:>5}  {_describe(kernel)}"
     if ops := Counter(node["op"] for node in engine["in_no_kernel"]):
         counts = ", ".join(f"{count} {op}" for op, count in ops.most_common())
-        yield f"  Optimized away, or in a kernel that does not name them: {counts}"
+        yield f"  {IN_NO_KERNEL.format('them')}: {counts}"
 
 
 def label_of(kernel: Data) -> str:
@@ -65,9 +66,23 @@ def label_of(kernel: Data) -> str:
     return str(kernel["kind" if is_quoting else "name"])
 
 
+def millis(ms: float) -> str:
+    return f"{ms:.3f} ms"
+
+
+def share_of(ms: float | None, total: float) -> tuple[str, str]:
+    """The two cells of a ranking: milliseconds, and their part of the total."""
+    return (f"{ms:.3f}", f"{ms / total:.0%}") if ms else ("-", "")
+
+
+def places_of(kernel: Data) -> str:
+    places = _modules(kernel["modules"]), _lines(kernel["lines"])
+    return "  ".join(filter(None, places)) or "origin unknown"
+
+
 def total_of(time: Data) -> str:
     unit = "for each call" if time["per_call"] else "in all calls together"
-    return f"{time['total_ms']:.3f} ms {unit}"
+    return f"{millis(time['total_ms'])} {unit}"
 
 
 def parts_of(engines: Sequence[Data], time: Data) -> Iterator[tuple[float | None, str]]:
@@ -94,10 +109,7 @@ def _describe(kernel: Data) -> str:
         return f"{name + kind:<{_NAME_WIDTH}}  {origin}"
     if len(name) > _NAME_WIDTH:
         name = f"{name[: _NAME_WIDTH - 3]}..."
-    places = _modules(kernel["modules"]), _lines(kernel["lines"])
-    return (
-        f"{name:<{_NAME_WIDTH}}  {'  '.join(filter(None, places)) or 'origin unknown'}"
-    )
+    return f"{name:<{_NAME_WIDTH}}  {places_of(kernel)}"
 
 
 def _modules(paths: Sequence[str]) -> str:
@@ -124,7 +136,7 @@ def _rankings(engines: Sequence[Data], time: Data) -> Iterator[str]:
     total = time["total_ms"]
 
     def share(ms: float | None) -> str:
-        return f"{ms:>9.3f} {ms / total:>4.0%}" if ms else f"{'-':>9}     "
+        return "{:>9} {:>4}".format(*share_of(ms, total))
 
     yield total_of(time)
     yield from (f"{share(ms)}  {name}" for ms, name in parts_of(engines, time))

@@ -155,11 +155,14 @@ def event_label(event: Item) -> str:
     return f"{_LABELS[event['kind']]}{times(event['count'])}"
 
 
-def _event(event: Item) -> str:
-    kind = event["kind"]
-    label = event_label(event)
-    about = {
+def event_subject(event: Item) -> str:
+    """What comes before the event's reason."""
+    return {
         BREAK: "",
         LIMIT: f"{event['function']} hit the recompile limit, and is eager for new inputs: ",
-    }.get(kind, f"{event['function']}: ")
-    return f"{label:<12} {line_of(event)}  {about}{reason_of(event)}"
+    }.get(event["kind"], f"{event['function']}: ")
+
+
+def _event(event: Item) -> str:
+    label, subject = event_label(event), event_subject(event)
+    return f"{label:<12} {line_of(event)}  {subject}{reason_of(event)}"

@@ -38,7 +38,7 @@ export function stageFor(model, choice, stage) {
 }
 
 /** @param {Model} model @param {Choice} choice @returns {(row: VersionRow) => boolean} */
-export function matcher(model, { kind, key }) {
+function matcher(model, { kind, key }) {
   if (kind === "op") {
     return (row) => row[COLUMNS.op] === key && model.text(row[2]) === "call_function";
   }

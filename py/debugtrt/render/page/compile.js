@@ -39,13 +39,13 @@ export class Compile {
 
   /** @param {Id} id @param {number} stage */
   node(id, stage = this.last) {
-    const [, name, op, target, args, value, module, source, inputs] = this.row(id, stage);
+    const [, name, op, target, call, value, module, source, inputs] = this.row(id, stage);
     const { strings } = this.data;
     return {
       name: strings[name],
       op: strings[op],
       target: strings[target],
-      args: strings[args],
+      call: strings[call],
       value: this.text(value),
       module: this.text(module),
       source,
@@ -60,21 +60,16 @@ export class Compile {
 
   /** @param {Id} id */
   lineage(id) {
-    const [evidence, parents, generations, folded, erasedBy, heirs, layers, standsFor] =
-      this.data.lineage[id];
+    const [parents, generations, erasedBy, heirs, layers, standsFor] = this.data.lineage[id];
     const madeBy = this.data.history[id][0][0];
-    const how = this.text(evidence);
-    return { madeBy, how, parents, generations, folded, erasedBy, heirs, layers, standsFor };
+    return { madeBy, parents, generations, erasedBy, heirs, layers, standsFor };
   }
 
-  /** `aten.add.Tensor(%x, 1)` @param {Id} id @param {number} stage */
+  /** `aten.add.Tensor(%x, 1)`, with the names of that stage. @param {Id} id @param {number} stage */
   call(id, stage) {
-    const { op, target, args, inputs } = this.node(id, stage);
-    if (op === "placeholder") return op;
-    if (op === "get_attr") return `get_attr ${target}`;
+    const { call, inputs } = this.node(id, stage);
     const names = inputs.map((input) => `%${this.node(input, stage).name}`);
-    const pieces = args.split("\0").map((text, place) => text + (names[place] ?? ""));
-    return `${target}(${pieces.join("")})`;
+    return call.replaceAll("\0", () => names.shift() ?? "");
   }
 
   /** `file.py:LINE` @param {number} source */
@@ -113,7 +108,7 @@ export class Compile {
   /** The stage nearest to `stage` that has the node. @param {Id} id @param {number} stage */
   nearest(id, stage) {
     const madeBy = this.data.history[id][0][0];
-    const erasedBy = this.data.lineage[id][4];
+    const erasedBy = this.data.lineage[id][2];
     return Math.max(madeBy, erasedBy < 0 ? stage : Math.min(stage, erasedBy - 1));
   }
 

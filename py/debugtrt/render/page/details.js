@@ -1,14 +1,12 @@
-// All that is known about the selection.
+// All that is known about the selection: what `why` says, and what depends on the stage shown.
 
 import { COLUMNS, chosenNode } from "./choice.js";
 import { count, facts, h, paged } from "./dom.js";
 import { span, verdict } from "./gauges.js";
-import { historyList } from "./history.js";
 import { choiceLink, nodeLink, nodeLinks, stageLink } from "./links.js";
 import { findingNotice, told } from "./notices.js";
+import { phrase, worded } from "./phrases.js";
 import { go } from "./state.js";
-import { kernelsIn, kernelsOf, millis } from "./time.js";
-import { pathOf } from "./tree.js";
 
 /** @param {Scene} scene @returns {Content} */
 export function details(scene) {
@@ -34,6 +32,14 @@ function title(kind, name) {
   return h("div.title", {}, h("h2.code", {}, name), h("span.dim", {}, kind), clear);
 }
 
+/** The kernels that hold a node of a module, or of one inside it. @param {Scene} scene @param {string | null} module */
+function kernelsIn(scene, module) {
+  const found = scene.model.data.kernels.filter(({ modules }) =>
+    modules.some((path) => `${path}.`.startsWith(`${module}.`)),
+  );
+  return paged(found, 8, ({ link }) => h("div", {}, phrase(scene, link)));
+}
+
 /** @param {Scene} scene @param {Choice} choice */
 function aboutMany(scene, { kind, key }) {
   const { model, lit, stage } = scene;
@@ -43,26 +49,12 @@ function aboutMany(scene, { kind, key }) {
   const kernel = kind === "kernel" && model.data.kernels[key];
   return [
     title(kind, kernel ? kernel.label : kind === "line" ? model.place(key) : model.text(key)),
-    kernel &&
-      facts([
-        ["name", kernel.name !== kernel.label && h("span.code", {}, kernel.name)],
-        ["engine", `${kernel.engine}, kernel ${kernel.number}`],
-        ["time", kernel.ms !== null && millis(kernel.ms)],
-      ]),
-    kind === "module" && facts([["kernels", kernelsIn(scene, model.text(key) ?? "")]]),
+    kernel && facts(worded(scene, kernel.rows)),
+    kind === "module" && facts([["kernels", kernelsIn(scene, model.text(key))]]),
     kind === "line" && h("pre", {}, model.data.sources[key][2]),
     h("h3", {}, `${count(lit.length, "node")} in this stage`),
     rows,
   ];
-}
-
-/** Where the node ends up. Null if it is erased, or if that is unknown. @param {Model} model @param {Id} id */
-function placement(model, id) {
-  const fallback = model.data.report?.fallbacks.find((found) => found.id === id);
-  if (fallback) return `PyTorch, ${fallback.segment}: ${fallback.why}`;
-  const path = pathOf(model.tree(model.last), id);
-  const segment = model.data.report?.segments.find(({ name }) => name === path?.split(".")[0]);
-  return segment?.runs_in === "tensorrt" ? `TensorRT, ${path}` : null;
 }
 
 /** What stands for a node in a stage that does not have it. @param {Scene} scene @param {Id} id */
@@ -75,26 +67,21 @@ function absence(scene, id) {
   return h("div.notice", {}, lead, tie, nodeLinks(scene, lit));
 }
 
-/** The user's own line, the library's that it led to, and all the calls. @param {Scene} scene @param {VersionRow} row @returns {[string, Content][]} */
-function codeRows(scene, row) {
+/** All the calls that led to a node. @param {Scene} scene @param {VersionRow} row */
+function callStack(scene, row) {
   const { sources, stacks } = scene.model.data;
-  /** @param {number} key */
-  const line = (key) => [
-    choiceLink(scene, { kind: "line", key }, scene.model.place(key)),
-    sources[key][3] && h("span.dim", {}, ` ${sources[key][3]}`),
-    sources[key][2] && h("pre", {}, sources[key][2]),
-  ];
-  const stack = stacks[row[COLUMNS.stack]];
-  if (!stack) return [["your code", row[COLUMNS.line] < 0 ? "unknown" : line(row[COLUMNS.line])]];
-  const own = stack.findLast((key) => !sources[key][3]);
-  const innermost = stack[stack.length - 1];
+  const stack = stacks[row[COLUMNS.stack]] ?? [];
   const title = h("summary", {}, `${count(stack.length, "call")}, outermost first`);
-  const calls = stack.map((key) => h("li", {}, line(key)));
-  return [
-    ["your code", own === undefined ? "none in the model" : line(own)],
-    ["library", own !== innermost && line(innermost)],
-    ["call stack", stack.length > 1 && h("details", {}, title, h("ol.calls", {}, calls))],
-  ];
+  const calls = stack.map((key) =>
+    h(
+      "li",
+      {},
+      choiceLink(scene, { kind: "line", key }, scene.model.place(key)),
+      sources[key][3] && h("span.dim", {}, ` ${sources[key][3]}`),
+      sources[key][2] && h("pre", {}, sources[key][2]),
+    ),
+  );
+  return stack.length > 1 && h("details", {}, title, h("ol.calls", {}, calls));
 }
 
 /** @param {Model} model @param {Id} id @param {number} stage */
@@ -140,7 +127,8 @@ function layerSection(scene, id) {
 function aboutNode(scene, choice, id) {
   const { model } = scene;
   const stage = model.nearest(id, scene.stage);
-  const { name, value, module, inputs } = model.node(id, stage);
+  const { name, value, inputs } = model.node(id, stage);
+  const [code, place, history] = model.data.answers[id];
   const layers = layerSection(scene, id);
   const layer = choice.kind === "layer" && model.data.layers[choice.key];
   // Those of the current stage are above the drawing.
@@ -168,19 +156,15 @@ function aboutNode(scene, choice, id) {
       ["call", h("div.code.call", {}, model.call(id, stage))],
       ["value", h("span.code", {}, value ?? "unknown")],
       ["range", rangeRow(model, id, stage)],
-      ...codeRows(scene, model.row(id, stage)),
-      [
-        "module",
-        module &&
-          choiceLink(scene, { kind: "module", key: model.row(id, stage)[COLUMNS.module] }, module),
-      ],
-      ["runs in", placement(model, id)],
-      ["kernel", kernelsOf(scene, id)],
+      ...worded(scene, code),
+      ["call stack", callStack(scene, model.row(id, stage))],
+      ...worded(scene, place),
+      ...worded(scene, model.data.kernelRows[id]),
       ["inputs", nodeLinks(scene, inputs, stage)],
       ["users", nodeLinks(scene, model.users(id, stage), stage)],
     ]),
     h("h3", {}, "History"),
-    historyList(scene, id),
+    h("div.history", {}, facts(worded(scene, history))),
     !layers.isFaulty && layers.element,
   ];
 }

@@ -132,12 +132,6 @@ export function table(headings, items, size, cells) {
   return items.length > 0 && h("table", {}, row("th", headings), rows);
 }
 
-/** @param {number} size */
-export function bytes(size) {
-  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, size)) / 3));
-  return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
-}
-
 /** @param {unknown} error */
 export function apologise(error) {
   const advice = "Open it in a current browser, or write it again with debugtrt.";

@@ -20,12 +20,12 @@ export function neighbour({ model, stage, lit: [id] }, key) {
   function makers(one) {
     const { standsFor } = model.lineage(one);
     if (standsFor >= 0 && tree.nodes.has(standsFor)) return makers(standsFor);
-    const { target, inputs, args } = node(one);
+    const { target, inputs, call } = node(one);
     const unpacks = target.endsWith("getitem") && isEngine(inputs[0]);
     const output = unpacks ? outputs.get(inputs[0]) : isEngine(one) ? outputs.get(one) : undefined;
     if (output === undefined) return [one];
     const results = node(output).inputs;
-    const place = Number(args.match(/\d+/));
+    const place = Number(call.match(/\d+/));
     return (unpacks ? results.slice(place, place + 1) : results).flatMap(makers);
   }
   /** @param {Id} one */

@@ -46,9 +46,9 @@ export function nodeLinks(scene, ids, stage = scene.stage) {
   return ids.length > 0 && h("span.links", {}, links);
 }
 
-/** Leads to what the stage changed. @param {Model} model @param {number} stage */
-export function stageLink(model, stage) {
+/** Leads to what the stage changed. @param {Model} model @param {number} stage @param {Content} label */
+export function stageLink(model, stage, label = `${stage} ${model.title(stage)}`) {
   const changed = stage > 0 && model.stages[stage].counts.some(Boolean);
   const click = () => go({ stage, base: null, view: changed ? "diff" : "graph" });
-  return h("button.link", { click }, `${stage} ${model.title(stage)}`);
+  return h("button.link", { click }, label);
 }

@@ -64,9 +64,9 @@ export function linkNotice({ unmet }) {
 
 /** A model that is not one engine says so where it opens. @param {Model} model */
 function splitNotice({ data: { report } }) {
-  if (!report?.fallbacks.length) return null;
+  if (!report?.isSplit) return null;
   const link = h("button.link", { click: () => go({ view: "partitions" }) }, "See why.");
-  return h("div.notice.brief", {}, `${report.shares[0]} `, link);
+  return h("div.notice.brief", {}, `${report.headline} `, link);
 }
 
 /** What goes above the drawing of a stage. @param {Scene} scene @returns {Content} */

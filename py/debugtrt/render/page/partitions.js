@@ -1,62 +1,40 @@
-import { bytes, count, facts, h, paged, table } from "./dom.js";
-import { choiceLink } from "./links.js";
+// The partition report. See render/partitions.py.
+
+import { count, facts, h, paged, table } from "./dom.js";
+import { phrase } from "./phrases.js";
 import { go } from "./state.js";
 
-/** @param {string} op */
-const short = (op) => op.replace(/^torch\.ops\./, "");
+/** @param {Segment} segment */
+const toneOf = ({ runs_in }) => (runs_in === "tensorrt" ? "tensorrt" : "pytorch");
 
-/** @param {Scene} scene @param {Fallback} fallback */
-function fallbackLink(scene, { id, node }) {
-  const last = { ...scene, stage: scene.model.last };
-  return id === null ? h("span.code", {}, node) : choiceLink(last, { kind: "node", key: id }, node);
-}
-
-/** @param {Scene} scene @param {Segment} segment @param {Fallback[]} fallbacks */
-function segmentCard(
-  scene,
-  { name, runs_in, ops, inputs, outputs, bytes_in, bytes_vary },
-  fallbacks,
-) {
-  const stage = scene.model.stages.findLast(({ path }) => path === name);
-  const click = () => go({ stage: stage?.index, view: "graph", choice: null });
-  const engine = runs_in === "tensorrt";
-  const remarks = [
-    count(ops, "op"),
-    stage?.layers && count(stage.layers, "layer"),
-    stage?.cached && "cached",
-    bytes_in && `takes ${bytes_vary ? "up to " : ""}${bytes(bytes_in)} from earlier segments`,
-  ];
-  const why = paged(fallbacks, 5, (fallback) => {
-    const { op, source, module } = fallback;
-    const origin = [source ?? "source unknown", module && `in module ${module}`].filter(Boolean);
-    const rest = ` ${short(op)}: ${fallback.why} `;
-    return h("div", {}, fallbackLink(scene, fallback), rest, h("span.dim", {}, origin.join(" ")));
-  });
+/** @param {Scene} scene @param {Segment} segment */
+function segmentCard(scene, segment) {
+  const { name, runs_in, stage, remark, inputs, outputs, fallbacks } = segment;
+  const click = () => go({ stage: stage ?? undefined, view: "graph", choice: null });
   return h(
-    `li.segment.${engine ? "tensorrt" : "pytorch"}`,
+    `li.segment.${toneOf(segment)}`,
     {},
     h(
       "div.links",
       {},
-      h("strong", {}, engine ? "TensorRT" : "PyTorch"),
-      stage ? h("button.link.code", { click }, name) : h("span.code", {}, name),
-      h("span.dim", {}, remarks.filter(Boolean).join(", ")),
-      stage?.failed && h("strong.erased", {}, "failed"),
+      h("strong", {}, runs_in === "tensorrt" ? "TensorRT" : "PyTorch"),
+      stage === null ? h("span.code", {}, name) : h("button.link.code", { click }, name),
+      h("span.dim", {}, remark),
+      scene.model.stages[stage ?? -1]?.failed && h("strong.erased", {}, "failed"),
     ),
     facts([
       ["in", paged(inputs, 4, (text) => h("span.value.code", {}, text))],
       ["out", paged(outputs, 4, (text) => h("span.value.code", {}, text))],
-      ["why", why],
+      ["why", paged(fallbacks, 5, (why) => h("div", {}, phrase(scene, why)))],
     ]),
   );
 }
 
 /** The segments to scale. @param {Segment[]} segments */
 function strip(segments) {
-  const parts = segments.map(({ name, runs_in, ops }) => {
-    const kind = runs_in === "tensorrt" ? "tensorrt" : "pytorch";
-    const part = h(`span.${kind}`, { title: `${name}: ${count(ops, "op")}` });
-    part.style.flexGrow = `${ops}`;
+  const parts = segments.map((segment) => {
+    const part = h(`span.${toneOf(segment)}`, { title: `${segment.name}: ${segment.remark}` });
+    part.style.flexGrow = `${segment.ops}`;
     return part;
   });
   return h("div.strip", {}, parts);
@@ -66,41 +44,32 @@ function strip(segments) {
 export function partitionSheet(scene) {
   const { report } = scene.model.data;
   if (!report) return h("p.empty", {}, "This compile ended before it had a partition report.");
-  const { segments, fallbacks, causes, advice, notes, shares } = report;
-  const causeRows = causes.map(({ op, reason, nodes, splits }) => {
-    const found = fallbacks.filter((one) => one.op === op && one.reason === reason && !one.unpacks);
-    const links = h(
-      "span.links",
-      {},
-      paged(found, 4, (one) => fallbackLink(scene, one)),
-    );
-    const cells = [h("span.code", {}, short(op)), reason, count(splits), count(nodes), links];
-    return cells;
-  });
+  const { headline, coverage, segments, causes, advice, notes } = report;
+  const last = { ...scene, stage: scene.model.last };
+  /** @param {Cause} cause */
+  function causeCells([op, reason, splits, nodes, members]) {
+    const links = paged(members, 4, (node) => phrase(last, node));
+    return [
+      h("span.code", {}, op),
+      reason,
+      count(splits),
+      count(nodes),
+      h("span.links", {}, links),
+    ];
+  }
+  const cards = paged(segments, 100, (one) => segmentCard(last, one));
   return h(
     "div.sheet",
     {},
-    h("h2", {}, shares[0]),
+    h("h2", {}, headline),
     strip(segments),
-    h("p.dim", {}, shares[1]),
+    h("p.dim", {}, coverage),
     notes.map((note) => h("div.notice.finding", {}, note)),
-    causes.length > 0 && [
-      h("h3", {}, "Left to PyTorch"),
-      table(["op", "reason", "splits", "nodes", ""], causeRows, 30, (cells) => cells),
-    ],
+    causes.length > 0 && h("h3", {}, "Left to PyTorch"),
+    table(["op", "reason", "splits", "nodes", ""], causes, 30, causeCells),
     advice.length > 0 && h("h3", {}, "Advice"),
     advice.map((line) => h("p", {}, line)),
     h("h3", {}, "Segments in execution order"),
-    h(
-      "ol.segments",
-      {},
-      paged(segments, 100, (one) =>
-        segmentCard(
-          scene,
-          one,
-          fallbacks.filter((f) => f.segment === one.name),
-        ),
-      ),
-    ),
+    h("ol.segments", {}, cards),
   );
 }

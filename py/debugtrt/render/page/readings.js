@@ -1,32 +1,33 @@
-// What a text means exactly. These are the readings of query/why.py, in its order.
+// What a text means exactly. query/why.py names the readings, and says which nodes, lines,
+// modules and ops each can find. Only matching the text is left to do here.
 
-import { COLUMNS, matcher } from "./choice.js";
+import { COLUMNS } from "./choice.js";
 import { framesIn, layersIn, likeness, nodesIn } from "./pasted.js";
 
 /** @typedef {(models: Model[], text: string) => Meaning[]} Reading */
 
 /**
  * @param {Model[]} all the newest first
- * @param {number[]} newestRun @param {string} text squeezed @returns {Meaning[]}
+ * @param {Index} index @param {string} text squeezed @returns {Meaning[]}
  */
-export function meanings(all, newestRun, text) {
+export function meanings(all, { newestRun, readings }, text) {
   const newest = all.filter(({ number }) => newestRun.includes(number));
-  /** @type {Reading[]} */
-  const readings = [
-    byName,
-    (models) => layers(models, (name) => name === text),
-    byLine,
-    (models) => byText(models, "module", text),
-    (models) => byText(models, "op", text.replace(/^torch\.ops\./, "")),
-    () => said(all, ["failure", "finding"], text),
-    namingLayers,
-    namingNodes,
-    (models) => said(models, ["logged"], text),
-    asTraceback,
-  ];
-  for (const reading of readings) {
+  /** @type {Record<string, Reading>} */
+  const matchers = {
+    name: byName,
+    layer: (models) => layers(models, (name) => name === text),
+    line: byLine,
+    module: (models) => byText(models, "module", text),
+    op: (models) => byText(models, "op", text.replace(/^torch\.ops\./, "")),
+    trouble: () => said(all, ["failure", "finding"], text),
+    naming_layers: namingLayers,
+    naming_nodes: namingNodes,
+    logged: (models) => said(models, ["logged"], text),
+    traceback: asTraceback,
+  };
+  for (const name of readings) {
     for (const scope of newest.length < all.length ? [newest, all] : [all]) {
-      const found = reading(scope, text);
+      const found = matchers[name](scope, text);
       if (found.length) return found;
     }
   }
@@ -70,12 +71,12 @@ function layers(models, wanted) {
   );
 }
 
-/** As `why` does, this goes by how each node ended up. @param {Meaning} found */
-function hasNodes({ model, choice }) {
-  if (!choice) return false;
-  const matches = matcher(model, choice);
-  return model.data.history.some(
-    (rows, id) => matches(rows[rows.length - 1]) && model.lineage(id).standsFor < 0,
+/** @param {Model[]} models @param {keyof Packed["subjects"]} kind @param {(model: Model, key: number) => boolean} wanted */
+function subjects(models, kind, wanted) {
+  return models.flatMap((model) =>
+    model.data.subjects[kind].flatMap((key) =>
+      wanted(model, key) ? meaning(model, kind, key) : [],
+    ),
   );
 }
 
@@ -84,20 +85,15 @@ function byLine(models, text) {
   const [, path, number] = text.replaceAll("\\", "/").match(/^(.+):([0-9]{1,9})$/) ?? [];
   if (!path) return [];
   const ending = `/${path.replace(/^(\.\/)?\/*/, "")}`;
-  const found = models.flatMap((model) =>
-    model.data.sources.flatMap(([file, line], key) =>
-      line === Number(number) && `/${file}`.replaceAll("\\", "/").endsWith(ending)
-        ? [meaning(model, "line", key)]
-        : [],
-    ),
-  );
-  return found.filter(hasNodes);
+  return subjects(models, "line", (model, key) => {
+    const [file, line] = model.data.sources[key];
+    return line === Number(number) && `/${file}`.replaceAll("\\", "/").endsWith(ending);
+  });
 }
 
 /** @param {Model[]} models @param {"module" | "op"} kind @param {string} text */
 function byText(models, kind, text) {
-  const found = models.map((model) => meaning(model, kind, model.data.strings.indexOf(text)));
-  return found.filter((one) => one.choice?.key !== -1 && hasNodes(one));
+  return subjects(models, kind, (model, key) => model.text(key) === text);
 }
 
 /** @param {Model[]} models @param {Clue["kind"][]} kinds @param {string} text @returns {Meaning[]} */

@@ -63,15 +63,13 @@ function graphRow(index, { compiles, resumed, source, ops, engines, share, remar
 }
 
 /** A break, a recompile, or a function that ran eagerly. @param {EventRow} event */
-function eventRow({ kind, label, line, reason, explanation, hint, code, ...event }) {
-  const limit = kind === "limit" && "hit the recompile limit, and is eager for new inputs: ";
+function eventRow({ kind, label, line, reason, explanation, hint, code, subject }) {
   const title = h(
     "summary",
     {},
     h(kind === "raised" ? "b.erased" : "b.edited", {}, label),
     h("span.code", {}, ` ${line} `),
-    kind !== "break" && `${event.function}: `,
-    limit,
+    subject,
     h("span.dim", {}, [reason, explanation].filter(Boolean).join(": ")),
   );
   const more = facts([

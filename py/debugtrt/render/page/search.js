@@ -14,7 +14,7 @@ const EACH = 12;
 export function search(scene, models, query) {
   const text = squeeze(query);
   if (!text) return [];
-  const exact = meanings(models, scene.index.newestRun, text).map((one) => inSight(scene, one));
+  const exact = meanings(models, scene.index, text).map((one) => inSight(scene, one));
   // Of equal meanings, the one that is on the screen goes first. An error has no such equals.
   if (!exact[0]?.clue) exact.sort((a, b) => nearness(scene, b) - nearness(scene, a));
   /** @type {Map<string, Hit>} */
@@ -125,11 +125,11 @@ function similar(scene, models, text) {
       kept[kind] = [...kept[kind], { found, score }].sort((a, b) => b.score - a.score);
       kept[kind].splice(EACH);
     };
-    const { modules, sources, strings } = model.data;
+    const { subjects, sources, strings } = model.data;
     const scores = strings.map(score);
     const { nodes, ops } = scan(model, scores, model === scene.model ? scene.stage : -1);
     for (const key of ops) offer("op", key, scores[key] + 0.5);
-    for (const key of modules) offer("module", key, scores[key] && scores[key] + 0.45);
+    for (const key of subjects.module) offer("module", key, scores[key] && scores[key] + 0.45);
     for (const [id, found] of nodes) offer("node", id, found);
     for (const [key, name] of model.layerNames.entries()) offer("layer", key, score(name) && 1);
     for (const [key, { name, nodes }] of model.data.kernels.entries()) {

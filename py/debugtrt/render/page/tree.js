@@ -65,8 +65,3 @@ export function ancestors(item) {
   for (let outer = item?.parent; outer; outer = outer.parent) found.push(outer);
   return found;
 }
-
-/** The path of the graph that has a node. @param {Tree} tree @param {Id} id */
-export function pathOf(tree, id) {
-  return ancestors(tree.nodes.get(id)).find((item) => tree.graphs.get(item.label) === item)?.label;
-}

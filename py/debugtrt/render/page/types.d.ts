@@ -2,6 +2,10 @@
 
 type Id = number;
 type Interned = number;
+/** A place in `rows`. */
+type Row = number;
+/** See `Phrase` and `Mention` in query/document.py. */
+type Phrase = (Interned | [text: Interned, kind: Choice["kind"] | "stage" | "code", key: number])[];
 type Kind = "op" | "weight" | "in" | "out";
 
 interface Index {
@@ -10,6 +14,8 @@ interface Index {
   hasSource: boolean;
   first: number;
   newestRun: number[];
+  /** The ways to read a query, the most exact first. */
+  readings: string[];
   run: RunSheet;
   sizes: Record<Kind, [width: number, height: number]>;
   /** A report may hold only some of a recording's compiles, so a number is no place here. */
@@ -29,8 +35,12 @@ interface Packed {
   stages: Stage[];
   running: string | null;
   history: VersionRow[][];
-  modules: Interned[];
+  /** The keys of the choices that `why` has an answer for. */
+  subjects: Record<"line" | "module" | "op", number[]>;
   lineage: LineageRow[];
+  /** What `why` says of each node. */
+  answers: [code: Row[], place: Row[], history: Row[]][];
+  rows: [label: Interned, ...text: Phrase][];
   strings: string[];
   sources: [file: string, line: number, text: string, library: string | null][];
   /** Places in `sources`, outermost first. */
@@ -38,7 +48,7 @@ interface Packed {
   ranges: [node: Id, stage: number, least: number, most: number, state: string, dtype: string][];
   clues: Clue[];
   kernels: Kernel[];
-  withoutKernels: [engine: string, reason: string][];
+  kernelRows: Record<Id, Row[]>;
   profile: Profile | null;
   layers: [node: Id, stage: number, name: string, type: string, outputs: string][];
   states: GraphRow[][];
@@ -92,31 +102,22 @@ interface Clue {
   blame: string | null;
 }
 
-/** This and `Profile` are described in docsrc/kernels.rst. */
 interface Kernel {
-  /** Its place in its engine, as `debugtrt kernels` lists it. */
-  number: number;
   label: string;
   engine: string;
   name: string;
-  kind: string | null;
-  ms: number | null;
   modules: string[];
   nodes: Id[];
+  link: Phrase;
+  rows: Row[];
 }
 
-interface Cost {
-  own_ms: number;
-  shared_ms: number;
-}
+type Cost = [ms: string, percent: string, part: number | null];
 
 interface Profile {
-  total_ms: number;
   headline: string;
   note: string;
-  parts: [ms: number | null, name: string][];
-  modules: (Cost & { module: string })[];
-  lines: (Cost & { line: string; code: string | null })[];
+  rankings: [headings: string[], rows: [Cost[], place: Phrase][]][];
 }
 
 interface Ending {
@@ -131,7 +132,8 @@ type VersionRow = [
   name: Interned,
   op: Interned,
   target: Interned,
-  args: Interned,
+  /** With a NUL for each of `inputs`. */
+  call: Interned,
   value: Interned,
   module: Interned,
   source: number,
@@ -142,10 +144,8 @@ type VersionRow = [
 ];
 
 type LineageRow = [
-  evidence: Interned,
   parents: Id[],
   generations: number,
-  folded: Id[],
   erasedBy: number,
   heirs: Id[],
   layers: number[],
@@ -169,35 +169,25 @@ type Layout = [
   edges: [tail: number, head: number, crossings: number[]][],
 ];
 
-interface Fallback {
-  id: Id | null;
-  node: string;
-  op: string;
-  reason: string;
-  detail: string | null;
-  module: string | null;
-  source: string | null;
-  segment: string;
-  unpacks: string | null;
-  why: string;
-}
-
 interface Segment {
-  id: Id | null;
   name: string;
   runs_in: string;
   ops: number;
   inputs: string[];
   outputs: string[];
-  bytes_in: number | null;
-  bytes_vary: boolean;
+  stage: number | null;
+  remark: string;
+  fallbacks: Phrase[];
 }
 
+type Cause = [op: string, reason: string, splits: number, nodes: number, members: Phrase[]];
+
 interface PartitionReport {
-  shares: string[];
+  headline: string;
+  coverage: string;
+  isSplit: boolean;
   segments: Segment[];
-  fallbacks: Fallback[];
-  causes: { op: string; reason: string; nodes: number; splits: number }[];
+  causes: Cause[];
   advice: string[];
   notes: string[];
 }
@@ -220,7 +210,7 @@ interface EventRow {
   kind: "break" | "recompile" | "eager" | "limit" | "raised";
   label: string;
   line: string;
-  function: string | null;
+  subject: string;
   reason: string | null;
   explanation: string | null;
   hint: string | null;
