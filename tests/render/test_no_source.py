@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from debugtrt.launch.run import add_death
 
 import debugtrt
 from debugtrt.cli import main
 from debugtrt.format.from_core import SLOT
+from debugtrt.format.python_values import without_python_values
 from debugtrt.format.records import ProcessDeath
+from debugtrt.launch.run import add_death
 from debugtrt.query.model import Compile
 from debugtrt.render.redact import shareable
-from debugtrt.render.scrub import Scrubber, without_strings
+from debugtrt.render.scrub import Scrubber
 from render.reading import blocks
 from support import DEVICE, extra_pass, torch_tensorrt
 
@@ -201,7 +202,6 @@ def test_paths_and_code_go_and_layer_names_stay():
 
 
 def test_a_message_goes_from_the_arguments_and_the_inputs_stay():
-    args = f"{SLOT}, \"it's cut..., {SLOT}, device=device(type='cpu')"
-    assert without_strings("torch.ops.aten._assert_async.msg", args)[0] == (
-        f"{SLOT}, '[left out]', {SLOT}, device=device(type='cpu')"
-    )
+    device = "device=device(type='cuda', index=0)"
+    args = f"{SLOT}, \"it's {'cut' * 65}"[:203] + f"..., {SLOT}, {device}"
+    assert without_python_values(args) == f"{SLOT}, <str of 199+>, {SLOT}, {device}"

@@ -121,7 +121,8 @@ def run(arguments: argparse.Namespace) -> int:
         "bold",
     )
     say(f"It fails in {step_of(result.failure)}: {result.failure}")
-    say(output.about_data(result.script), "yellow" if result.script.tensors else None)
+    is_private = result.script.tensors or result.script.own
+    say(output.about_data(result.script), "yellow" if is_private else None)
     # With no GPU, only Verify can see that the numbers are wrong.
     checks = ["--verify"] if is_wrong_result(result.failure) else []
     runner = ["debugtrt", "run", *checks] if mode.active else ["python"]

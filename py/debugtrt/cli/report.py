@@ -129,8 +129,8 @@ def write_page(file: Path, make_page: Callable[[], str], *, source: bool) -> Non
     holds = (
         "It holds lines of your source code; `report --no-source` leaves them out."
         if source
-        else "It holds none of your code, folders, messages or values. It does hold the names of "
-        "your files, modules, inputs and ops; shapes; the numbers among ops' arguments; versions; "
-        "and the compiler's own words for each error."
+        else "It holds none of your code, folders, messages or values. It does hold the names "
+        "of your files, classes, modules, inputs and ops; shapes, axes and the lengths of "
+        "strings; numeric settings; versions; and the compiler's own words for each error."
     )
     tell(f"Wrote {file} ({len(page) / 1e6:.1f} MB). {holds}")

@@ -185,6 +185,7 @@ class Facts(TypedDict, total=False):
     relative_error: float | None
     rtol: float | None
     atol: float | None
+    difference: str  # what kind of difference it is, with none of the values
     output: str  # how the graph's or the engine's result differs
     was: str  # the node's call before the stage
     now: str

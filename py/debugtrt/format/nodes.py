@@ -24,6 +24,7 @@ class RecordedNode(NamedTuple):
     module: str | None
     source: SourceLine | None  # the innermost line outside torch
     stack: tuple[SourceLine, ...] = ()  # all such lines, outermost first
+    public: str | None = None  # `args`, with a type in place of each that may be data
 
 
 def call_text(target: str, args: str, inputs: Sequence[str]) -> str:

@@ -39,6 +39,7 @@ class NodeRow(NamedTuple):
     module: int | None
     source: int | None
     stack: int | None
+    public: int | None
 
 
 class LinkRow(NamedTuple):
@@ -65,7 +66,7 @@ COLUMNS: Mapping[str, Sequence[str]] = {
     "layers": LayerRow._fields,
 }
 # Columns that a file may lack. Their values are then unknown.
-_LATER = {"nodes": ("stack",)}
+_LATER = {"nodes": ("stack", "public")}
 
 
 @dataclass(frozen=True)

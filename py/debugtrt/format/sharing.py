@@ -1,17 +1,18 @@
 """What of a finding, an error or a report may go to a public tracker.
 
 Only what is known to be harmless stays: names, shapes, and the words of the compiler and of
-debugtrt. See docsrc/sharing.rst.
+debugtrt. See docsrc/report.rst.
 """
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from .findings import FAILURE, Finding, Place
 from .from_core import PartitionReport
-from .tensor_text import without_python_values
+from .python_values import without_python_values
 
 LEFT_OUT = "[left out]"
 
@@ -19,6 +20,8 @@ LEFT_OUT = "[left out]"
 _QUOTATION = re.compile(
     r"(?<![\w.])(?!TensorRT:|PyTorch:)(?:_?[A-Z]\w*[a-z]\w*|\w*(?:Error|Exception|error)): "
 )
+# Export's symbol for a number that depends on data.
+_FROM_DATA = re.compile(r"\b(?:u|zuf)\d+\b")
 # For each kind whose message has the model's numbers: the same without them.
 _WITHOUT_NUMBERS = {
     "mismatch": "differs from what the input graph gives",
@@ -45,29 +48,9 @@ _OUTSIDE_STAGES = ("converter_failure", "call_refused", "call_failed", "loaded")
 # The facts of debugtrt's own findings that hold names, sizes and counts.
 _HARMLESS = (
     *("level", "layers", "converter", "fault_of", "was", "now", "altered", "unchecked"),
-    *(
-        "invented",
-        "option",
-        "shapes",
-        "not_random",
-        "dtype",
-        "preview",
-        "cause",
-        "converts",
-        "call",
-        "calls",
-        "checked_calls",
-    ),
-    *(
-        "remedy",
-        "way_round",
-        "graphs",
-        "engines",
-        "networks",
-        "nodes",
-        "sizes",
-        "faults",
-    ),
+    *("invented", "option", "shapes", "not_random", "dtype", "preview", "cause"),
+    *("converts", "call", "calls", "checked_calls", "remedy", "way_round"),
+    *("graphs", "engines", "networks", "nodes", "sizes", "faults"),
 )
 
 
@@ -92,14 +75,15 @@ def public_finding(finding: Finding) -> Finding:
         return replace(public, raised=replace(raised, message=public.message))
     # An older recording does not say what of an exception is public, so none of it is.
     first_line = raised.public or f"{raised.type}: {LEFT_OUT}"
-    is_tensorrts = finding.message.startswith("TensorRT says: ")
-    return replace(
-        finding,
-        message=finding.message
-        if is_tensorrts
-        else public_sentence(finding.message, first_line),
-        raised=replace(raised, message=first_line.partition(": ")[2]),
-    )
+    message = finding.message
+    if not message.startswith("TensorRT says: "):
+        message = public_sentence(message, first_line)
+        # Up to format 3, our sentences quoted what a converter passed. A condition that
+        # export could not decide has the numbers of the user's line.
+        if raised.public is None or (raised.stack and _FROM_DATA.search(message)):
+            message = without_python_values(message)
+    said = first_line.partition(": ")[2]
+    return replace(finding, message=message, raised=replace(raised, message=said))
 
 
 def _public_of_a_hook(finding: Finding) -> Finding:
@@ -119,7 +103,8 @@ def _public_of_a_hook(finding: Finding) -> Finding:
         line = at.user_source or at.source or "source unknown"
         subject = f"{at.node} ({line})" if at.node else "The graph"
         what = _WITHOUT_NUMBERS[finding.kind]
-        message = f"{subject} {what}, in stage {at.index} ({at.phase} {at.stage})."
+        stage = f"in stage {at.index} ({at.phase} {at.stage})"
+        message = f"{subject} {what}, {stage}{_how(finding)}."
     else:
         message = LEFT_OUT
     # `code` quotes the line. The place makes that row without it.
@@ -127,7 +112,32 @@ def _public_of_a_hook(finding: Finding) -> Finding:
         at, code=None, library=at.library and at.library.partition("   ")[0]
     )
     facts = {key: finding.facts[key] for key in _HARMLESS if key in finding.facts}
-    return replace(finding, message=message, place=place, facts=facts)
+    return replace(
+        finding, message=message, place=place, facts=without_arguments(facts)
+    )
+
+
+def _how(finding: Finding) -> str:
+    """What the check noted of the fault, apart from the model's values."""
+    facts = finding.facts
+    shapes = facts.get("shapes")
+    sizes = shapes.items() if isinstance(shapes, dict) else ()
+    at = ", ".join(f"{name} {shape}" for name, shape in sizes)
+    how = facts.get("difference")
+    if finding.kind == "precision":
+        how = f"{facts.get('cause') or 'digits'} in {facts.get('dtype')}"
+    return (f", for {at}" if at else "") + (f": {how}" if how else "")
+
+
+def without_arguments(facts: dict[str, Any]) -> dict[str, Any]:
+    """With a type in place of each number and string in the calls that a finding quotes."""
+    quoted = (key for key in ("was", "now") if isinstance(facts.get(key), str))
+    return facts | {key: without_python_values(facts[key]) for key in quoted}
+
+
+def without_log(detail: str) -> str:
+    """Why a validator refused a node, less what it logged, which may quote the arguments."""
+    return detail.partition("; it logs: ")[0]
 
 
 def without_data(report: PartitionReport) -> PartitionReport:

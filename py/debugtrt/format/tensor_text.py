@@ -7,7 +7,6 @@ the text does not tell. A lone number can't be told from a size or an index, and
 
 from __future__ import annotations
 
-import functools
 import re
 
 _MAX_RANK = 8  # TensorRT's; a longer list of integers is no shape
@@ -114,43 +113,3 @@ def _shape(body: str) -> str:
             depth += {"[": 1, "]": -1}.get(token, 0)
         sizes = [str(counts[i + 1] // counts[i]) for i in range(rank)]
     return f"({', '.join(sizes)}{',' * (rank == 1)})"
-
-
-# A shape with its dtype, a symbolic size, or a dict's key, as `core.values.describe` prints them.
-_SHAPE = r"\((?:[^()'\"]|\((?:[^()'\"]|\([^()'\"]*\))*\))*\)"
-_FORM = rf"{_SHAPE}@[\w.]+|\w[\w +*/-]{{0,80}}@Sym\w+"
-# A string was cut short, without its last quote, after 200 characters.
-_WHOLE = r"(?:(?!(?P=quote))[^\\]|\\.){0,198}(?P=quote)"
-_STRING = rf"""b?(?P<quote>['"])(?:{_WHOLE}|.{{0,199}}(?:\.\.\.)?)"""
-_PYTHON_VALUE = re.compile(
-    rf"(?P<form>{_FORM}|<\w+ of [\d+]+>)|(?P<string>{_STRING})(?P<key>: )?"
-    r"|(?<![\w.])-?\d+(?P<fraction>(?:\.\d+)?e[-+]\d+|\.\d+)?j?",
-    re.DOTALL,
-)
-
-
-@functools.lru_cache(maxsize=4096)
-def without_python_values(text: str, only: frozenset[str] | None = None) -> str:
-    """`text` describes a model's inputs or outputs. Put its type in place of each plain value.
-
-    So `('Dear Ann', 3, (2,)@int64)` becomes `(<str of 8>, <int>, (2,)@int64)`. With `only`,
-    values that are spelled otherwise stay.
-    """
-
-    def outline(found: re.Match[str]) -> str:
-        if found["form"] or found["key"] or (only is not None and found[0] not in only):
-            return found[0]
-        if string := found["string"]:
-            is_whole = len(string) <= 201 and string.endswith(found["quote"])
-            return f"<str of {len(string.lstrip('b')) - 2 if is_whole else '199+'}>"
-        return "<float>" if found["fraction"] else "<int>"
-
-    return _PYTHON_VALUE.sub(outline, text)
-
-
-def is_telling(value: str) -> bool:
-    """Whether an input, as text, is a plain value to hide wherever export has written it.
-
-    A number of one or two digits is an axis or a size in too many other places.
-    """
-    return len(value) > 2 and without_python_values(value) != value

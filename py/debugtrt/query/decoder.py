@@ -184,9 +184,11 @@ class CompileDecoder:
                 row.inputs,
                 *facts,
                 self._stacks[row.stack],
+                strings[row.public],
             )
             require(type(row.name) is str and type(row.inputs) is list)
             require(None not in call and node.args.count(SLOT) == len(row.inputs))
+            require((node.public or node.args).count(SLOT) == len(row.inputs))
             if row.id == len(history):
                 history.append([node])
             else:

@@ -16,7 +16,7 @@ from ..format.records import (
     StageHeading,
     error_record,
 )
-from ..format.sharing import without_data
+from ..format.sharing import without_arguments, without_data, without_log
 from ..graphs.hook_api import (
     GraphHookError,
     GraphHookInfo,
@@ -25,6 +25,7 @@ from ..graphs.hook_api import (
     running_hooks,
     settings_table,
 )
+from .arguments import takes_plain_values
 from .attempts import EarlyFailure
 from .causes.early import explain_early
 from .causes.failure import find_cause
@@ -43,7 +44,8 @@ class CompileWriter:
     def __init__(self, folder: Path, gm: GraphModule, info: GraphHookInfo) -> None:
         self._journal = _start_file(folder, gm, info.settings)
         self.path = self._journal.path
-        self._graphs: GraphWriter | None = GraphWriter()
+        self._hides_values = takes_plain_values(gm)
+        self._graphs: GraphWriter | None = GraphWriter(self._hides_values)
         self._stages_written = self._findings_written = 0
         self._report_written: object = None
         self._ended: tuple[object, ...] | None = (
@@ -85,7 +87,7 @@ class CompileWriter:
             record["kernels"] = vars(kernels_of_build(info))
         if (report := info.report) is not None and report is not self._report_written:
             self._report_written = report
-            record["report"] = _report(info)
+            record["report"] = _report(info, self._hides_values)
         if info.error is not None:
             record["error"] = self._error(gm, info)
         self._journal.write(record)
@@ -122,23 +124,32 @@ class CompileWriter:
             findings += (
                 found.for_users() for found in broken_engine_findings(gm, info)
             )
-        return list(map(plain_finding, findings))
+        plain = map(plain_finding, findings)
+        return list(map(without_arguments, plain) if self._hides_values else plain)
 
     def _ids(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, int]:
         return self._graphs.ids_by_name(gm, info.graph_path) if self._graphs else {}
 
     def _error(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, Any]:
         ids, passes = self._ids(gm, info), self._graphs.pass_of if self._graphs else {}
-        return error_record(find_cause(gm, info, ids, passes))
+        record = error_record(find_cause(gm, info, ids, passes))
+        if record["finding"] and self._hides_values:
+            finding = record["finding"] = without_arguments(record["finding"])
+            # The exception's text lays out the finding's rows.
+            record["message"] = record["reason"] = finding.get("message", "")
+        return record
 
 
-def _report(info: GraphHookInfo) -> dict[str, Any]:
+def _report(info: GraphHookInfo, hides_values: bool) -> dict[str, Any]:
     """A fallback's detail and the notes may quote a validator or an exception."""
     assert info.report is not None
     report = without_data(info.report).to_dict()
     report["notes"] = list(map(outside_text, report["notes"]))
     for fallback in report["fallbacks"]:
-        fallback["detail"] = fallback["detail"] and outside_text(fallback["detail"])
+        if detail := fallback["detail"]:
+            fallback["detail"] = outside_text(
+                without_log(detail) if hides_values else detail
+            )
     return report
 
 

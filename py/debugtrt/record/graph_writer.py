@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from torch.fx import GraphModule, Node
 
-from ..format.from_core import branch_key
+from ..format.from_core import SLOT, branch_key
+from ..format.python_values import without_python_values
 from ..format.records import as_ranges
-from ..format.tensor_text import is_telling, without_python_values
 from ..graphs.hook_api import Changes, NodeMatcher, TrackedNode, nested_graphs, origin
+from .arguments import public_arguments
 
 
 class _InternTable(dict[Any, Any]):
@@ -34,6 +37,7 @@ class _InternTable(dict[Any, Any]):
 # None is unknown. A plain tuple, because the garbage collector stops following those.
 _Origin = tuple[int | None, ...]
 _UNKNOWN: _Origin = (None, None, None)
+_HIDDEN = re.compile(r"<(?:int|float|str of [\d+]+)(?=>)")
 
 
 class GraphWriter:
@@ -49,16 +53,17 @@ class GraphWriter:
     It holds the latest nodes, and through them the weights: drop it when the compile ends.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, hides_values: bool) -> None:
+        """With `hides_values`, the numbers and strings in the graphs may be the model's inputs."""
+        self._hides_values = hides_values
         self._matcher = NodeMatcher()
         self._strings = _InternTable()
         self._sources = _InternTable()
         self._stacks = _InternTable()
         self.pass_of: dict[int, str] = {}  # by node id, for the nodes that passes made
         self._origins: dict[int, _Origin] = {}
-        self._given: frozenset[str] = (
-            frozenset()
-        )  # the inputs that are no tensors, as text
+        self._public: dict[tuple[str, str], str] = {}  # by op and arguments
+        self._edits: Counter[int] = Counter()  # by node id: of its private arguments
         self._stack_places: dict[int, tuple[object, _Origin]] = {}
 
     def ids_by_name(self, gm: GraphModule, root: str) -> dict[str, int]:
@@ -80,6 +85,11 @@ class GraphWriter:
         recast = [now for was, now in changes.rewritten if was.text.op != now.text.op]
         self._origins.update(
             {n.id: self._origin_of(n, changes) for n in (*changes.added, *recast)}
+        )
+        self._edits.update(
+            now.id
+            for was, now in changes.rewritten
+            if was.text.args != now.text.args and self._is_hidden_edit(was, now)
         )
         written = [*(now for _, now in changes.rewritten), *changes.added]
         rows = self._rows(written)
@@ -108,21 +118,30 @@ class GraphWriter:
         place, origins, rows = self._strings, self._origins, []
         for node in nodes:
             name, op, target, args, inputs, value = node.text
-            if op in ("placeholder", "output") or self._given:
-                args, value = self._without_data(op, args, value)
+            public = self._public_arguments(node)
+            if node.id in self._edits:  # so that `diff` sees the edit
+                public = _HIDDEN.sub(rf"\g<0> #{self._edits[node.id] + 1}", public)
+            if self._hides_values or op in ("placeholder", "output"):
+                args, value = public, value and without_python_values(value)
             call = node.id, name, place[op], place[target], place[args], inputs
-            rows.append((*call, place[value], *origins[node.id]))
+            rows.append((*call, place[value], *origins[node.id], place[public]))
         return rows
 
-    def _without_data(
-        self, op: str, args: str, value: str | None
-    ) -> tuple[str, str | None]:
-        """Export writes an input that is no tensor into the graph, wherever that is used."""
-        if op not in ("placeholder", "output"):
-            return without_python_values(args, self._given), value
-        if op == "placeholder" and value and is_telling(value):
-            self._given |= {value}
-        return without_python_values(args), value and without_python_values(value)
+    def _public_arguments(self, node: TrackedNode) -> str:
+        text = node.text
+        key = text.target, text.args
+        public = self._public.get(key)
+        # Only `getitem` can have the same text with two meanings.
+        if public is None or text.target == "_operator.getitem":
+            public = public_arguments(node.node)
+            if public.count(SLOT) != len(text.inputs):  # a failed pass left it dangling
+                public = text.args
+            self._public[key] = public
+        return public
+
+    def _is_hidden_edit(self, was: TrackedNode, now: TrackedNode) -> bool:
+        before = self._public.get((was.text.target, was.text.args))
+        return before == self._public_arguments(now)
 
     def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
         """The node's own or, where that is missing, what its parents agree on."""

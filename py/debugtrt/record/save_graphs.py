@@ -12,18 +12,22 @@ from typing import Any
 
 import torch
 
-from ..format.nodes import node_line
-from ..format.tensor_text import is_telling, without_python_values, without_values
+from ..format.nodes import call_text, node_line
+from ..format.python_values import without_python_values
+from ..format.tensor_text import without_values
 from ..graphs.hook_api import (
     GraphHookInfo,
     NodeMatcher,
     Phase,
     TrackedNode,
+    arguments,
     brief,
+    describe,
     origin,
     value_of,
     without_tensor_literals,
 )
+from .arguments import public_arguments, takes_plain_values
 from .journal import writable_folder
 from .safety import warn_of_failure
 
@@ -64,7 +68,7 @@ class SaveGraphs:
         self._unchanged, self._dot = unchanged, dot
         self._folders: dict[int, Path] = {}
         self._matchers: dict[int, NodeMatcher] = {}
-        self._given: dict[int, frozenset[str]] = {}  # the inputs that are no tensors
+        self._hides_values: dict[int, bool] = {}
         self._warned = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SaveGraphs:
@@ -76,7 +80,7 @@ class SaveGraphs:
             **vars(self),
             "_folders": {},
             "_matchers": {},
-            "_given": {},
+            "_hides_values": {},
             "_warned": False,
         }
 
@@ -104,10 +108,8 @@ class SaveGraphs:
 
     def _save(self, gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
         matcher = self._matchers.pop(info.compile_id, None)
-        if info.compile_id not in self._given:
-            inputs = map(value_of, gm.graph.find_nodes(op="placeholder"))
-            texts = (brief(value) for value in inputs if value is not None)
-            self._given[info.compile_id] = frozenset(filter(is_telling, texts))
+        if info.compile_id not in self._hides_values:
+            self._hides_values[info.compile_id] = takes_plain_values(gm)
         news = (
             info.changed or info.error or info.phase in (Phase.INPUT, Phase.SUBMODULE)
         )
@@ -115,7 +117,7 @@ class SaveGraphs:
             return
         name = re.sub(r"[^\w-]", "_", info.name, flags=re.ASCII)[:100]
         folder, stem = self._folder(info.compile_id), f"{info.index:03}_{name}"
-        files = {"txt": _as_text(gm, info, self._given[info.compile_id])}
+        files = {"txt": _as_text(gm, info, self._hides_values[info.compile_id])}
         if matcher is not None and info.changed:
             files.update(_before_and_after(matcher, gm))
         for suffix, text in files.items():
@@ -149,9 +151,7 @@ def _as_set(given: str | Iterable[str] | None) -> set[str] | None:
     return set(map(str, [given] if isinstance(given, str) else given))
 
 
-def _as_text(
-    gm: torch.fx.GraphModule, info: GraphHookInfo, given: frozenset[str]
-) -> str:
+def _as_text(gm: torch.fx.GraphModule, info: GraphHookInfo, hides_values: bool) -> str:
     lines = [f"# stage {info.index}: {info.phase} {info.name!r}"]
     if info.error is not None:
         lines.append(
@@ -164,14 +164,18 @@ def _as_text(
         if node.op.startswith("call_"):
             facts += [origin.module_path(node), str(origin.source_of(node) or "")]
         call = without_tensor_literals(node, str(node.format_node()))
+        if facts[0] and (hides_values or node.op in ("placeholder", "output")):
+            facts[0] = without_python_values(facts[0])
+        if hides_values and node.op.startswith("call_"):
+            # FX prints a string without its quotes, so its text can't be cleared of values.
+            names = [f"%{used.name}" for used in arguments(node)[1]]
+            call = call_text(
+                call.partition("(args = ")[0], public_arguments(node), names
+            )
+        elif node.op == "output":
+            call = f"return {without_python_values(describe(node.args[0]))}"
         # A pass may have put a real tensor or array among the arguments.
         call = without_values(call, lists=False)
-        if node.op in ("placeholder", "output"):
-            facts = [fact and without_python_values(fact) for fact in facts]
-        if node.op == "output":
-            call = without_python_values(call)
-        elif given:
-            call = without_python_values(call, given)
         lines.append(node_line(f"    {call}", *facts))
     return "\n".join(lines) + "\n"
 

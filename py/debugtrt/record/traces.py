@@ -21,8 +21,11 @@ _MAX_REASON = 2000
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _FRACTION = r"(?<![\w.])-?\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+)"
 _VALUE = re.compile(
-    rf"(?P<kept>  # .*|(?<=[\w\])])\[{_QUOTED}\])|(?P<str>{_QUOTED})|{_FRACTION}", re.S
+    rf"(?P<kept>(?<=[\w\])])\[(?:{_QUOTED}|-?\d+)\])|(?P<str>{_QUOTED})|{_FRACTION}"
+    r"|(?P<int>(?<![\w.])-?\d+)",
+    re.S,
 )
+_SIZES = re.compile(r"\.(size|stride|storage_offset)\(|len\(")
 
 
 def describe_attempt(attempt: TraceAttempt) -> Trace:
@@ -102,15 +105,17 @@ def _without_inputs(guard: str) -> str:
 
     A size stays. So do the key in `d['key']`, and Dynamo's remark.
     """
-    name, equals, value = guard.partition(" == ")
+    condition, hash_, remark = guard.partition("  # ")
+    is_about_sizes = _SIZES.search(condition)
 
     def hide(found: re.Match[str]) -> str:
-        return found["kept"] or ("<str>" if found["str"] else "<float>")
+        if found["kept"] or (found["int"] and is_about_sizes):
+            return found[0]
+        return "<str>" if found["str"] else "<int>" if found["int"] else "<float>"
 
-    value, hash_, remark = _VALUE.sub(hide, value).partition("  # ")
-    if not re.search(r"\.(size|stride|storage_offset)\(|len\(", name):
-        value = re.sub(r"(?<![\w.\[])-?\d{3,}", "<int>", value)
-    return name + equals + value + hash_ + remark
+    if not condition.startswith("tensor '"):  # which quotes a name, and then its form
+        condition = _VALUE.sub(hide, condition)
+    return condition + hash_ + remark
 
 
 def _one_line(text: str) -> str:

@@ -1,7 +1,7 @@
 """A recording without the user's code, folders, messages and values, for `--no-source`.
 
 Text is left out unless its field is listed here, so a new field gives nothing away before
-someone has looked at it. See docsrc/sharing.rst.
+someone has looked at it. See docsrc/report.rst.
 """
 
 from __future__ import annotations
@@ -18,12 +18,18 @@ from ..format.call_stacks import package_of
 from ..format.findings import Finding
 from ..format.from_core import Fallback, PartitionReport, SourceLine
 from ..format.nodes import RecordedNode
+from ..format.python_values import strings_in, without_python_values, without_strings
 from ..format.runs import DynamoReason, Trace
-from ..format.sharing import LEFT_OUT, public_finding, public_sentence, without_data
-from ..format.tensor_text import without_python_values
+from ..format.sharing import (
+    LEFT_OUT,
+    public_finding,
+    public_sentence,
+    without_data,
+    without_log,
+)
 from ..query.model import Compile
 from ..query.recording import Recording
-from .scrub import Scrubber, without_strings
+from .scrub import Scrubber
 
 T = TypeVar("T")
 
@@ -31,7 +37,7 @@ T = TypeVar("T")
 _KEPT = {
     "Compile": "started rank versions gpu run checks links replaced",
     "RecordedStage": "phase name graph_path runs_in layers graphs kept",
-    "RecordedNode": "name op target args inputs value module",
+    "RecordedNode": "name op target args inputs value module public",
     "Raised": "type layer",
     "Remedy": "options skip_passes",
     "KernelList": "read_from rows",
@@ -55,6 +61,12 @@ _SCRUBBED = {
     "Setting": "value",
     "DynamoReason": "text",
 }
+# The settings whose strings are words that Torch-TensorRT defines.
+_MODES = (
+    "tiling_optimization_level",
+    "dynamic_shapes_kernel_specialization_strategy",
+    "cuda_graph_strategy",
+)
 
 # The titles of Dynamo's graph breaks are fixed sentences. Values come after a bracket,
 # a quote or a colon.
@@ -135,9 +147,6 @@ class _Redaction:
             "way_round",
         ):  # made of the names of ops, modules and passes
             return key, value
-        if isinstance(value, str) and key in ("was", "now"):
-            target = value.partition("(")[0].rpartition(" ")[2]
-            value = without_strings(f"torch.ops.{target}", value)[0]
         return key, self._copy(value, "scrub")
 
 
@@ -151,14 +160,13 @@ def _bare(source: SourceLine) -> SourceLine:
 
 def _prepared(record: Any) -> Any:
     """Take out what can only be recognized by the record that it is in."""
-    if isinstance(record, RecordedNode) and record.op in ("placeholder", "output"):
-        # Up to format 3, these held the inputs and outputs that are no tensors.
+    if isinstance(record, RecordedNode):
+        # An older recording does not say which arguments are harmless, so none is.
+        args = record.public or without_python_values(record.args)
         value = record.value and without_python_values(record.value)
-        return record._replace(args=without_python_values(record.args), value=value)
-    if isinstance(record, RecordedNode) and ("'" in record.args or '"' in record.args):
-        return record._replace(args=without_strings(record.target, record.args)[0])
+        return record._replace(args=args, public=args, value=value)
     if isinstance(record, Fallback) and record.detail:
-        return replace(record, detail=public_sentence(record.detail))
+        return replace(record, detail=public_sentence(without_log(record.detail)))
     if isinstance(record, Compile):
         settings = [[n, _setting(n, value), d] for n, value, d in record.settings]
         said = record.break_reason and _title(record.break_reason)
@@ -194,9 +202,7 @@ def _without_values(trace: Trace) -> Trace:
 
 
 def _setting(name: str, value: str) -> str:
-    """A relative path need have no slash, so of strings only a mode such as 'lazy' stays."""
-    is_mode = re.fullmatch(r"'\w+'", value) and not re.search("path|dir|file", name)
-    return value if is_mode else without_strings("", value)[0]
+    return value if name in _MODES else without_strings(value)
 
 
 def _title(text: str) -> str:
@@ -222,5 +228,5 @@ def _private_texts(compile_: Compile) -> Iterator[str]:
     lines = {line for node in _nodes(compile_) for line in (node.source, *node.stack)}
     lines.update(compile_.raised.stack if compile_.raised else ())
     yield from (line.text for line in lines if line)
-    for target, args in {(node.target, node.args) for node in _nodes(compile_)}:
-        yield from without_strings(target, args)[1]
+    for args, public in {(node.args, node.public) for node in _nodes(compile_)}:
+        yield from (text for text in strings_in(args) if text not in (public or ""))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..format.from_core import SLOT
 from ..format.sharing import LEFT_OUT
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
@@ -24,28 +23,6 @@ _SLASHED = re.compile(
 )
 _CODE_FILE = re.compile(r"[/\\]([\w.-]+\.(?:py|cpp|cc|cu|h)(?::\d+)*)$")
 _NO_PATH = re.compile(r"[\d./*]+|\w/\w|and/or|\w+/s")
-# From the first string of a stretch of arguments to the end of its last. A long string
-# was recorded without its end. The quotes in `device(type='cpu')` do not count.
-_STRINGS = re.compile(r"""(device\(type='\w+')|['"].*(?:['"]|\.\.\.)""", re.DOTALL)
-_SPEAKS = re.compile("assert|check|print|warn", re.IGNORECASE)
-_TORCHS_OWN = re.compile(r"torch\.(?!ops\.)|torch\.ops\.(?:aten|prims)\.")
-
-
-def without_strings(target: str, args: str) -> tuple[str, list[str]]:
-    """A node's arguments without the user's own texts, and those texts.
-
-    A string that torch's own op takes is a mode, such as 'tanh', unless it is a message.
-    """
-    takes_modes = _TORCHS_OWN.match(target) and not _SPEAKS.search(target)
-    texts: list[str] = []
-
-    def cut(found: re.Match[str]) -> str:
-        if found[1] or (takes_modes and not re.search(r"[/\\]", found[0])):
-            return found[0]
-        texts.extend(re.split(r"""['"]|\\.|\.\.\.""", found[0]))
-        return f"'{LEFT_OUT}'"
-
-    return SLOT.join(_STRINGS.sub(cut, piece) for piece in args.split(SLOT)), texts
 
 
 class Scrubber:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ...format.python_values import without_python_values
 from ...graphs.hook_api import brief
 
 # dtype: (rtol, the least atol for a tensor of ordinary size), from the most precise.
@@ -90,6 +91,7 @@ class Difference:
     right: str | None = None  # the first few wrong elements, as they should be
     wrong: str | None = None  # and as they are
     non_finite: bool = False  # whether NaN or infinity is among the differences
+    public: str | None = None  # as much of `text` as holds none of the values
 
 
 def difference(expected: Any, actual: Any, tolerance: Tolerance) -> Difference | None:
@@ -101,7 +103,10 @@ def difference(expected: Any, actual: Any, tolerance: Tolerance) -> Difference |
         return next(filter(None, (difference(e, a, tolerance) for e, a in pairs)), None)
     want, got = _as_tensor(expected), _as_tensor(actual)
     right, wrong = brief(expected), brief(actual)
-    other = Difference(f"{wrong} in place of {right}", right=right, wrong=wrong)
+    text = f"{wrong} in place of {right}"
+    other = Difference(
+        text, right=right, wrong=wrong, public=without_python_values(text)
+    )
     if want is None or got is None:
         return None if right == wrong else other
     if not (isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor)):
@@ -170,12 +175,10 @@ def _by_element(
         first += (start + wrong.nonzero()[: _SHOWN - len(first), 0]).tolist()
     if not count or bounds is None:
         return None
-    text = (
-        f"absolute error {absolute:.3g}, relative error {relative:.3g}, "
-        f"in {count} of {expected.numel()} elements"
-    )
+    extent = f"{count} of {expected.numel()} elements"
     if special:
-        text += f" ({special} with NaN or infinity)"
+        extent += f" ({special} with NaN or infinity)"
+    text = f"absolute error {absolute:.3g}, relative error {relative:.3g}, in {extent}"
     places = [
         tuple(map(int, torch.unravel_index(torch.tensor(at), expected.shape)))
         for at in first
@@ -186,7 +189,9 @@ def _by_element(
         else ""
     )
     shown = _elements(expected, places) + at, _elements(actual, places)
-    return Difference(text, absolute, relative, *bounds, *shown, bool(special))
+    return Difference(
+        text, absolute, relative, *bounds, *shown, bool(special), f"{extent} differ"
+    )
 
 
 def _elements(tensor: torch.Tensor, places: list[tuple[int, ...]]) -> str:

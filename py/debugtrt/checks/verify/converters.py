@@ -110,15 +110,17 @@ class ConverterCheck:
                 evaluation.check_assertions(converted.layers)
                 actual = value_in(evaluation, result.converted)
             except UndefinedResult as error:
-                text = f"TensorRT leaves its result undefined. {str(error).rstrip('.')}"
+                public = "TensorRT leaves its result undefined"
+                text = f"{public}. {str(error).rstrip('.')}"
                 found: Difference | None = Difference(
-                    text, right=brief(result.expected)
+                    text, right=brief(result.expected), public=public
                 )
             else:
                 found = self._compare(ran, result, actual)
             if found is None and ran.drew and not self._is_random(result):
                 text = "it should draw new random numbers on each call, and draws none"
-                wrong = WrongNode(ran.key, ran.node, converted, Difference(text), True)
+                frozen = Difference(text, public=text)
+                wrong = WrongNode(ran.key, ran.node, converted, frozen, True)
             elif found is None:
                 # The first such node is enough: those after it only inherit the dtype.
                 if self._is_in_floats(result) and not self.verdicts.as_floats:
@@ -182,7 +184,9 @@ class ConverterCheck:
         )
         problem = form_problem(expected, actual.shape, dtype, self._truncate)
         wrong = form_text(actual.shape, dtype)
-        other_form = Difference(problem or "", right=brief(expected), wrong=wrong)
+        other_form = Difference(
+            problem or "", right=brief(expected), wrong=wrong, public=problem
+        )
         if form_problem(expected, actual.shape, expected.dtype, False):
             return other_form  # the shape is wrong, so no elements correspond
         found = None
@@ -196,7 +200,7 @@ class ConverterCheck:
             return found
         if found is None:
             return other_form
-        return replace(found, text=f"{problem}, with {found.text}")
+        return replace(found, text=f"{problem}, with {found.text}", public=problem)
 
     def _tolerance_for(self, ran: NodeValue) -> Tolerance:
         dtypes = {t.dtype for t in tensors_in((list(ran.inputs.values()), ran.value))}
@@ -271,7 +275,7 @@ def _with_cause(
     for layer in converted.layers:
         if dtype := _overflowed(tensors_in(list(layer.options.values()))):
             cause = f"a constant that the converter folded overflows {dtype}"
-            return replace(found, text=f"{cause}: {found.text}")
+            return replace(found, text=f"{cause}: {found.text}", public=cause)
     return found
 
 

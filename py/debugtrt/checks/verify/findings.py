@@ -49,12 +49,13 @@ def about_error(found: Difference) -> Facts:
     def finite(error: float | None) -> float | None:  # JSON has no infinity
         return error if error is None or math.isfinite(error) else None
 
-    return {
+    facts: Facts = {
         "absolute_error": finite(found.absolute),
         "relative_error": finite(found.relative),
         "rtol": found.rtol,
         "atol": found.atol,
     }
+    return {**facts, "difference": found.public} if found.public else facts
 
 
 def skipping(info: GraphHookInfo) -> Remedy | None:

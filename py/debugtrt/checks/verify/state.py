@@ -156,7 +156,8 @@ class StateCheck:
         )
         cure: Facts = {
             "way_round": "Take the state as an input, return its new value, and store "
-            "that outside the compiled model."
+            "that outside the compiled model.",
+            "difference": f"{name} keeps its old value",
         }
         return finding("lost_write", self.dropped_by or info, message, cure, at=at)
 

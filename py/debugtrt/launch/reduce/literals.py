@@ -100,8 +100,8 @@ class TensorOutline:
         return replace(outline, low=low.item(), high=high.item())
 
 
-def made_up(outline: TensorOutline) -> str:
-    """A random tensor. Integers stay within their range, since they may be indices."""
+def made_up(outline: TensorOutline, bound: int | None = None) -> str:
+    """A random tensor. Integers stay within `bound` and their range, since they may be indices."""
     size, dtype = literal(outline.shape), outline.dtype
     if dtype is torch.bool:
         return f"(torch.rand({size}) < 0.5)"
@@ -113,6 +113,8 @@ def made_up(outline: TensorOutline) -> str:
     low, high = 0, 1
     if math.isfinite(outline.low):
         low, high = _round_range(int(outline.low), int(outline.high))
+    if bound is not None:
+        low, high = max(low, -bound), min(high, bound)
     cast = "" if dtype is torch.int64 else f".to({dtype})"
     return f"torch.randint({low}, {high}, {size}){cast}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ...graphs.analysis import is_item
 from ...graphs.execution import NodeValue, StopRun, execute, host_copy
 from ...graphs.frozen import freeze
 from .literals import TensorOutline
+from .stand_ins import stand_ins
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class Candidate:
 
     ops: tuple[Node, ...]
     bypassed: frozenset[Node] = frozenset()  # their users read their input instead
-    # The names of the tensors that keep their true values; None for all.
+    # The names of the values, and of the ops' arguments, that are the model's own; None for all.
     real: frozenset[str] | None = frozenset()
+    bound: int | None = None  # on the size of the integers in made-up tensors
 
 
 class FlatProgram:
@@ -51,6 +54,7 @@ class FlatProgram:
         # Of every node, unless PyTorch can't run the model.
         self.outlines = {node: _outlined(value) for node, value in self._stored.items()}
         self.outlines.update(self._run(nodes, _outlined))
+        self.stand_ins = functools.cache(stand_ins)
 
     def true_values(self, nodes: Collection[Node]) -> dict[Node, Any]:
         """Copies of the values of `nodes`. The model is run again for them."""

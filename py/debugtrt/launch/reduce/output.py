@@ -56,11 +56,27 @@ def save(folder: Path, script: Script, report: str) -> None:
 
 
 def about_data(script: Script) -> str:
-    if not script.tensors:
-        return "The script holds none of the model's weights or inputs: its tensors are random."
+    """What the files hold of the user's own."""
+    said = []
+    if script.tensors:
+        said.append(
+            f"The failure did not occur with random tensors, so {TENSORS} holds the model's own "
+            f"values of {', '.join(script.tensors)}."
+        )
+    if script.own:
+        said.append(
+            f"Round numbers would not do for {', '.join(script.own)}, so there the script has "
+            "the model's own numbers or strings."
+        )
+    if script.imports:
+        said.append(
+            "The script has the path of each file that was given with --import."
+        )
+    if said:
+        return " ".join([*said, "Check that you may share them."])
     return (
-        f"The failure did not occur with random tensors, so {TENSORS} holds the model's own "
-        f"values of {', '.join(script.tensors)}. Check that you may share them."
+        "The script holds none of the model's weights or inputs: its tensors are random, "
+        "and its numbers are rounded."
     )
 
 

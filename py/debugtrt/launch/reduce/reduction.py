@@ -26,6 +26,7 @@ from .outcome import HANG, ReduceError, are_same, is_wrong_result, step_of
 from .script import Script, write_script
 
 _LEAST_PATIENCE = 30.0
+_BOUNDS = (2**3, 2**16, 2**40)  # to try on made-up integers, the roundest first
 _OPS_PLACED = 30  # in the report, with their lines
 
 
@@ -144,11 +145,15 @@ class _Reduction:
             )
         candidate = search.shrink(candidate, self._fails)
         if candidate.real is None and self.best is not None:
-            names = list(self.best.script.tensors)
-            search.minimal(
+            names = [*self.best.script.tensors, *self.best.script.own]
+            needed = search.minimal(
                 names,
                 lambda kept: self._fails(replace(candidate, real=frozenset(kept))),
             )
+            candidate = replace(candidate, real=frozenset(needed))
+        for bound in _BOUNDS:
+            if self._fails(replace(candidate, bound=bound)):
+                break
 
     def _starts(self) -> Iterator[tuple[Mapping[str, Any], Candidate]]:
         """Small candidates come first, and random tensors before the user's own."""

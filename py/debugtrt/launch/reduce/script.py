@@ -7,7 +7,7 @@ import keyword
 import operator
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ from .literals import (
 from .model import Candidate, FlatProgram, maker, readers, shortcut
 from .outcome import is_wrong_result, public_message, step_of
 from .output import TENSORS
+from .stand_ins import rounded, roundest, without_messages
 
 _RESERVED = (
     "torch",
@@ -49,6 +50,10 @@ class Script:
     text: str
     tensors: Mapping[str, torch.Tensor]  # the user's own values, which it loads
     options: Mapping[str, Any]
+    own: Sequence[
+        str
+    ] = ()  # the ops and values that have the model's numbers or strings
+    imports: Sequence[str] = ()
 
 
 def write_script(
@@ -59,6 +64,7 @@ def write_script(
     failure: Finding,
 ) -> Script:
     """The script defines `program`, and compiles it only when it is run as `__main__`."""
+    options = _without_paths(options)
     writer = _Writer(model, candidate)
     forward = writer.forward()
     if not writer.inputs:  # the compiler refuses a model with none
@@ -94,7 +100,13 @@ def write_script(
     body = "\n".join(lines)
     tensors = writer.tensors()
     head = _head(body, bool(tensors), imports, failure)
-    return Script(f"{head}\n\n\n{body}\n", tensors, options)
+    return Script(f"{head}\n\n\n{body}\n", tensors, options, [*writer.own], imports)
+
+
+def _without_paths(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a cache or a report goes is private."""
+    kept = {k: v for k, v in options.items() if not k.endswith(("_path", "_dir"))}
+    return kept | ({"dryrun": True} if kept.get("dryrun") else {})
 
 
 def _head(body: str, saved: bool, imports: Sequence[str], failure: Finding) -> str:
@@ -175,13 +187,6 @@ def _is_size(node: Node) -> bool:
     return node.target is torch.ops.aten.sym_size.int
 
 
-def _statement(node: Node, spell: Any) -> str:
-    arguments = [literal(a, spell) for a in node.args] + keywords(node.kwargs, spell)
-    call = f"{function(node.target)}({', '.join(arguments)})"
-    nothing = not node.users and node.meta.get("val") is None
-    return call if nothing else f"{_identifier(node)} = {call}"
-
-
 class _Writer:
     def __init__(self, model: FlatProgram, candidate: Candidate) -> None:
         self._model, self._candidate = model, candidate
@@ -192,6 +197,7 @@ class _Writer:
         self.inputs: dict[str, tuple[str, str]] = {}
         self.constants: list[str] = []
         self.functions: list[str] = []
+        self.own: dict[str, None] = {}
         self._saved: dict[str, tuple[Node, tuple[int, ...]]] = {}
 
     def tensors(self) -> dict[str, torch.Tensor]:
@@ -208,7 +214,7 @@ class _Writer:
             # A size or an assertion keeps no tensor alive, so its reads don't count.
             uncounted = op.meta.get("val") is None or _is_size(op)
             read = set(self._read) if uncounted else self._read
-            lines.append(_statement(op, self._spell))
+            lines.append(self._statement(op, self._spell))
             self._read = read
         returned = {self._resolved(node) for node in self._model.outputs}
         results = [
@@ -217,6 +223,20 @@ class _Writer:
             if (node in returned and self._is_inside(node)) or self._is_loose_end(node)
         ]
         return [*lines, f"return {as_tuple([self._spell(node) for node in results])}"]
+
+    def _is_real(self, name: str) -> bool:
+        return self._candidate.real is None or name in self._candidate.real
+
+    def _statement(self, node: Node, spell: Callable[[Node], str]) -> str:
+        name, own = _identifier(node), without_messages(node)
+        given = own if self._is_real(name) else self._model.stand_ins(node)
+        if given == own != roundest(node):
+            self.own[name] = None
+        texts = [literal(v, spell) for key, v in given.items() if isinstance(key, int)]
+        texts += keywords({k: v for k, v in given.items() if isinstance(k, str)}, spell)
+        call = f"{function(node.target)}({', '.join(texts)})"
+        nothing = not node.users and node.meta.get("val") is None
+        return call if nothing else f"{name} = {call}"
 
     def _is_inside(self, node: Node) -> bool:
         return maker(node) in self._ops
@@ -266,16 +286,21 @@ class _Writer:
                 [self._example(node, (*at, i), f"{name}_item{i}", *p) for i, p in pairs]
             )
         if not isinstance(traced, (torch.Tensor, TensorOutline)):
-            return literal(hint(traced) if real is None else real)
+            number = hint(traced) if real is None else real
+            is_size = isinstance(traced, torch.SymInt) and hint(traced) is not NoInput
+            if not is_size and rounded(number) != number:
+                if not self._is_real(name):
+                    return literal(rounded(number))
+                self.own[name] = None
+            return literal(number)
         outline = real or TensorOutline(tuple(map(hint, traced.shape)), traced.dtype)
         if NoInput in outline.shape:
             raise Unwritable(f"the shape of {node.name}")
-        wanted = self._candidate.real
-        if real is not None and (wanted is None or name in wanted):
+        if real is not None and self._is_real(name):
             self._saved[name] = node, at
             value = f"saved[{name!r}]"
         else:
-            value = made_up(outline)
+            value = made_up(outline, self._candidate.bound)
         if node in self._model.varying:
             self.inputs[name] = value, _dynamic_dimensions(traced)
             return name
@@ -298,7 +323,7 @@ class _Writer:
 
         nodes = list(body.graph.nodes)
         lines = [
-            _statement(node, spell) for node in nodes if node.op == "call_function"
+            self._statement(node, spell) for node in nodes if node.op == "call_function"
         ]
         lines.append(f"return {literal(nodes[-1].args[0], spell)}")
         parameters = ", ".join(_identifier(n) for n in nodes if n.op == "placeholder")

@@ -23,7 +23,8 @@ from ...graphs.hook_api import (
     nodes_by_name,
     origin,
 )
-from ...record.causes.frames import frames_of, is_ours, public_text
+from ...record.causes.frames import frames_of, is_ours
+from ...record.causes.public import public_text
 from ...record.causes.wording import binding_error, short_reason, without_dump
 from .outcome import failure, frame_text, without_names
 

@@ -16,7 +16,8 @@ from ...format.from_core import SourceLine
 from ...graphs.hook_api import first_line, is_library_file, lines_in, source_line
 from ..attempts import EarlyFailure
 from ..plain_data import outside_text
-from .frames import frames_of, is_generated, is_ours, public_text
+from .frames import frames_of, is_generated, is_ours
+from .public import public_text
 
 Rows = list[tuple[str, str]]
 

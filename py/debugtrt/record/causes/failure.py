@@ -33,9 +33,9 @@ from .frames import (
     interpreter_in,
     node_in_hand,
     place_of,
-    public_text,
     raised_at,
 )
+from .public import public_text
 from .wording import binding_error, short_reason
 
 _LOGGER = logging.getLogger("debugtrt")

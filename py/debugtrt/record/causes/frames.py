@@ -8,7 +8,7 @@ import linecache
 import ntpath
 import re
 import traceback
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -17,14 +17,10 @@ from torch.fx import Node
 
 from ...format.call_stacks import package_of
 from ...format.from_core import SourceLine
-from ...format.sharing import LEFT_OUT
-from ...graphs.hook_api import first_line, identities, is_library_file
+from ...graphs.hook_api import identities, is_library_file
 
 Frame = tuple[FrameType, int]
 # Which of the two depends on TensorRT's version.
-_TORCHS_NAME = re.compile(
-    r"(?:torch\.ops\.)?aten\.\w+\.\w+|torch\.(?:b?float|u?int|complex|bool)\d*"
-)
 _NO_SHAPE = re.compile(r"Could not get tensor shape|__len__\(\) should return >= 0")
 
 
@@ -82,33 +78,6 @@ def is_ours(file: str) -> bool:
     return Path(file).is_relative_to(Path(__file__).parents[2])
 
 
-def public_text(error: BaseException, names: Container[str] = ()) -> str:
-    """`first_line(error)`, with only what is known to be no text or value of the user's.
-
-    That is each string which a running statement of torch, Torch-TensorRT or debugtrt spells
-    out and, between those, one of `names` or a name of torch's own, such as a dtype.
-    """
-    kind, _, text = first_line(error).partition(": ")
-    phrases = {
-        line.strip()
-        for frame, number in frames_of(error)
-        if is_library_file(file := frame.f_code.co_filename) or is_ours(file)
-        for statement in _statements(file)
-        if statement.lineno <= number <= (statement.end_lineno or 0)
-        and not hasattr(statement, "body")
-        for part in ast.walk(statement)
-        if isinstance(part, ast.Constant) and isinstance(part.value, str)
-        for line in part.value.split("\n")
-    }
-    known = sorted((p for p in phrases if len(p) > 3), key=len, reverse=True)
-    pieces = re.split(f"({'|'.join(map(re.escape, known))})", text) if known else [text]
-    for place, gap in list(enumerate(pieces))[::2]:
-        word = gap.strip(" .,:;'\"`()[]%")
-        if word and word not in names and not _TORCHS_NAME.fullmatch(word):
-            pieces[place] = gap.replace(word, LEFT_OUT)
-    return f"{kind}: {''.join(pieces)}" if text else kind
-
-
 def interpreter_in(error: BaseException) -> Any:
     """The `TRTInterpreter` that was converting, if one was."""
     owners = (frame.f_locals.get("self") for frame, _ in frames_of(error))
@@ -150,7 +119,7 @@ def _names_in_use(frame: Frame, innermost: bool) -> Iterator[str]:
     code, line = frame[0].f_code, frame[1]
     around = [
         statement
-        for statement in _statements(code.co_filename)
+        for statement in statements_in(code.co_filename)
         if code.co_firstlineno
         <= statement.lineno
         <= line
@@ -173,7 +142,7 @@ def _names(tree: ast.AST) -> Iterator[str]:
 
 
 @functools.lru_cache(maxsize=32)
-def _statements(file: str) -> list[ast.stmt]:
+def statements_in(file: str) -> list[ast.stmt]:
     """Each before those inside it. None if the source can't be read."""
     try:
         tree = ast.parse("".join(linecache.getlines(file)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from torch.fx import Node
 
+from ...format.python_values import without_python_values
 from ...format.tensor_text import without_values
 from ...graphs.hook_api import brief, value_of
 from .frames import frames_of
@@ -31,6 +32,7 @@ def binding_error(error: BaseException) -> str | None:
     passed = ", ".join(
         map(_plain, list(_split(found[3].replace("; kwargs:", ",")))[1:])
     )
+    passed = without_python_values(passed)  # they may be the model's inputs
     name = found[1] or _attribute_being_set(error)
     return (
         f"TensorRT's {name} takes ({') or ('.join(wanted)}), and the converter passed "
