@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import debugtrt
 from debugtrt.cli import main
 from debugtrt.format.findings import Finding
-from debugtrt.query import archives, reader
+from debugtrt.query import archives
 
 SAMPLE = Path(__file__).parents[1] / "samples/format_1"
 
@@ -77,7 +77,7 @@ def replace_line(number, text):
 
 def grow_sparsely(file):
     with file.open("r+b") as stream:
-        stream.truncate(reader.MAX_FILE_BYTES + 1)
+        stream.truncate(archives.MAX_FILE_BYTES + 1)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_a_cut_or_swollen_archive_is_refused(sample, kind, monkeypatch):
 
 
 def test_a_line_that_exhausts_memory_is_refused(tmp_path):
-    (tmp_path / "huge.jsonl").write_bytes(b"[" + b"[]," * 5_000_000 + b"0]\n")
+    (tmp_path / "huge.jsonl").write_bytes(b"[" + b"[]," * 4_500_000 + b"0]\n")
     done = subprocess.run(
         [sys.executable, "-m", "debugtrt", "stages", tmp_path],
         capture_output=True,
@@ -218,7 +218,12 @@ def test_a_line_that_exhausts_memory_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("piece", "mebibytes"), [(b"\n", 100), (b"\n", 200), (b"[],", 100), (b"[],", 180)]
+    ("piece", "mebibytes"),
+    [
+        *((b"\n", 100), (b"\n", 200), (b"[],", 100), (b"[],", 180)),
+        (b'{"type":"finding","finding":{"a":[' + b"0," * 50_000 + b"0]}}\n", 100),
+    ],
+    ids=lambda value: str(value)[:12],
 )
 def test_a_small_archive_of_much_junk_is_refused_within_limits(
     piece, mebibytes, tmp_path
@@ -233,6 +238,7 @@ def test_a_small_archive_of_much_junk_is_refused_within_limits(
 
     def limited():
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
 
     command = [sys.executable, "-m", "debugtrt", "check", tmp_path / "r.zip"]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limited)

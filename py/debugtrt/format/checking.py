@@ -7,6 +7,7 @@ import functools
 import types
 import typing
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 MAX_DEPTH = 32  # of a finding; the other fields have fixed shapes
@@ -35,9 +36,7 @@ def check(value: Any, kind: Any, depth: int = 0) -> None:
         if value is not None:
             check(value, parts[0], depth)
     elif kind is Any:
-        inner = value.values() if isinstance(value, dict) else value
-        for item in inner if isinstance(value, (dict, list)) else ():
-            check(item, Any, depth + 1)
+        _check_depth([value], depth)
     elif origin in (list, Sequence, dict):
         require(type(value) is (dict if origin is dict else list))
         for item in value.values() if origin is dict else value:
@@ -46,6 +45,18 @@ def check(value: Any, kind: Any, depth: int = 0) -> None:
         checked(value)
     else:
         require(type(value) is kind or (kind is float and type(value) is int))
+
+
+def _check_depth(level: list[Any], depth: int) -> None:
+    """Level by level, which is many times quicker than a call for each value."""
+    while level:
+        if depth > MAX_DEPTH:
+            raise RecursionError
+        nested = (v for v in level if type(v) is list or type(v) is dict)
+        level = list(
+            chain.from_iterable(v if type(v) is list else v.values() for v in nested)
+        )
+        depth += 1
 
 
 def check_ids(numbers: list[int]) -> None:

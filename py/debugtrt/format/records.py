@@ -18,12 +18,18 @@ from .from_core import SourceLine
 from .remedy import Remedy
 
 FORMAT = 4
-# A reader refuses more, so a writer stops before. The first two also hold for a whole archive.
+# A reader refuses more, so a writer stops before. All but the last also hold for a whole archive.
 MAX_FILE_BYTES = 128 << 20
 MAX_LINES = 400_000
+MAX_WEIGHT = 24_000_000  # see `weight_of`
 MAX_LINE_BYTES = 16 << 20
 
 T = TypeVar("T")
+
+
+def weight_of(text: bytes) -> int:
+    """What some JSON costs to read, in plain values. Its size says little about that."""
+    return text.count(b",") + 4 * text.count(b"[") + 60 * text.count(b"{")
 
 
 class NodeRow(NamedTuple):

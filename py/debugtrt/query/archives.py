@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import functools
+import io
 import lzma
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from ..format.records import MAX_FILE_BYTES, MAX_LINES
+from ..format.records import (
+    MAX_FILE_BYTES,
+    MAX_LINE_BYTES,
+    MAX_LINES,
+    MAX_WEIGHT,
+    weight_of,
+)
 from .model import RecordingError
 
 _SUFFIXES = (".jsonl", ".ndjson")  # format 3 kept its logs in the latter
@@ -23,18 +31,41 @@ DAMAGED = (
 )
 
 
+@dataclass
+class Allowance:
+    """What may still be read. A file on disk has its own, and an archive has one in all."""
+
+    lines: int = MAX_LINES
+    weight: int = MAX_WEIGHT
+
+
 class CompileFile(NamedTuple):
-    """In an archive, it can be opened only until the next one is asked for."""
+    """In an archive, it can be read only until the next one is asked for."""
 
     path: Path
     open: Callable[[], IO[bytes]]
-    allowance: Iterator[
-        int
-    ]  # an item for each line that may be read; an archive has one in all
+    allowance: Allowance
 
-
-def _allowance() -> Iterator[int]:
-    return iter(range(MAX_LINES, 0, -1))
+    def lines(self) -> Iterator[bytes]:
+        """Raises RecordingError for a file that is too large, before any of it is parsed."""
+        with self.open() as stream:
+            pieces = iter(functools.partial(stream.read, 1 << 20), b"")
+            whole = io.BytesIO()
+            for piece in pieces:
+                whole.write(piece)
+                self.allowance.lines -= piece.count(b"\n")
+                self.allowance.weight -= weight_of(piece)
+                left = self.allowance.lines, self.allowance.weight
+                if min(left) < 0 or whole.tell() > MAX_FILE_BYTES:
+                    raise too_large(self.path)
+        whole.seek(0)
+        if max(map(len, whole), default=0) > MAX_LINE_BYTES:
+            raise RecordingError(
+                f"{self.path} is too large: the limit is {MAX_LINE_BYTES >> 20} MiB "
+                "a line. Check that it is a recording."
+            )
+        whole.seek(0)
+        return whole
 
 
 def on_disk(path: Path) -> CompileFile:
@@ -46,13 +77,14 @@ def on_disk(path: Path) -> CompileFile:
             raise RecordingError(f"{path} is not a file.")
         return path.open("rb")
 
-    return CompileFile(path, open_file, _allowance())
+    return CompileFile(path, open_file, Allowance())
 
 
 def too_large(path: Path) -> RecordingError:
     return RecordingError(
-        f"{path} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB and {MAX_LINES:,} lines "
-        "for a file, and for an archive once unpacked. Check that it is a recording."
+        f"{path} is too large: the limit is {MAX_FILE_BYTES >> 20} MiB, {MAX_LINES:,} lines "
+        f"and {MAX_WEIGHT:,} values for a file, and for an archive once unpacked. "
+        "Check that it is a recording."
     )
 
 
@@ -99,7 +131,7 @@ def _in_zip(path: Path) -> Iterator[CompileFile]:
             or members[_MAX_MEMBERS:]
         ):
             raise too_large(path)
-        allowance = _allowance()
+        allowance = Allowance()
         for member in members:
             opener = functools.partial(archive.open, member)
             yield CompileFile(path / member.filename.lstrip("/"), opener, allowance)
@@ -107,7 +139,7 @@ def _in_zip(path: Path) -> Iterator[CompileFile]:
 
 def _in_tar(path: Path) -> Iterator[CompileFile]:
     with tarfile.open(path) as archive:
-        total, allowance = 0, _allowance()
+        total, allowance = 0, Allowance()
         for count, member in enumerate(archive):
             total += member.size  # the others must be unpacked too, to get past them
             if total > MAX_FILE_BYTES or count > _MAX_MEMBERS:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +12,11 @@ from ..format.checking import MAX_DEPTH
 from ..format.collector import without_gc
 from ..format.file_names import is_ours
 from ..format.lists import at_most
-from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES
 from .archives import (
     DAMAGED,
     CompileFile,
     compile_files,
     on_disk,
-    too_large,
     unreadable,
 )
 from .decoder import CompileDecoder, LogDecoder
@@ -110,12 +107,12 @@ def _read(file: CompileFile) -> Compile | RunLog | None:
     decoder: CompileDecoder | LogDecoder | None = None
     number = 0
     try:
-        for number, line in enumerate(_lines(file), 1):  # noqa: B007
+        for number, line in enumerate(file.lines(), 1):  # noqa: B007
+            if line.isspace():
+                continue
             try:
                 record = json.loads(line)
             except ValueError:
-                if line.isspace():
-                    continue
                 if decoder is None or line.endswith(b"\n"):
                     raise
                 # The writer died in its last line. A compile shows that by its missing end.
@@ -141,18 +138,3 @@ def _read(file: CompileFile) -> Compile | RunLog | None:
             else f"{file.path} is cut short, or is no debugtrt recording. Move it away."
         ) from None
     return decoder.result if decoder else None
-
-
-def _lines(file: CompileFile) -> Iterator[bytes]:
-    total = 0
-    with file.open() as stream:
-        while line := stream.readline(MAX_LINE_BYTES + 1):
-            total += len(line)
-            if total > MAX_FILE_BYTES or not next(file.allowance, 0):
-                raise too_large(file.path)
-            if len(line) > MAX_LINE_BYTES:
-                raise RecordingError(
-                    f"{file.path} is too large: the limit is {MAX_LINE_BYTES >> 20} MiB "
-                    "a line. Check that it is a recording."
-                )
-            yield line

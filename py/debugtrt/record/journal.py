@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ..format.file_names import new_name
-from ..format.records import MAX_FILE_BYTES, MAX_LINE_BYTES, MAX_LINES
+from ..format.records import (
+    MAX_FILE_BYTES,
+    MAX_LINE_BYTES,
+    MAX_LINES,
+    MAX_WEIGHT,
+    weight_of,
+)
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=str)
 
@@ -34,7 +40,7 @@ class Journal:
         now = datetime.now(timezone.utc)
         self.started = now.isoformat()
         self.path = folder / new_name(kind, run, now)
-        self._size = self._lines = 0
+        self._size = self._lines = self._weight = 0
         folder.mkdir(parents=True, exist_ok=True)  # the program may have removed it
         # Unbuffered, so that nothing is lost when the process dies.
         self._file = self.path.open("xb", buffering=0)
@@ -42,7 +48,8 @@ class Journal:
     def write(self, record: dict[str, Any]) -> None:
         line = _ENCODER.encode(record).encode("ascii") + b"\n"
         is_full = self._lines == MAX_LINES or self._size + len(line) > MAX_FILE_BYTES
-        if is_full or len(line) > MAX_LINE_BYTES:
+        weight = self._weight + weight_of(line)
+        if is_full or weight > MAX_WEIGHT or len(line) > MAX_LINE_BYTES:
             raise OSError(errno.EFBIG, "the file would be too large to read")
         if self._file.closed:
             # Not "a", which would make a file without its first line if this one is gone.
@@ -58,6 +65,7 @@ class Journal:
             raise
         self._size += len(line)
         self._lines += 1
+        self._weight = weight
 
     def close(self) -> None:
         """A later `write` opens the file again."""
