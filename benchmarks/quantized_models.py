@@ -28,7 +28,13 @@ RECIPES = {
     "INT8": mtq.INT8_DEFAULT_CFG,
     "NVFP4": mtq.NVFP4_DEFAULT_CFG,
 }
-PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")
+PHOTOGRAPHS = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "rocket.jpg",
+    "motorcycle_left.png",
+)
 
 
 class FirstOutput(torch.nn.Module):
@@ -44,7 +50,9 @@ def images(count, size, spread):
     data = Path(importlib.util.find_spec("skimage").origin).with_name("data")
     choose, crops = random.Random(0), []
     for number in range(count):
-        picture = Image.open(data / PHOTOGRAPHS[number % len(PHOTOGRAPHS)]).convert("RGB")
+        picture = Image.open(data / PHOTOGRAPHS[number % len(PHOTOGRAPHS)]).convert(
+            "RGB"
+        )
         side = int(min(picture.size) * choose.uniform(0.6, 1))
         left, top = (choose.randint(0, length - side) for length in picture.size)
         crop = picture.crop((left, top, left + side, top + side)).resize((size, size))
@@ -54,7 +62,11 @@ def images(count, size, spread):
 
 def resnet():
     crops = images(24, 160, 0.225)
-    return timm.create_model("resnet18.a1_in1k", pretrained=True), crops[:20], crops[20:]
+    return (
+        timm.create_model("resnet18.a1_in1k", pretrained=True),
+        crops[:20],
+        crops[20:],
+    )
 
 
 def vit():
@@ -69,7 +81,9 @@ def minilm():
     text = " ".join(" ".join(topics.values()).split())
     sentences = re.findall(r"[A-Z][a-z ,]{150,}\.", text)[:36]
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    ids = tokenizer(sentences, max_length=24, truncation=True, return_tensors="pt").input_ids
+    ids = tokenizer(
+        sentences, max_length=24, truncation=True, return_tensors="pt"
+    ).input_ids
     return FirstOutput(transformers.AutoModel.from_pretrained(name)), ids[:32], ids[32:]
 
 

@@ -13,6 +13,7 @@ from ..nogpu import mode
 from ..patch.fork_modules import ForkModules
 from .import_hook import AroundImport
 
+_MODELOPT = "modelopt.torch.quantization.tensor_quant"  # which defines the quantize ops
 _lock = threading.RLock()
 _wanted = True
 _undo: ExitStack | None = None
@@ -99,6 +100,7 @@ def on_import() -> None:
     AroundImport("torch", _importing_torch).install()
     AroundImport("torch_tensorrt", _importing_upstream).install()
     AroundImport("triton", _importing_triton).install()
+    AroundImport(_MODELOPT, _importing_modelopt).install()
     if sys.modules.get("torch") and "torch_tensorrt" not in sys.modules:
         _start_software_gpu(may_ask_the_driver=False)
     _attach_or_warn()
@@ -145,6 +147,20 @@ def _importing_triton() -> Iterator[None]:
 def _start_software_gpu(may_ask_the_driver: bool) -> None:
     mode.start_software_gpu(may_ask_the_driver)
     _refuse_triton()
+    _stand_in_for_modelopt()
+
+
+@contextmanager
+def _importing_modelopt() -> Iterator[None]:
+    yield
+    _stand_in_for_modelopt()
+
+
+def _stand_in_for_modelopt() -> None:
+    if mode.has_software_gpu and _MODELOPT in sys.modules:
+        from ..nogpu import tensors
+
+        tensors.replace_quantize_ops()
 
 
 def _refuse_triton() -> None:

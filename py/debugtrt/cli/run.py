@@ -16,7 +16,7 @@ from .options import add_allow_unchecked, add_command, add_set_option
 _FOLDER = "debugtrt-recording"
 # The hook that each flag adds, by name: only the program's processes import it.
 _HOOKS = {
-    "precision": "debugtrt:CheckPrecision",
+    "precision": "debugtrt.checks.precision.hook:CheckProgram",
     "check_converters": "debugtrt.checks.converters:check_converters",
 }
 
@@ -59,7 +59,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--precision",
         action="store_true",
-        help="find where float16 or bfloat16 ruins the result, or would",
+        help="find where float16, bfloat16 or quantization ruins the result, or would",
     )
     parser.add_argument(
         "--open", action="store_true", help="write the HTML report and open it"

@@ -40,7 +40,9 @@ _LEVELS = {
     **dict.fromkeys(
         (FAILURE, "converter_failure", "broken_engine", "precision"), FAULT
     ),
-    **dict.fromkeys(("summary", "not_checked", "ranges", "calls", "loaded"), NOTE),
+    **dict.fromkeys(
+        ("summary", "not_checked", "ranges", "calls", "loaded", "quantization"), NOTE
+    ),
 }
 
 
@@ -213,11 +215,14 @@ class Facts(TypedDict, total=False):
     # Precision
     dtype: str
     preview: bool  # the model is float32, and would go wrong in `dtype`
-    cause: str | None  # "overflow", "underflow", "digits" or "close"
+    cause: str | None  # "overflow", "underflow", "digits", "close" or "quantization"
     range: list[float] | None  # of the node's values in float32
     ranges: dict[str, list[Any]]  # by node: least, most, how that fits, and the dtype
     remedies: list[dict[str, Any]]  # each with the error that it leaves
     tried: list[str]  # the same, in words
+    quantizers: list[dict[str, Any]]  # the costliest first
+    costliest: list[str]  # the first few, in words
+    seen: str  # "example" or "calls"
     way_round: str  # what to do, if no `Remedy` can say it
     # A summary: how many were checked, or which were not
     graphs: int
@@ -243,6 +248,7 @@ _LABELS = {
     "fault_of": "fault of",
     "output": "result",
     "tried": "tried",
+    "costliest": "quantizer",
     "saved": "saved",
 }
 _LISTED = 6

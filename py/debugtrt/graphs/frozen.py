@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -42,6 +42,10 @@ class FrozenGraph:
                 yield from value.tensors()
             elif isinstance(value, torch.Tensor):
                 yield value
+
+    def copy(self) -> FrozenGraph:
+        """With nodes of its own, which the caller may edit."""
+        return replace(self, graph=_copy_nodes(self.graph)[0])
 
     def returning(self, nodes: Sequence[Node]) -> FrozenGraph:
         """The part that computes `nodes`, and returns them. It takes the same inputs."""

@@ -7,13 +7,17 @@ nvcc. Each function here takes the arguments of its op, and works on any device.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from torch.fx import Node
 
 from ..format.number_formats import QUANTIZE_OPS, NumberFormat
+
+if TYPE_CHECKING:
+    from .frozen import FrozenGraph
 
 _FP8_LIMIT, _FP4_LIMIT = 448.0, 6.0
 _LEAST_INTEGER_RANGE = 2.0**-24  # ModelOpt takes a smaller one for zero
@@ -32,6 +36,20 @@ def format_of(node: Node) -> NumberFormat:
 def range_position(node: Node) -> int:
     """Where `amax` is among the quantizer's arguments."""
     return QUANTIZE_OPS[str(node.target)][0]
+
+
+def float_self(graph: FrozenGraph) -> FrozenGraph:
+    """The same graph without its quantize ops."""
+    plain = graph.copy()
+    for node in filter(is_quantizer, list(plain.graph.nodes)):
+        node.replace_all_uses_with(node.all_input_nodes[0])
+        plain.graph.erase_node(node)
+    inner = {
+        k: float_self(v)
+        for k, v in graph.attributes.items()
+        if isinstance(v, type(graph))
+    }
+    return replace(plain, attributes={**graph.attributes, **inner})
 
 
 def quantize(
@@ -80,11 +98,14 @@ def quantize_blocks(
     outer = amax.float().amax() / (_FP4_LIMIT * _FP8_LIMIT)
     scale = _to_fp8(blocks.abs().amax(-1, keepdim=True) / (_FP4_LIMIT * outer)) * outer
     scale = torch.where(outer > 0, scale, 1)
-    scaled = (blocks / torch.where(scale == 0, 1, scale)).clamp_(-_FP4_LIMIT, _FP4_LIMIT)
+    scaled = (blocks / torch.where(scale == 0, 1, scale)).clamp_(
+        -_FP4_LIMIT, _FP4_LIMIT
+    )
     # FP4's steps are a half below 2, one below 4, and two from there on.
     step = scaled.abs().div_(2).floor_().clamp_(max=2).exp2_().div_(2)
     rounded = scaled.div_(step).round_().mul_(step).mul_(scale)
-    return rounded.flatten(-2)[..., :length].to(x.dtype).contiguous()
+    whole: Tensor = rounded.flatten(-2)[..., :length]
+    return whole.to(x.dtype).contiguous()
 
 
 def _to_fp8(owned: Tensor) -> Tensor:

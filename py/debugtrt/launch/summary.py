@@ -86,6 +86,8 @@ def _account(
         is_told = finding.level in (FAULT, UNCHECKED) or finding.facts.get("preview")
         if not is_told and finding.kind != "ranges":
             yield f"  {finding}"
+        if finding.kind == "quantization" and not verdict.faults:
+            yield from (f"    {text}" for text in finding.facts.get("costliest", ()))
     if result.compiles and len(reports) == len(result.compiles):
         yield from _idle_exclusions(result, settings)
     if _stands_in(result):

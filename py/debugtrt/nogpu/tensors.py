@@ -332,6 +332,17 @@ def _replace_cuda_kernels(names: Iterable[str]) -> None:
     )
 
 
+def replace_quantize_ops() -> None:
+    """ModelOpt's own CUDA kernels need nvcc or Triton."""
+    from ..graphs.quantizers import REFERENCES
+
+    known = torch._C._dispatch_get_all_op_names()
+    named = {
+        n.removesuffix(".default").replace(".", "::"): f for n, f in REFERENCES.items()
+    }
+    _register((_op_named(n), f, "CUDA") for n, f in named.items() if n in known)
+
+
 def _lazily(op: OpOverload) -> Callable[..., Any]:
     """A program uses few of the two thousand ops, so each is looked at on its first call."""
     kernel = functools.cache(lambda: _Kernel(op))

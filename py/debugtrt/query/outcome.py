@@ -20,6 +20,8 @@ def explain_run(run: RecordedRun, scope: str = "") -> Answer:
     """`scope` says what `run` is, if it is only a part of one."""
     verdict = verdict_of(run)
     answers = [answer for _, answer in explanations(run, verdict)]
+    if not verdict.faults:  # a fault has the same rows
+        answers += [_explain(f) for f in verdict.findings if f.kind == "quantization"]
     if verdict.state == PASSED:
         but = f", but {verdict.caveat}" if verdict.caveat else ""
         data = {"compile": run.compiles[-1].number}

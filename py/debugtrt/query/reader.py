@@ -11,6 +11,7 @@ from ..format.announce import tell
 from ..format.checking import MAX_DEPTH
 from ..format.collector import without_gc
 from ..format.file_names import is_ours
+from ..format.findings import NOTE, WARNING
 from ..format.lists import at_most
 from .archives import (
     DAMAGED,
@@ -87,13 +88,32 @@ def _hand_over_findings(logs: list[RunLog], compiles: list[Compile]) -> None:
     for log in logs:
         summaries = {}  # each takes the place of the one before
         for name, found in log.of_compiles:
-            if found.kind == "calls":
-                summaries[name] = found
+            if found.kind in ("calls", "quantization"):
+                summaries[name, found.kind] = found
             else:
                 ends.get(name, log.findings).append(found)
-        for name, found in summaries.items():
+        for (name, _), found in summaries.items():
             ends.get(name, log.findings).append(found)
         log.of_compiles.clear()
+    for compile_ in compiles:
+        _prefer_calls(compile_)
+
+
+def _prefer_calls(compile_: Compile) -> None:
+    """What real calls show of quantization takes the place of what the example showed."""
+    of_calls = [
+        found for found in compile_.findings if found.facts.get("seen") == "calls"
+    ]
+    is_still_open = not any(found.is_fault for found in of_calls)
+    for stage in compile_.stages if of_calls else ():
+        stage.findings[:] = [
+            replace(found, level=WARNING, message=f"{found} The calls were not ruined.")
+            if found.facts.get("seen") == "example"
+            else found
+            for found in stage.findings
+            if found.facts.get("seen") != "example"
+            or (is_still_open and found.level != NOTE)
+        ]
 
 
 def read_compile(file: Path) -> Compile:

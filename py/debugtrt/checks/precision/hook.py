@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,11 +13,13 @@ from ...graphs.analysis import tensors_in
 from ...graphs.frozen import FrozenGraph, constants_of, freeze
 from ...graphs.hook_api import GraphHookInfo, Phase, first_line, value_of
 from ...graphs.operations import without_default_device
+from ...graphs.quantizers import float_self, is_quantizer
 from ..verify.findings import error_for, finding
 from ..verify.signature import ExampleInputs
 from .cures import cures
 from .drift import LOW_PRECISION
 from .layers import LayerCheck
+from .quantization import QuantizationCheck
 from .shadow import Recast
 from .spread import Spread, Subject
 from .wording import (
@@ -44,6 +46,9 @@ class CheckPrecision:
     raises `VerificationError`, with the node at which that began and the remedies that it
     tried. For a float32 model it previews both dtypes, and raises nothing.
 
+    A model that ModelOpt has quantized is also measured against its float self, on the example
+    inputs and then in the compiled model's calls.
+
     Args:
         collect: Raise nothing, and let the compile go on.
 
@@ -59,7 +64,8 @@ class CheckPrecision:
         self._checks: dict[int, _PrecisionCheck] = {}
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
-        if info.is_build and (check := self._checks.get(info.compile_id)):
+        check = self._checks.get(info.compile_id)
+        if info.is_build and check and not check.is_over:
             self._note(check.conclude(info, is_whole=not info.graph_path), info)
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
@@ -67,7 +73,9 @@ class CheckPrecision:
             self._checks.pop(info.compile_id, None)
             return
         if info.index == 0:
-            self._checks[info.compile_id] = _PrecisionCheck(gm, self._previews)
+            self._checks[info.compile_id] = _PrecisionCheck(
+                gm, self._previews, self._keep
+            )
         if check := self._checks.get(info.compile_id):
             self._note(check.after_stage(gm, info), info)
 
@@ -80,15 +88,25 @@ class CheckPrecision:
             message = f"Precision was not checked to the end: {first_line(error)}"
             found.append(finding("not_checked", info, message))
             self._checks[info.compile_id].is_over = True
-        if self._checks[info.compile_id].is_over:
+        if info.phase is Phase.COMPILED:
             del self._checks[info.compile_id]
-        for each in found:
-            info.findings.append(each.for_users())
-            if each.kind != "ranges":
-                self.findings.append(info.findings[-1])
-        for each in found:
-            if each.is_fault and not self._collect:
-                raise error_for(each)
+        info.findings.extend(each.for_users() for each in found)
+        for each in sorted(found, key=lambda each: each.is_fault):
+            self._keep(each)
+
+    def _keep(self, found: Finding) -> None:
+        if found.kind != "ranges":
+            self.findings.append(found.for_users())
+        if found.is_fault and not self._collect:
+            raise error_for(found)
+
+
+class CheckProgram(CheckPrecision):
+    """For `debugtrt run`. A quantized model goes on to its calls, which say more."""
+
+    def _keep(self, found: Finding) -> None:
+        if found.is_fault and found.facts.get("cause") != "quantization":
+            raise error_for(found)
 
 
 class CheckWithoutPreview(CheckPrecision):
@@ -108,12 +126,16 @@ class _PrecisionCheck:
         └── conclude()          the lowered graph and the networks, before any build
     """
 
-    def __init__(self, gm: GraphModule, previews: bool) -> None:
+    def __init__(
+        self, gm: GraphModule, previews: bool, keep: Callable[[Finding], None]
+    ) -> None:
         self.is_over = False
         self._top, self._previews = gm, previews
         self._inputs = ExampleInputs()
         self._constants: Mapping[str, Any] = {}
         self._model_is_checked = self._is_ruined = False
+        self._keep = keep  # takes the findings about calls
+        self._quantization: QuantizationCheck | None = None
         self._said: list[str] = []  # for the summary
 
     def after_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
@@ -122,7 +144,15 @@ class _PrecisionCheck:
         if not info.graph_path:
             self._top = gm
             self._inputs.follow(gm, info, self._constants)
-            self._constants = constants_of(gm)
+            self._constants = {} if self.is_over else constants_of(gm)
+        if (
+            info.phase is Phase.COMPILED
+            and self._quantization
+            and not info.settings.dryrun
+        ):
+            self._quantization.watch(gm, self._inputs.origins(gm), self._keep)
+        if self.is_over:
+            return
         if info.phase is Phase.DECOMPOSITION and not self._model_is_checked:
             yield from self._check_model(info)
         elif info.phase in (Phase.SUBMODULE, Phase.COMPILED):
@@ -148,7 +178,7 @@ class _PrecisionCheck:
             yield from self._check_model(info)
         if self._inputs.invented and self._said:
             self._said.append(f"It made up {', '.join(self._inputs.invented)}.")
-        self.is_over = True
+        self.is_over, self._constants = True, {}
         if self._said:
             said = " ".join(self._said)
             yield finding("summary", info, f"CheckPrecision, on the CPU: {said}")
@@ -156,6 +186,11 @@ class _PrecisionCheck:
     def _check_model(self, info: GraphHookInfo) -> Iterator[Finding]:
         self._model_is_checked = True
         graph, inputs = freeze(self._top), self._inputs.values(self._top)
+        if any(map(is_quantizer, graph.nodes())):
+            self._quantization = QuantizationCheck(self._top, graph, self._inputs, info)
+            yield from self._quantization.of_example()
+            # A change in the last bit moves a quantizer's result by a whole step.
+            graph = float_self(graph)
         if dtype := _low_dtype(graph):
             subject = Subject(graph, inputs, _IN_FLOAT32)
             yield from self._judge(subject, subject.spread(None), dtype, info)

@@ -93,7 +93,9 @@ def name_of(node: Node) -> str:
 
 def ranked(quantizers: Collection[Quantizer]) -> list[Quantizer]:
     """The costliest first. Those whose cost is not known follow, by their own noise."""
-    return sorted(quantizers, key=lambda q: (q.cost is None, -(q.cost or 0), q.decibels))
+    return sorted(
+        quantizers, key=lambda q: (q.cost is None, -(q.cost or 0), q.decibels)
+    )
 
 
 @dataclass
@@ -141,7 +143,7 @@ class QuantizedRun:
                 if is_quantizer(node):
                     uses.append(self._use(node, args, kwargs))
                     with torch.enable_grad():
-                        return _Tap.apply(args[0], anchor, uses[-1])  # type: ignore[no-untyped-call]
+                        return _Tap.apply(args[0], anchor, uses[-1])
                 # A custom op may have no derivative. What lies before it then has no cost.
                 can_follow = only_reads(node) and not is_custom(node)
                 with torch.set_grad_enabled(can_follow):
@@ -154,17 +156,16 @@ class QuantizedRun:
             _weigh(uses, exact, errors, anchor)
 
     def error_with(
-        self, off: Collection[str] = (), factors: Mapping[str, float] | None = None
+        self, off: Collection[str] = (), ranges: Mapping[str, Tensor] | None = None
     ) -> float:
-        """The error with the quantizers `off`, and with the ranges of others times `factors`."""
+        """The error with the quantizers `off`, and with these `ranges` for others."""
 
         def changed(node: Node, args: Any, kwargs: Any) -> Any:
             if is_quantizer(node) and name_of(node) in off:
                 return args[0]
-            if is_quantizer(node) and name_of(node) in (factors or {}):
+            if is_quantizer(node) and ranges and name_of(node) in ranges:
                 args = list(args)
-                at = range_position(node)
-                args[at] = args[at].float() * (factors or {})[name_of(node)]
+                args[range_position(node)] = ranges[name_of(node)]
             return call_op(node, args, kwargs)
 
         return _worst(self._errors(self._outputs(changed)))

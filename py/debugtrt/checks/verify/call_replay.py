@@ -39,9 +39,16 @@ class CallInputs:
     state: Mapping[int, Tensor]
 
     def given_to(self, stage: StageGraph) -> StageGraph:
+        values = self.values(stage.graph, stage.origins, stage.inputs)
+        return replace(stage, graph=self._with_state(stage.graph), inputs=values)
+
+    def values(
+        self, graph: FrozenGraph, origins: Sequence[str | None], examples: Sequence[Any]
+    ) -> list[Any]:
+        """One for each placeholder: the call's, or else the example's, as for a weight."""
         values = []
         for node, origin, example in zip(
-            stage.graph.placeholders, stage.origins, stage.inputs, strict=True
+            graph.placeholders, origins, examples, strict=True
         ):
             traced = value_of(node)
             if origin is not None and origin in self.by_origin:
@@ -51,7 +58,7 @@ class CallInputs:
             ):  # a later stage reads it off a tensor
                 example = self.sizes.get(traced.node.expr, example)
             values.append(self.state.get(id(example), example))
-        return replace(stage, graph=self._with_state(stage.graph), inputs=values)
+        return values
 
     def _with_state(self, graph: FrozenGraph) -> FrozenGraph:
         if not self.state:

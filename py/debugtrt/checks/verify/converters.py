@@ -26,7 +26,7 @@ from ...network.evaluation import Evaluation
 from ...network.records import NetworkNode, NetworkTensor
 from .comparison import Difference, Tolerance, difference
 from .rounding import is_rounded_node
-from .ties import without_ties
+from .ties import is_on_a_step, without_ties
 
 
 @dataclass(frozen=True)
@@ -212,6 +212,8 @@ class ConverterCheck:
         """Whether a difference in values comes from rounding alone."""
         if not self._is_replaceable(result) or self._tolerance.is_set_by_user:
             return False
+        if is_on_a_step(ran, actual):
+            return True
         fused = value_in(self._evaluation(ran, unrounded=True), result.converted)
         if self._compare(ran, result, fused.to(actual.dtype)) is None:
             return True

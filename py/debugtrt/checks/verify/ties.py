@@ -17,6 +17,7 @@ from torch.fx.operator_schemas import normalize_function
 from ...graphs.analysis import is_discrete
 from ...graphs.execution import NodeValue
 from ...graphs.operations import call_op, on_cpu
+from ...graphs.quantizers import format_of, is_quantizer
 from .comparison import Tolerance, difference
 
 aten = torch.ops.aten
@@ -52,6 +53,30 @@ def is_tipped(
         )
         for at, result in results.items()
     )
+
+
+def is_on_a_step(ran: NodeValue, actual: torch.Tensor) -> bool:
+    """Whether a quantizer's result is right for an input that is off in its last bits.
+
+    Dividing by a scale and multiplying by its inverse differ by that much.
+    """
+    if not is_quantizer(ran.node):
+        return False
+    (x, *rest), kwargs = on_cpu(ran.arguments())
+    slack = 2 * max(torch.finfo(x.dtype).eps, 4 * torch.finfo(torch.float32).eps)
+    low, high = (
+        call_op(ran.node, [x.float() * (1 + sign * slack), *rest], kwargs)
+        for sign in (-1, 1)
+    )
+    got = actual.float().reshape(x.shape)
+    ends = (low, high, on_cpu(ran.value).float())
+    is_near = torch.stack([(got - end).abs() <= slack * end.abs() for end in ends]).any(
+        0
+    )
+    if format_of(ran.node).bits == 4:
+        # A block whose scale is on a step moves as a whole, and its elements may tip too.
+        is_near |= (low != high) & ((got - x).abs() <= x.abs() / 2)
+    return bool(is_near.all())
 
 
 def without_ties(ran: NodeValue, position: int | None, result: Any) -> Any:
