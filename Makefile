@@ -4,6 +4,7 @@ PYTHONS := 3.12 3.13
 NEWEST := $(lastword $(RELEASES))
 BIN := .venv/bin
 PYTEST := -m pytest --numprocesses=2 --dist=loadfile
+MODELOPT := $(CURDIR)/.venvs/modelopt/site-packages
 PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 
 .PHONY: demo test test-slow test-firefox lint lint-viewer docs smoke matrix bench bench-growth series upstream-suite upstream-examples audit
@@ -23,6 +24,10 @@ PINS := pyproject.toml toolchains/dev.txt toolchains/make_env.py
 	python$* toolchains/make_env.py 2.14 .venvs/python$*
 	touch $@
 
+.venvs/modelopt/.ready: toolchains/modelopt.txt .venv/.ready
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(MODELOPT) -r $<
+	touch $@
+
 demo: .venv/.ready
 	rm -rf build/demo
 	$(BIN)/debugtrt run -o build/demo examples/compile_resnet.py
@@ -33,12 +38,14 @@ demo: .venv/.ready
 	$(BIN)/debugtrt why build/demo/wrong
 	$(BIN)/debugtrt fix examples/wrong_total.py 2>build/demo/fix.log
 
-test: .venv/.ready
+test: .venv/.ready .venvs/modelopt/.ready
 	$(BIN)/python $(PYTEST) -m "not slow" $(ARGS)
+	PYTHONPATH=$(MODELOPT) $(BIN)/python $(PYTEST) -m "not slow" tests/quantized
 
 # The long checks, and those that download a pretrained model.
-test-slow: .venv/.ready
+test-slow: .venv/.ready .venvs/modelopt/.ready
 	$(BIN)/python $(PYTEST) -m slow $(ARGS)
+	PYTHONPATH=$(MODELOPT) $(BIN)/python -m pytest -m slow tests/quantized
 
 # The report's tests in the Firefox on PATH, which needs a Playwright of its own.
 test-firefox: .venv/.ready
@@ -69,7 +76,7 @@ test-2.14: test
 test-%: .venvs/%/.ready
 	.venvs/$*/bin/python $(PYTEST) -m "not packaging and not browser and not slow" $(ARGS)
 
-bench: .venv/.ready
+bench: .venv/.ready .venvs/modelopt/.ready
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/naming.py
 	$(BIN)/python benchmarks/viewer.py
@@ -84,6 +91,7 @@ bench: .venv/.ready
 	$(BIN)/python benchmarks/verify.py time
 	$(BIN)/python benchmarks/verify.py planted
 	$(BIN)/python benchmarks/verify.py alarms
+	PYTHONPATH=$(MODELOPT) $(BIN)/python benchmarks/quantizers.py
 
 # The Recorder's cost at ten times the size. It takes about an hour and a half.
 bench-growth: .venv/.ready

@@ -24,6 +24,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .checking import checked, require
+from .number_formats import BITS
 
 
 class KernelRow(NamedTuple):
@@ -32,6 +33,8 @@ class KernelRow(NamedTuple):
     name: str
     kind: str | None  # TensorRT's word for it
     metadata: str  # that of the layers in it, joined
+    precision: str | None = None  # of its operands, such as "FP8" or "float16"
+    multiplies: bool = False  # whether it does a convolution, a matmul or attention
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,51 @@ def from_layer_information(data: Any) -> KernelList:
     layers = data["Layers"]
     require(type(layers) is list)
     rows = [
-        KernelRow(layer, None, "")
-        if type(layer) is str
-        else KernelRow(layer["Name"], layer.get("LayerType"), layer.get("Metadata", ""))
+        KernelRow(layer, None, "") if type(layer) is str else _inspected(layer)
         for layer in layers
     ]
     detailed = any(type(layer) is dict for layer in layers)
     return KernelList("inspector" if detailed else "names", list(map(checked, rows)))
 
 
+def _inspected(layer: Mapping[str, Any]) -> KernelRow:
+    """The inspector says a tensor's type within a sentence, such as "Row major linear FP32"."""
+    inputs = layer.get("Inputs", ())
+    said = [each.get("Datatype") or each.get("Format/Datatype", "") for each in inputs]
+    if weights := layer.get("Weights"):
+        said.insert(1, weights.get("Type", ""))
+    named = ((_TYPES.get(word) for word in text.lower().split()) for text in said)
+    types = [next(filter(None, words), None) for words in named]
+    return _row(layer["Name"], layer.get("LayerType"), layer.get("Metadata", ""), types)
+
+
+def _row(
+    name: str, kind: str | None, metadata: str, types: list[str | None]
+) -> KernelRow:
+    """A product's precision is that of its first two inputs. The others are scales and biases."""
+    multiplies = bool(_PRODUCT.search(f"{kind} {'' if ']-[' in name else name}"))
+    types = types[:2] if multiplies else types
+    known = [each for each in types if each]
+    is_known = known and len(known) == len(types)
+    widest = max(known, key=BITS.__getitem__) if is_known else None
+    return KernelRow(name, kind, metadata, widest, multiplies)
+
+
+_PRODUCT = re.compile(
+    r"(?i:gemm|corrltn|correlation|fully_?connected|matrixmultiply|convolution|deconv|_mha)"
+    r"|Conv[A-Z]|__myl_(?:[A-Z]\w*)?(?:Fc|Corr)(?![a-z])"
+)
+# The plan's words and the inspector's.
+_TYPES = {
+    **dict.fromkeys(("float", "fp32"), "float32"),
+    **dict.fromkeys(("half", "fp16"), "float16"),
+    **dict.fromkeys(("bfloat16", "bf16"), "bfloat16"),
+    **dict.fromkeys(("fp8_e4m3", "fp8"), "FP8"),
+    **dict.fromkeys(("fp4_e2m1", "fp4"), "NVFP4"),
+    "int8": "INT8",
+    "int4": "INT4",
+    **{name: name for name in ("uint8", "int32", "int64", "bool")},
+}
 _PLAN_MAGIC, _BLOCK_MAGIC = b"vtrt", b"NLYM"
 _SECTION = struct.Struct("<4s4xQQ")  # its name, start and size
 _TABLE_BYTES = 256
@@ -77,6 +116,9 @@ _LABEL = re.compile(r" label \w+: *\n")
 # Between quotes there can be anything but a quote, even line breaks.
 _ENTRY = re.compile(r'  (\w+)=\{ name=("[^"]*"|\S+)((?:"[^"]*"|[^"\n])*)\}\n')
 _FIELD = re.compile(r'( layers=)?"([^"]*)"')
+_TENSOR = re.compile(r'^  (?:sub_)?tensor=\{((?:"[^"]*"|[^"\n])*) type=(\w+)', re.M)
+_NAME, _SCALAR = re.compile(r' name="([^"]*)"'), re.compile(r" dims=\{(?: 1)* \}")
+_INPUTS = re.compile(r' input(?:_args)?=\{((?:\s*"[^"]*")*)')
 
 
 def read_plan(plan: bytes) -> KernelList:
@@ -114,11 +156,21 @@ def _entries(text: str) -> Iterator[KernelRow]:
     if not text.startswith(_KNOWN_HEADER):
         raise ValueError
     place = text.index("\nmain {\n") + len("\nmain {\n")
+    # By name, each tensor's type, and whether it has more than one element.
+    tensors = {
+        named[1]: (_TYPES.get(kind), not _SCALAR.search(fields))
+        for fields, kind in _TENSOR.findall(text, 0, place)
+        if (named := _NAME.search(fields))
+    }
     while not text.startswith("}", place):
         if entry := _ENTRY.match(text, place):
             kind, name, rest = entry.groups()
             metadata = (value for key, value in _FIELD.findall(rest) if key)
-            yield KernelRow(name.strip('"'), kind, next(metadata, ""))
+            inputs = _INPUTS.search(rest)
+            names = inputs[1].split('"')[1::2] if inputs else ()
+            given = [tensors.get(each, (None, True)) for each in names]
+            types = [its_type for its_type, is_large in given if is_large]
+            yield _row(name.strip('"'), kind, next(metadata, ""), types)
         found = entry or _LABEL.match(text, place)
         if found is None:
             raise ValueError

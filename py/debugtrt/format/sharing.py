@@ -31,6 +31,7 @@ _WITHOUT_NUMBERS = {
     "alias": "shares memory with a constant or an input",
     "lost_write": "makes a write that the compiled model loses",
     "precision": "loses its precision",
+    "quantization": "has its quantizers measured",
     "warning": "has a warning, which is left out since it may hold the model's values",
 }
 # The kinds whose messages have no numbers but sizes and counts. They may quote an exception.

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import re
 import sys
 import traceback
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from ..format.number_formats import QUANTIZE_OPS
+from ..query.archives import DAMAGED
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -45,6 +49,12 @@ def load_program(path: Path) -> ExportedProgram:
         with contextlib.nullcontext() if has_gpu else every_gpu_as(here):
             program = torch.export.load(path)
     except Exception as error:
+        if missing := _unregistered_ops(path):
+            raise ProgramError(
+                f"{path} uses {', '.join(missing)}, which nothing here has registered. "
+                f"Give `debugtrt reduce` a file that does, with --import FILE.py{_hint(missing)}. "
+                "For `run` and `fix`, load it in a script that imports that first."
+            ) from None
         reason = str(error).strip().partition("\n")[0]
         raise ProgramError(
             f"torch {torch.__version__} can't load {path}: {reason} "
@@ -55,6 +65,29 @@ def load_program(path: Path) -> ExportedProgram:
     if program.example_inputs is None:
         raise ProgramError(f"{path} holds no example inputs. Export and save it again.")
     return program
+
+
+def _unregistered_ops(path: Path) -> list[str]:
+    import torch
+
+    with contextlib.suppress(*DAMAGED), zipfile.ZipFile(path) as archive:
+        graphs = (
+            name
+            for name in archive.namelist()
+            if re.search(r"models/[^/]*\.json$", name)
+        )
+        text = b"".join(map(archive.read, graphs))
+        used = re.findall(rb'"target": ?"torch\.ops\.(\w+)\.(\w+)', text)
+        names = sorted({(space.decode(), op.decode()) for space, op in used})
+        return [
+            f"{s}.{op}" for s, op in names if not hasattr(getattr(torch.ops, s), op)
+        ]
+    return []
+
+
+def _hint(ops: list[str]) -> str:
+    is_modelopts = any(f"{op}.default" in QUANTIZE_OPS for op in ops)
+    return "; `import modelopt.torch.quantization` is all that it needs" * is_modelopts
 
 
 def compile_program(program: ExportedProgram, **options: Any) -> Any:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import logging
+import os
 import random
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +16,10 @@ import torch
 from torch.fx import GraphModule
 from torch_tensorrt import dtype
 from torch_tensorrt.dynamo.conversion import DYNAMO_CONVERTERS, TRTInterpreter
-from torch_tensorrt.dynamo.conversion._conversion import infer_module_output_dtypes
+from torch_tensorrt.dynamo.conversion._conversion import (
+    infer_module_output_dtypes,
+    interpret_module_to_result,
+)
 from torch_tensorrt.dynamo.partitioning import construct_submodule_inputs
 
 from ..graphs.hook_api import GraphHookInfo, Phase, is_engine
@@ -51,6 +56,15 @@ def shows_one_engine(gm: GraphModule, info: GraphHookInfo) -> bool:
 def convert(gm: GraphModule, settings: Any) -> Network:
     """Run the real converters on a lowered graph, leaving no trace. Raises what they do."""
     return Network.read(unbuilt_context(gm, settings))
+
+
+def build_alone(gm: GraphModule, settings: Any) -> None:
+    """Have the real builder build a lowered graph, and keep nothing. Raises what that does."""
+    plain = copy.copy(settings)
+    plain.cache_built_engines = plain.reuse_cached_engines = False
+    with _leaving_no_trace(), tempfile.TemporaryDirectory() as folder:
+        plain.timing_cache_path = os.path.join(folder, "timings")
+        interpret_module_to_result(gm, construct_submodule_inputs(gm), plain)
 
 
 def unbuilt_context(gm: GraphModule, settings: Any) -> Any:

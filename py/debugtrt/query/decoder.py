@@ -97,6 +97,11 @@ class CompileDecoder:
             self._amend(record)
         elif record["type"] == "finding":
             self._amend({"findings": [record["finding"]]})
+        elif record["type"] == "work":
+            self.compile.work = work = dict(record["multiply_adds"])
+            self._require_nodes(list(work))
+            check_ids([count for count in work.values() if count is not None])
+            require(all((count or 0) < 1e30 for count in work.values()))
         elif record["type"] == "death":
             self.compile.death = checked(from_fields(ProcessDeath, record))
 

@@ -115,6 +115,8 @@ class Compile:
         default_factory=list, repr=False
     )  # by node id
     links: dict[int, LinkRow] = field(default_factory=dict, repr=False)
+    # The multiply-adds of each lowered node that has any. None is unknown.
+    work: dict[int, int | None] | None = field(default=None, repr=False)
     replaced: dict[int, int] = field(default_factory=dict, repr=False)
 
     @property

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 from ..format.findings import Finding
-from ..format.from_core import PartitionReport, partition_text
+from ..format.from_core import PartitionReport, partition_text, percent
 from ..format.nodes import node_line
 from .diff import Diff, diff_from_previous, node_dict
 from .document import DictDocument, Line, ListDocument, plain
 from .model import Compile, RecordedStage, RecordingError
+from .overview.graphs import CompiledGraph
+from .overview.savings import savings_of
 
 Data = dict[str, Any]
 
@@ -136,9 +138,7 @@ def _diff_lines(span: str, delta: Data) -> Iterator[Line]:
 
 
 def list_partitions(compiles: Sequence[Compile]) -> ListDocument:
-    reports = [
-        {"compile": c.number, **c.report.to_dict()} for c in compiles if c.report
-    ]
+    reports = [_about_split(CompiledGraph(c, None)) for c in compiles if c.report]
     if not reports:
         raise RecordingError(
             "No recorded compile was partitioned. `debugtrt why DIR` says how it ended."
@@ -146,8 +146,37 @@ def list_partitions(compiles: Sequence[Compile]) -> ListDocument:
     return ListDocument(reports, _partitions_lines)
 
 
+def _about_split(graph: CompiledGraph) -> dict[str, Any]:
+    assert graph.compile.report is not None
+    work = graph.work
+    return {
+        "compile": graph.compile.number,
+        **graph.compile.report.to_dict(),
+        "multiply_adds": work,
+        "tensorrt_work_share": percent(graph.work_in_tensorrt, work) if work else None,
+        "savings": [
+            {"ops": sorted(op for op, _ in causes), "engines": engines}
+            for causes, engines in savings_of(graph)
+        ],
+    }
+
+
+def about_work_and_savings(compile_: Compile) -> list[str]:
+    return list(_work_and_savings(_about_split(CompiledGraph(compile_, None))))
+
+
+def _work_and_savings(report: Data) -> Iterator[str]:
+    if (share := report["tensorrt_work_share"]) is not None:
+        yield f"{share:.4g}% of the {report['multiply_adds']:,} multiply-adds are in TensorRT."
+    for saving in report["savings"]:
+        together = " together" if saving["ops"][1:] else ""
+        ops = " and ".join(saving["ops"])
+        yield f"In TensorRT, {ops} would{together} save {saving['engines']} engine(s)."
+
+
 def _partitions_lines(reports: list[Data]) -> Iterator[Line]:
     for report in reports:
         yield f"compile {report['compile']}", "bold"
+        yield from plain(_work_and_savings(report))
         text = partition_text.render(PartitionReport.from_dict(report))
         yield from plain(text.split("\n"))

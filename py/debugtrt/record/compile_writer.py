@@ -25,6 +25,7 @@ from ..graphs.hook_api import (
     running_hooks,
     settings_table,
 )
+from ..graphs.work import multiply_adds
 from .arguments import takes_plain_values
 from .attempts import EarlyFailure
 from .causes.early import explain_early
@@ -37,6 +38,8 @@ from .kernels import kernels_of_build
 from .plain_data import outside_text, plain_finding
 from .titles import calling_line, graph_break_of, title_of
 
+_LOWERING = (Phase.INPUT, Phase.PRE_LOWERING, Phase.DECOMPOSITION, Phase.POST_LOWERING)
+
 
 class CompileWriter:
     """Makes a new file in `folder`. Call `begin` and `stage` for each stage, then `close`."""
@@ -48,6 +51,7 @@ class CompileWriter:
         self._graphs: GraphWriter | None = GraphWriter(self._hides_values)
         self._stages_written = self._findings_written = 0
         self._report_written: object = None
+        self._has_work = False
         self._ended: tuple[object, ...] | None = (
             None  # the stage on the file's last line
         )
@@ -59,6 +63,13 @@ class CompileWriter:
 
     def begin(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._ended = None
+        if not (self._has_work or info.graph_path or info.phase in _LOWERING):
+            self._has_work, ids = True, self._ids(gm, info)
+            counted = multiply_adds(gm.graph)
+            rows = [
+                [ids[node.name], count] for node, count in counted if node.name in ids
+            ]
+            self._journal.write({"type": "work", "multiply_adds": rows})
         self._journal.write({"type": "begin", **self._heading(info)})
 
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:

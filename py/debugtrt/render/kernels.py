@@ -13,6 +13,7 @@ from ..query.kernels.profiles import Paths
 from ..query.model import Compile
 from ..query.runs import newest_run
 from ..query.trace import descendants
+from .precision import precision_sheet
 from .tables import Tables
 
 Data = Mapping[str, Any]
@@ -48,6 +49,12 @@ def kernel_tables(compile_: Compile, report: Data, tables: Tables) -> dict[str, 
             for key, kernel in enumerate(found)
         ],
         "kernelRows": {node: tables.rows(rows) for node, rows in by_node.items()},
+        "precision": precision_sheet(
+            compile_,
+            report,
+            [(_mention(*pair), pair[1]) for pair in enumerate(found)],
+            tables,
+        ),
         "profile": report["time"] and _profile(compile_, report, found, tables),
     }
 
@@ -65,6 +72,7 @@ def _about(kernel: Data) -> Rows:
     return [
         ("name", None if kernel["name"] == text.label_of(kernel) else kernel["name"]),
         ("engine", f"{kernel['engine']}, kernel {kernel['number']}"),
+        ("precision", kernel["precision"]),
         ("from", text.places_of(kernel)),
         ("time", None if kernel["ms"] is None else text.millis(kernel["ms"])),
     ]
@@ -92,8 +100,9 @@ def _rows_by_node(
         kernel = found[key]
         others = len(set(kernel["ids"]).difference(family))
         time = "" if kernel["ms"] is None else f", {text.millis(kernel['ms'])}"
+        runs_in = f", in {kernel['precision']}" if kernel["precision"] else ""
         shared = f", shared with {others} node(s)" if others else ""
-        return "kernel", Phrase(_mention(key, kernel), time, shared)
+        return "kernel", Phrase(_mention(key, kernel), runs_in, time, shared)
 
     rows: dict[int, Rows] = {}
     for node in range(len(compile_.history)) if built or holding else ():

@@ -9,6 +9,7 @@ from ..format.from_core import Fallback, partition_text
 from ..query.document import Mention, Phrase
 from ..query.model import Compile
 from ..query.overview.wording import where
+from ..query.stages import about_work_and_savings
 from ..query.trace import reason_for
 from .findings import IdsByName
 from .tables import Tables
@@ -54,7 +55,7 @@ def partition_sheet(
         "headline": planned + share,
         "coverage": coverage,
         "isSplit": bool(report.fallbacks),
-        "notes": report.notes,
+        "notes": [*about_work_and_savings(compile_), *report.notes],
         "advice": list(partition_text.recommendations(report)),
         "segments": segments,
         "causes": [

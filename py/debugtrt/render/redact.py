@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 # By class: fields that hold only names, ids, shapes and words of debugtrt's own.
 _KEPT = {
-    "Compile": "started rank versions gpu run checks links replaced",
+    "Compile": "started rank versions gpu run checks links replaced work",
     "RecordedStage": "phase name graph_path runs_in layers graphs kept",
     "RecordedNode": "name op target args inputs value module public",
     "Raised": "type layer",

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...format.findings import FAULT, UNCHECKED, Finding
 from ...format.remedy import Remedy
+from ...query.overview.wording import and_work
 from ...query.verdict import NO_GRAPH, NOTHING_COMPILED, PASSED, PROGRAM, Verdict
 from .candidates import EXCLUDED, Candidate, options_of
 from .evidence import INVALID, Split, TrialResult, told
@@ -120,8 +121,14 @@ def _total(results: Sequence[TrialResult]) -> dict[str, Any] | None:
         sum(split.engines for split in splits),
         sum(split.inside for split in splits),
         sum(split.outside for split in splits),
+        work=sum(split.work for split in splits),
+        work_inside=sum(split.work_inside for split in splits),
     )
-    return {"engines": total.engines, "tensorrt_percent": total.share}
+    shares = {
+        "tensorrt_percent": total.share,
+        "tensorrt_work_percent": total.work_share,
+    }
+    return {"engines": total.engines, **shares}
 
 
 def _losers(search: OptionSearch) -> Iterator[dict[str, Any]]:
@@ -190,6 +197,7 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
     else:
         label = "after" if call["options"] else "now"
         yield from _rows(label, [_split_text(call["after"])] if call["after"] else [])
+        yield from _rows("or instead", call["advice"] if call["options"] else [])
         yield from _rows("checked", call["checked"])
         yield from _rows("not checked", call["not_checked"])
     for loser in call["tried"]:
@@ -206,8 +214,8 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
 def _split_text(split: Mapping[str, Any]) -> str:
     if not split["engines"]:
         return "no engine: all of it runs in PyTorch"
-    share = split["tensorrt_percent"]
-    return f"{split['engines']} engine(s), {share:g}% of ops in TensorRT"
+    share, work = split["tensorrt_percent"], and_work(split["tensorrt_work_percent"])
+    return f"{split['engines']} engine(s), {share:g}% of ops in TensorRT{work}"
 
 
 def _rows(label: str, texts: Sequence[str]) -> Iterator[str]:

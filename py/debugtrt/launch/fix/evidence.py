@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...format.findings import Finding
+from ...query.overview.wording import and_work
 
 # The environment variable that tells the program the options of `--set`.
 SETTINGS = "_DEBUGTRT_FIX"
 # What an engine must take over to be worth its edges, going by upstream's default
 # `min_block_size`. It only ranks candidates.
 _OPS_PER_ENGINE = 5
+_MUCH = 10  # percent of the multiply-adds, which are worth more engines
 
 
 @dataclass(frozen=True)
@@ -59,25 +61,39 @@ class Split:
     inside: int  # ops in TensorRT
     outside: int
     causes: tuple[tuple[str, str], ...] = ()  # (op, reason) of those outside
+    work: int = 0  # all the multiply-adds, if they are known
+    work_inside: int = 0
 
     @property
     def share(self) -> float:
         return round(100 * self.inside / (self.inside + self.outside or 1), 1)
 
     @property
-    def cost(self) -> tuple[bool, int]:
-        """Lower is better. No engine at all is the last resort."""
-        return not self.engines, self.outside + _OPS_PER_ENGINE * self.engines
+    def work_share(self) -> float | None:
+        return round(100 * self.work_inside / self.work, 1) if self.work else None
+
+    @property
+    def cost(self) -> tuple[bool, int, int]:
+        """Lower is better. No engine at all is the last resort, and work counts before ops."""
+        work_outside = 0 if self.work_share is None else round(100 - self.work_share)
+        return (
+            not self.engines,
+            work_outside,
+            self.outside + _OPS_PER_ENGINE * self.engines,
+        )
 
     def improves_on(self, other: Split) -> bool:
-        """Better in engines or in ops, and worse in neither."""
+        """Better in work, or else better in engines or in ops and worse in neither."""
         if not (self.engines and other.engines):
             return self.engines > 0
         no_worse = self.engines <= other.engines and self.outside <= other.outside
-        return no_worse and self.cost < other.cost
+        return self.cost < other.cost and (
+            no_worse or self.cost[1] + _MUCH <= other.cost[1]
+        )
 
     def __str__(self) -> str:
-        return f"{self.engines} engine(s), {self.share:g}% of ops in TensorRT"
+        ops = f"{self.share:g}% of ops in TensorRT"
+        return f"{self.engines} engine(s), {ops}{and_work(self.work_share)}"
 
 
 @dataclass(frozen=True)

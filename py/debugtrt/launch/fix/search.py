@@ -191,7 +191,7 @@ class OptionSearch:
     def _split(self, candidate: Candidate) -> Split:
         return self.result_of(candidate).split or Split(0, 0, 0)
 
-    def _rank(self, candidate: Candidate) -> tuple[tuple[bool, int], int, int]:
+    def _rank(self, candidate: Candidate) -> tuple[tuple[bool, int, int], int, int]:
         doubts = len(self.result_of(candidate).troubles)
         return self._split(candidate).cost, doubts, len(candidate)
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...format.findings import FAULT, NOTE, Finding, Place
 from ...format.nodes import RecordedNode
 from ...query.model import Compile, RecordedStage
-from ...query.overview.graphs import is_op
+from ...query.overview.graphs import CompiledGraph, is_op
 from ...query.trace import ancestry
 from ...query.verdict import verdict_of
 from ..trials import Trial
@@ -79,13 +79,17 @@ def result_of(trial: Trial, build: bool) -> TrialResult:
 
 
 def _split(compile_: Compile) -> Split | None:
+    graph = CompiledGraph(compile_, None)
+    work = graph.work or 0, graph.work_in_tensorrt
     if (report := compile_.report) is not None:
         causes = tuple((cause.op, cause.reason) for cause in report.causes)
-        return Split(report.engines, report.tensorrt_ops, len(report.fallbacks), causes)
+        return Split(
+            report.engines, report.tensorrt_ops, len(report.fallbacks), causes, *work
+        )
     for stage in compile_.stages:
         if stage.layers and stage.is_complete and not stage.graph_path:
             return Split(
-                1, sum(map(is_op, compile_.graph(stage))), 0
+                1, sum(map(is_op, compile_.graph(stage))), 0, (), *work
             )  # it is one engine
     return None
 
@@ -113,10 +117,10 @@ def _trouble(fault: Finding, compile_: Compile | None) -> Finding:
         error, guilty = stage.error, compile_.raised.node if compile_.raised else None
         node = None if guilty is None else compile_.node(guilty)
         found = _about_node(FAILURE, str(error), compile_, stage, stage.phase, node)
-        remedies = (
-            [error.remedy.options] if error.remedy and error.remedy.options else []
-        )
-        return replace(found, facts={**found.facts, "remedies": remedies})
+        options = error.remedy and error.remedy.options
+        advice = [text for label, text in error.details if label == "next"]
+        facts = {"remedies": [options] if options else [], "advice": advice}
+        return replace(found, facts={**found.facts, **facts})
     if fault.kind == "converter_failure":
         stage = next(
             s for s in compile_.stages if replace(fault, compile=None) in s.findings

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ...format.from_core import SourceLine
+from ...format.kernels import KernelRow
 from ..model import Compile, RecordingError
 from .engines import KernelPart, RecordedEngine, engines_of, pair_kernels
+from .precision import precision_of_work
 from .profiles import Paths, Timings, read_profiles
 
 Place = TypeVar("Place", bound=Hashable)
@@ -22,6 +24,7 @@ class PlacedKernel:
     ms: float | None = None
     #: False for a row of a profile that nothing in the recording answers to.
     matched: bool = True
+    precision: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         modules = (part.module for part in self.parts if part.module is not None)
@@ -29,6 +32,7 @@ class PlacedKernel:
         return {
             "name": self.name,
             "kind": self.kind,
+            "precision": self.precision,
             "ms": self.ms,
             "matched": self.matched,
             "modules": list(dict.fromkeys(modules)),
@@ -139,7 +143,12 @@ def kernels(compiles: Sequence[Compile], profile: Paths | None) -> dict[str, Any
     if timed:
         compile_ = engines[next(iter(timed))].compile
         placed += [_segment(t, compile_) for t in timings if t.runs_in == "torch"]
-    return kernel_report(placed, timings[0].per_call if timings else None)
+    report = kernel_report(placed, timings[0].per_call if timings else None)
+    return {**report, "precision": precision_of_work(engines)}
+
+
+def _untimed(row: KernelRow, engine: RecordedEngine) -> PlacedKernel:
+    return PlacedKernel(row.name, row.kind, engine.parts(row), precision=row.precision)
 
 
 def _title(engine: RecordedEngine) -> str:
@@ -149,7 +158,7 @@ def _title(engine: RecordedEngine) -> str:
 def _placed(engine: RecordedEngine, timed: list[PlacedKernel] | None) -> PlacedEngine:
     listed = engine.kernels
     if timed is None:
-        timed = [PlacedKernel(r.name, r.kind, engine.parts(r)) for r in listed.rows]
+        timed = [_untimed(r, engine) for r in listed.rows]
     shown = [k for k in timed if k.kind not in _WAITING or k.ms is not None]
     named = {part.id for kernel in shown for part in kernel.parts}
     return PlacedEngine(
@@ -186,11 +195,18 @@ def _join(timings: Timings, engine: RecordedEngine) -> list[PlacedKernel]:
         parts = engine.parts(known)
         matched = place in pairs or bool(parts) or row.kind is not None
         joined.append(
-            PlacedKernel(row.name, row.kind or known.kind, parts, ms, matched)
+            PlacedKernel(
+                row.name,
+                row.kind or known.kind,
+                parts,
+                ms,
+                matched,
+                row.precision or known.precision,
+            )
         )
     paired = set(pairs.values())
     others = (row for place, row in enumerate(listed) if place not in paired)
-    return joined + [PlacedKernel(r.name, r.kind, engine.parts(r)) for r in others]
+    return joined + [_untimed(r, engine) for r in others]
 
 
 def _find_engine(

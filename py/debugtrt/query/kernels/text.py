@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from ...format.lists import IN_JSON, and_more
+from ...format.lists import IN_JSON, and_more, at_most
 from ..document import DictDocument, Line, plain
+from ..overview.wording import where
 
 Data = Mapping[str, Any]
 
@@ -36,6 +37,28 @@ def kernel_lines(report: Data) -> Iterator[Line]:
             yield from plain(["", *_listing(engine)])
     else:
         yield from plain(_rankings(engines, report["time"]))
+    if work := report.get("precision"):
+        yield from plain(["", by_precision(work)])
+        if wider := work["run_wider"]:
+            yield f"{len(wider)} layer(s) are quantized, and run wider:", "yellow"
+            rows = (f"  {layer['node']}: {why_wider(layer)}" for layer in wider)
+            yield from plain(at_most(rows, 4 * _TOP, IN_JSON))
+
+
+def by_precision(work: Data) -> str:
+    shares = (f"{share:.3g}% {name}" for name, share in work["shares"].items())
+    return f"Of {work['multiply_adds']:,} multiply-adds: {', '.join(shares)}."
+
+
+def why_wider(layer: Data) -> str:
+    operands = " and ".join(value or "unknown" for value in layer["operands"])
+    because = (
+        f"because {layer['reason']}"
+        if layer["reason"]
+        else f"as TensorRT chose for its operands {operands}"
+    )
+    runs = layer["precision"].removeprefix("in ")
+    return f"runs in {runs} and not in {layer['quantized_to']}, {because}. At {where(dict(layer))}"
 
 
 def render_kernels(report: Data) -> str:
@@ -98,6 +121,10 @@ def parts_of(engines: Sequence[Data], time: Data) -> Iterator[tuple[float | None
 
 
 def _describe(kernel: Data) -> str:
+    return f"{kernel['precision'] or '':<8}  {_name_and_origin(kernel)}"
+
+
+def _name_and_origin(kernel: Data) -> str:
     name = label_of(kernel)
     if not kernel["nodes"]:
         origin = "origin unknown" if kernel["matched"] else "not in the recording"

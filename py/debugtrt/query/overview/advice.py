@@ -1,4 +1,4 @@
-"""What to change first. The order rests on counts: a recording holds no run times."""
+"""What to change first. The order rests on counts, since a recording holds no run times."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from ...format.findings import Finding
 from ...format.runs import EAGER, LIMIT, RAISED
 from .events import grouped
 from .graphs import BREAK, RECOMPILE, CompiledGraph, Item
+from .savings import TOO_SMALL, Cause, savings_of
 from .wording import cut, line_of, where
 
 # From the most urgent. Within the last two, what cuts the run into most pieces comes first.
-_WRONG, _LIMITED, _MANY_OPS, _PIECES = range(4)
-_MANY = 0.1  # of the run's ops
+_WRONG, _LIMITED, _MUCH_WORK, _MANY_OPS, _PIECES = range(5)
+_MANY = 0.1  # of the run's ops, or of its multiply-adds
 _SHOWN = 3
-_TOO_SMALL = "block_too_small"
 
 _FOR_FALLBACKS = {
     "no_converter": "It has no converter. Write it with other ops, or register one.",
     "converter_rejected": "`debugtrt fix` looks for options. Its converter refuses it: {detail}",
     "dynamic_shape": "Its converter wants static shapes. `debugtrt fix` tries "
     "assume_dynamic_shape_support=True, and checks the result.",
-    _TOO_SMALL: "Their blocks are under {detail}. `debugtrt partitions` says what a lower "
+    TOO_SMALL: "Their blocks are under {detail}. `debugtrt partitions` says what a lower "
     "one gives.",
     "excluded_by_user": "Your {detail} excludes it. See whether that is still needed.",
 }
@@ -43,7 +43,7 @@ _FOR_OTHER_GUARDS = "Make that the same on every call, or pass it as a tensor."
 
 class _Ranked(NamedTuple):
     urgency: int
-    pieces: int
+    pieces: float  # for _MUCH_WORK, the multiply-adds
     ops: int
     change: Item
 
@@ -128,22 +128,45 @@ def _steady(event: Item) -> str:
 
 def _of_fallbacks(graphs: list[CompiledGraph]) -> Iterator[_Ranked]:
     compiled = [graph for graph in graphs if graph.compile.status == "compiled"]
-    total = sum(graph.figures["ops"] for graph in compiled)
-    causes: dict[tuple[str, str], list[Item]] = {}
-    splits: Counter[tuple[str, str]] = Counter()
+    ops = sum(graph.figures["ops"] for graph in compiled)
+    all_work = sum(graph.work or 0 for graph in compiled)
+    items: dict[Cause, list[Item]] = {}
+    work: Counter[Cause] = Counter()
+    saved: Counter[frozenset[Cause]] = Counter()
     for graph in compiled:
         for item in graph.fallbacks:
-            op = "" if item["reason"] == _TOO_SMALL else item["op"]
-            causes.setdefault((op, item["reason"]), []).append(item)
-        for cause in graph.compile.report.causes if graph.compile.report else ():
-            splits[cause.op.removeprefix("torch.ops."), cause.reason] += cause.splits
-    for (op, reason), items in causes.items():
-        first, count = items[0], splits[op, reason]
-        what = f"{len(items)} {op or 'supported'} op(s) stay in PyTorch"
-        what += f" and cause {count} split(s)" if count else ""
-        what += f"{', first' if items[1:] else ','} at {where(first)}"
-        do = _FOR_FALLBACKS.get(reason, _FOR_OTHER_FALLBACKS).format_map(first)
+            cause = "" if item["reason"] == TOO_SMALL else item["op"], item["reason"]
+            items.setdefault(cause, []).append(item)
+            work[cause] += graph.work_of(item["node"]) if graph.work else 0
+        saved.update(dict(savings_of(graph)))
+    in_a_group = {cause for causes in saved for cause in causes}
+    others = (frozenset([cause]) for cause in items if cause not in in_a_group)
+    for group in (*saved, *others):
+        causes = [cause for cause in items if cause in group]
+        nodes = [item for cause in causes for item in items[cause]]
+        if not nodes:
+            continue
+        first, names = nodes[0], " and ".join(op or "supported" for op, _ in causes)
+        what = f"{len(nodes)} {names} op(s) stay in PyTorch"
+        if share := sum(work[cause] for cause in causes) / (all_work or 1):
+            what += f" with {100 * share:.3g}% of the multiply-adds"
+        what += f"{', first' if nodes[1:] else ','} at {where(first)}"
+        if engines := saved[group]:
+            they = "Together in TensorRT they" if causes[1:] else "In TensorRT they"
+            what += f". {they} would save {engines} engine(s)"
+        steps = (
+            _FOR_FALLBACKS.get(cause[1], _FOR_OTHER_FALLBACKS).format_map(
+                items[cause][0]
+            )
+            for cause in causes
+        )
+        change = _change("fallback", first, what, " ".join(dict.fromkeys(steps)))
+        change |= {"ops": [op for op, _ in causes if op], "engines_saved": engines}
         # Blocks are small because something else cuts them up, which should go first.
-        many = len(items) >= _MANY * total and (op or len(causes) == 1)
-        change = _change("fallback", first, what, do)
-        yield _Ranked(_MANY_OPS if many else _PIECES, count, len(items), change)
+        is_own_cause = causes[0][0] or len(items) == 1
+        if share >= _MANY:
+            yield _Ranked(_MUCH_WORK, share, len(nodes), change)
+        else:
+            # Ops that save no engine are worth less than any that do.
+            many = len(nodes) >= _MANY * ops and is_own_cause and not saved
+            yield _Ranked(_MANY_OPS if many else _PIECES, engines, len(nodes), change)

@@ -250,9 +250,12 @@ def _headline(found: Item, changed: list[str]) -> str:
         "engines": "{} -> {} engine(s)",
         "ops": "{} -> {} op(s)",
         "tensorrt_share": "{:.4g}% -> {:.4g}% in TensorRT",
+        "tensorrt_work_share": "{:.4g}% -> {:.4g}% of the multiply-adds",
     }
     said = [
-        form.format(old[k], new[k]) for k, form in figures.items() if old[k] != new[k]
+        form.format(old[k], new[k])
+        for k, form in figures.items()
+        if old[k] != new[k] and None not in (old[k], new[k])
     ]
     counts = f": {', '.join(said)}" if said else ""
     return f"The runs differ in their {', '.join(changed)}{counts}."

@@ -117,7 +117,33 @@ class CompiledGraph:
             "engines": len(self.engines),
             "tensorrt_ops": inside,
             "tensorrt_share": percent(inside, ops),
+            **_about_work(self.work, self.work_in_tensorrt if inside else 0),
         }
+
+    @cached_property
+    def _work_by_name(self) -> dict[str, int]:
+        work = self.compile.work or {}
+        return {node.name: work[node.id] or 0 for node in self.ops if node.id in work}
+
+    def work_of(self, node: str) -> int:
+        return self._work_by_name.get(node, 0)
+
+    @property
+    def work(self) -> int | None:
+        """All its multiply-adds. None if they were not recorded, or if some are not known."""
+        work = self.compile.work
+        return (
+            None
+            if work is None or None in work.values()
+            else sum(self._work_by_name.values())
+        )
+
+    @property
+    def work_in_tensorrt(self) -> int:
+        """As the partitioner planned."""
+        return (self.work or 0) - sum(
+            self.work_of(item["node"]) for item in self.fallbacks
+        )
 
     @cached_property
     def engines(self) -> list[Item]:
@@ -205,6 +231,14 @@ class CompiledGraph:
         ]
 
 
+def _about_work(total: int | None, inside: int) -> Item:
+    return {
+        "multiply_adds": total,
+        "tensorrt_multiply_adds": None if total is None else inside,
+        "tensorrt_work_share": percent(inside, total) if total else None,
+    }
+
+
 def _digest(ops: list[RecordedNode]) -> str:
     """The same for engines with the same ops in the same modules, in any order."""
     counts = Counter((node.target, node.module or "") for node in ops)
@@ -234,4 +268,12 @@ def totals_of(graphs: list[CompiledGraph]) -> Item:
     keys = ("ops", "tensorrt_ops", "engines")
     sums = {key: sum(graph.figures[key] for graph in graphs) for key in keys}
     share = percent(sums["tensorrt_ops"], sums["ops"])
-    return {"graphs": len(graphs), **sums, "tensorrt_share": share}
+    work = [graph.work for graph in graphs]
+    inside = sum(graph.figures["tensorrt_multiply_adds"] or 0 for graph in graphs)
+    total = None if None in work else sum(filter(None, work))
+    return {
+        "graphs": len(graphs),
+        **sums,
+        "tensorrt_share": share,
+        **_about_work(total, inside),
+    }

@@ -20,7 +20,7 @@ from .graphs import (
     totals_of,
     uncounted,
 )
-from .wording import cut, line_of, reason_of, times
+from .wording import and_work, cut, line_of, reason_of, times
 
 _LABELS = {
     BREAK: "break",
@@ -72,7 +72,8 @@ def _headline(summary: Item) -> str:
     totals, graphs = summary["totals"], summary["graphs"]
     runs = "would run" if any(graph["dry_run"] for graph in graphs) else "run"
     text = (
-        f"{totals['tensorrt_share']:.4g}% of {totals['ops']} op(s) {runs} in TensorRT: "
+        f"{totals['tensorrt_share']:.4g}% of {totals['ops']} op(s) {runs} in TensorRT"
+        f"{and_work(totals['tensorrt_work_share'])}: "
         f"{totals['graphs']} graph(s), {totals['engines']} engine(s)"
         if totals["ops"]
         else "No op reached Torch-TensorRT"

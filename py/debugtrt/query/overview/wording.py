@@ -71,3 +71,8 @@ def by_place(items: Sequence[Item], *keys: str) -> list[tuple[Item, list[Item]]]
 
 def times(count: int) -> str:
     return f" x{count}" if count > 1 else ""
+
+
+def and_work(share: float | None) -> str:
+    """What follows a share of ops. A model may have no multiply-adds."""
+    return "" if share is None else f", and {share:.4g}% of the multiply-adds"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from .public import public_text
 
 Rows = list[tuple[str, str]]
 
+_MODELOPT = "modelopt.torch.quantization"
 _DRAFT = "torch.export.draft_export(model, inputs) lists all such problems at once"
 
 
@@ -32,7 +34,11 @@ def explain_early(failure: EarlyFailure) -> Finding:
 
     text = str(error)
     details: Rows = []
-    if "data-dependent" in text.partition("\n")[0].lower():
+    if _lacks_export_mode(error):
+        reason = f"a quantizer of ModelOpt's was traced outside export_torch_mode(). {reason}"
+        mode = "modelopt.torch.quantization.utils.export_torch_mode()"
+        details = [("next", f"export and compile the model inside `with {mode}:`")]
+    elif "data-dependent" in text.partition("\n")[0].lower():
         expression = re.search(r"expression (.*?) \(unhinted", text)
         which = f" ({expression[1]})" if expression else ""
         reason = f"this line needs a condition or a number that depends on data{which}."
@@ -63,6 +69,19 @@ def explain_early(failure: EarlyFailure) -> Finding:
     found = _explained(error, reason, details or [("next", _DRAFT)])
     raised = found.raised and replace(found.raised, stack=list(_stack(error)))
     return replace(found, raised=raised, place=Place(module=_module(error)))
+
+
+def _lacks_export_mode(error: BaseException) -> bool:
+    """Whether a quantizer is named or was running, while ModelOpt's switch is off."""
+    switches = (
+        vars(m) for name, m in list(sys.modules.items()) if name.startswith(_MODELOPT)
+    )
+    is_off = any(each.get("EXPORT_MODE") is False for each in switches)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames_of(error))
+    return is_off and (
+        "_quantizer." in str(error)
+        or any(name.startswith(_MODELOPT) for name in modules)
+    )
 
 
 def _explained(error: BaseException, reason: str, details: Rows) -> Finding:

@@ -24,6 +24,7 @@ from ...graphs.hook_api import (
     nodes_by_name,
     value_of,
 )
+from ...graphs.quantizers import is_quantizer
 from ...graphs.remedies import excluding, setting
 from ..plain_data import outside_text, plain_finding
 from . import values
@@ -118,6 +119,7 @@ class _Search:
         )
         self._note_who_raised()
         if node is None:
+            self._from_small_builds()
             return
         if node.op == "placeholder" and not info.is_build:
             kind = type(value_of(node)).__name__.removeprefix("Fake")
@@ -174,6 +176,18 @@ class _Search:
         if found is not None:
             self._guilty = self._tripped = found[0]
             self._details.append(("evidence", found[1]))
+
+    def _from_small_builds(self) -> None:
+        if not (self._info.is_build and any(map(is_quantizer, self._nodes.values()))):
+            return
+        from .quantized_builds import unbuildable_layers  # imports Torch-TensorRT
+
+        if found := unbuildable_layers(self._nodes.values(), self._info.settings):
+            self._guilty = self._tripped = self._key_of(found.nodes[0])
+            self._reason, self._details = found.reason, found.details
+
+    def _key_of(self, node: Node) -> str:
+        return next(key for key, other in self._nodes.items() if other is node)
 
     def _note_who_raised(self) -> None:
         """The line of the pass or converter. If TensorRT objected, that says little."""
@@ -243,4 +257,4 @@ class _Search:
             ]
         self._reason = f"{bad.what} Then {self._reason}"
         self._tripped, self._layer = self._guilty, None
-        self._guilty = next(k for k, node in self._nodes.items() if node is bad.node)
+        self._guilty = self._key_of(bad.node)

@@ -7,6 +7,7 @@ import { partitionSheet } from "./partitions.js";
 import { runSheet } from "./run.js";
 import { go, viewsOf } from "./state.js";
 import { summarySheet } from "./summary.js";
+import { precisionSheet } from "./precision.js";
 import { timeSheet } from "./time.js";
 import { ownSize } from "./tree.js";
 
@@ -18,12 +19,14 @@ const TITLES = {
   partitions: "Partitions",
   summary: "Summary",
   time: "Time",
+  precision: "Precision",
 };
 const SHEETS = {
   run: runSheet,
   partitions: partitionSheet,
   summary: summarySheet,
   time: timeSheet,
+  precision: precisionSheet,
 };
 
 /** The middle of the page, for one compile. */

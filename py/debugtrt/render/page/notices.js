@@ -82,7 +82,7 @@ export function banner(scene) {
       : null;
   const click = () => go({ stage: model.last, view: "graph", choice });
   const reminder = h("div.notice.failure.brief", {}, h("button.link", { click }, ending?.headline));
-  if (view === "partitions" || view === "time") return ending && reminder;
+  if (["partitions", "time", "precision"].includes(view)) return ending && reminder;
   const log = stage.messages.map(([level, text]) => `${level}: ${text}`).join("\n");
   const title = h("summary", {}, `This stage logged ${count(stage.messages.length, "message")}`);
   return [

@@ -1,7 +1,7 @@
 // The state of the page lives in the address, so every view has a link and Back works.
 
 /** The number keys follow this order, from 0. @type {View[]} */
-export const VIEWS = ["run", "graph", "diff", "text", "partitions", "summary", "time"];
+export const VIEWS = ["run", "graph", "diff", "text", "partitions", "summary", "time", "precision"];
 /** @type {Choice["kind"][]} */
 const KINDS = ["node", "layer", "line", "op", "module", "kernel"];
 
@@ -66,7 +66,8 @@ export function isKnown(model, { kind, key }) {
 
 /** The views that have something to show. @param {Model} model */
 export function viewsOf(model) {
-  return VIEWS.filter((view) => view !== "time" || model.data.profile);
+  const { profile, precision } = model.data;
+  return VIEWS.filter((view) => (view === "time" ? profile : view !== "precision" || precision));
 }
 
 /**

@@ -50,6 +50,7 @@ interface Packed {
   kernels: Kernel[];
   kernelRows: Record<Id, Row[]>;
   profile: Profile | null;
+  precision: Section[] | null;
   layers: [node: Id, stage: number, name: string, type: string, outputs: string][];
   states: GraphRow[][];
   groups: GroupRow[];
@@ -113,6 +114,14 @@ interface Kernel {
 }
 
 type Cost = [ms: string, percent: string, part: number | null];
+
+/** Its text, the length of its bar if it has one, and the class that colours it. */
+type Cell = [string, number | null, string];
+interface Section {
+  title: string;
+  note: string;
+  tables: [string[], [Cell[], Phrase][]][];
+}
 
 interface Profile {
   headline: string;
@@ -270,7 +279,7 @@ interface Spot {
 
 type Model = import("./compile.js").Compile;
 type Content = Node | string | null | undefined | false | Content[];
-type View = "run" | "graph" | "diff" | "text" | "partitions" | "summary" | "time";
+type View = "run" | "graph" | "diff" | "text" | "partitions" | "summary" | "time" | "precision";
 type Side = "stages" | "side";
 type Mark = "created" | "erased" | "edited" | "trouble";
 
