@@ -98,10 +98,15 @@ bench-growth: .venv/.ready
 	$(BIN)/python benchmarks/growth.py
 
 # The commit series against upstream: make series CHECKOUT=path/to/pytorch/TensorRT
+# Upstream's tests import packages that would change how Torch-TensorRT starts in .venv, so
+# those go into a folder of their own.
 series: .venv/.ready
 	$(PYTHON) -m venv .venvs/upstream-lint
 	.venvs/upstream-lint/bin/pip install --quiet -r toolchains/upstream-lint.txt
-	$(BIN)/python benchmarks/series.py $(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target build/series-packages \
+		-r toolchains/upstream-tests.txt
+	PYTHONPATH=$(CURDIR)/py:$(CURDIR)/build/series-packages $(BIN)/python benchmarks/series.py \
+		$(CHECKOUT) --linters .venvs/upstream-lint/bin $(ARGS)
 
 # Upstream's own tests, with no GPU: make upstream-suite CHECKOUT=path/to/TensorRT
 # For a checkout of another release, add its environment, as in SUITE_ENV=.venvs/2.15.

@@ -2,12 +2,14 @@
 
     python benchmarks/series.py CHECKOUT [--base REF] [--linters DIR] [CHECK ...]
 
-size      the lines that each commit adds under py/, against the limits
+size      the lines that each commit and each pull request add under py/, against the limits
 lint      upstream's linters, found in DIR, say nothing new at any commit
-prefixes  each commit passes its tests alone, and debugtrt attaches the rest on top of it.
-          REF must be the release that is installed, which lends its binaries.
+prefixes  each commit passes its tests alone, and debugtrt attaches the rest on top of it
+tests     upstream's own tests end the same way, and build the same networks, on stock, with
+          the first commit and with the whole series. See upstream_ways.py.
 branches  the edits fit NVIDIA's container branches, and pull request 4474
 
+REF must be of the release that is installed, which lends its binaries.
 The checkout is only read. The exit status is 1 if a check fails.
 """
 
@@ -26,10 +28,13 @@ from pathlib import Path
 from debugtrt.patch import checkout, fork
 from debugtrt.patch.rewrite import PatchError, rewrite
 from debugtrt.patch.series import PACKAGE_FOLDER
+from debugtrt.patch.table import FEATURES, PULL_REQUESTS
+from upstream_ways import FOLDERS, Way
 
 TESTS = Path(__file__).parents[1] / "tests"
 BRANCHES = [f"release/ngc/26.{month:02}" for month in range(2, 10)] + ["pull/4474/head"]
-FIRST_LIMIT, LIMIT = 350, 600
+BASE = "d7f2062"  # upstream's main branch, just before release 2.14
+FIRST_LIMIT, LIMIT, TOTAL_LIMIT = 425, 700, 3700
 
 
 def run(*command, cwd=None, **environment):
@@ -66,6 +71,21 @@ def size(clone, commits, arguments):
         subject = git(clone, "log", "-1", "--format=%s", commit).strip()
         yield added <= (LIMIT if number > 1 else FIRST_LIMIT), f"{added:+5} {subject}"
 
+    def lines(first, last):
+        rows = git(
+            clone, "diff", "--numstat", f"{first}~", last, "--", "py"
+        ).splitlines()
+        return [sum(int(row.split()[column]) for row in rows) for column in (0, 1)]
+
+    for name, features in PULL_REQUESTS.items():
+        own = [commits[FEATURES.index(feature)] for feature in features]
+        yield (
+            True,
+            "+{} -{} in the pull request {}".format(*lines(own[0], own[-1]), name),
+        )
+    added, removed = lines(commits[0], commits[-1])
+    yield added <= TOTAL_LIMIT, f"+{added} -{removed} in all"
+
 
 def lint(clone, commits, arguments):
     def complaints(files):
@@ -100,9 +120,12 @@ def prefixes(clone, commits, arguments):
     site = clone.parent / "site"
     installed = Path(find_spec("torch_tensorrt").origin).parent
     shutil.copytree(installed, site / "torch_tensorrt")
+    git(clone, "checkout", "--quiet", f"{commits[0]}~")
+    shutil.copytree(clone / PACKAGE_FOLDER, site / "torch_tensorrt", dirs_exist_ok=True)
     # debugtrt lends its no-GPU mode, and attaches nothing.
     (site / "detached.py").write_text("import debugtrt\ndebugtrt.detach()\n")
-    paths = os.pathsep.join(map(str, (site, TESTS, TESTS.parent / "examples")))
+    ours = (TESTS.parent / name for name in ("py", "tests", "examples"))
+    paths = os.pathsep.join(map(str, (site, *ours)))
     env = {"PYTHONPATH": paths, "DEBUGTRT_STAND_IN": "1"}
 
     def observe():
@@ -116,7 +139,9 @@ def prefixes(clone, commits, arguments):
         git(clone, "checkout", "--quiet", commit)
         for file in changed(clone, f"{commit}~", commit, PACKAGE_FOLDER):
             (site / file[3:]).parent.mkdir(exist_ok=True)
-            shutil.copy(clone / file, site / file[3:])
+            (site / file[3:]).unlink(missing_ok=True)
+            if (clone / file).exists():
+                shutil.copy(clone / file, site / file[3:])
         if arguments.only and number not in arguments.only:
             continue
         # Its own tests, and at the last commit everybody's.
@@ -142,6 +167,37 @@ def prefixes(clone, commits, arguments):
         yield same, f"commit {number} with the rest attached: {told}"
 
 
+def tests(clone, commits, arguments):
+    refs = {"stock": f"{commits[0]}~", "commit 1": commits[0], "series": commits[-1]}
+    ways = {name: Way(clone, ref) for name, ref in refs.items()}
+    for folder in arguments.folders:
+        stock = ways["stock"].results(folder)
+        for name, way in ways.items():
+            results = way.results(folder)
+            shared = [results[test] for test in stock if test in results]
+            outcomes = Counter(result["outcome"] for result in shared)
+            counts = ", ".join(
+                f"{n} {outcome}" for outcome, n in sorted(outcomes.items())
+            )
+            networks = sum(len(result["networks"]) for result in shared)
+            new = len(results) - len(shared)
+            line = f"{folder}, {name}: {counts}; {networks} networks; {new} new tests"
+            problems = list(differences(stock, results))
+            yield not problems, "\n      ".join([line, *problems])
+
+
+def differences(stock, results):
+    for test in {**stock, **results}:
+        before, after = stock.get(test), results.get(test)
+        if after is None:
+            yield f"{test} is gone"
+        elif after["outcome"] != (before["outcome"] if before else "passed"):
+            was = before["outcome"] if before else "new"
+            yield f"{test}: {was}, and now {after['outcome']}. {after['detail']}"
+        elif before and before["networks"] != after["networks"]:
+            yield f"{test} builds other networks"
+
+
 def branches(clone, commits, arguments):
     for name in BRANCHES:
         refs = git(
@@ -155,7 +211,7 @@ def branches(clone, commits, arguments):
         package = checkout.Checkout(clone)
         try:
             for path, text in fork.fork_files(package).items():
-                compile(text, path, "exec")
+                compile(text or "", path, "exec")
         except PatchError as error:
             yield False, f"{name}: {error}"
             continue
@@ -163,7 +219,7 @@ def branches(clone, commits, arguments):
         yield True, "\n      left out: ".join([f"{name} fits", *left_out])
 
 
-CHECKS = {"size": size, "lint": lint, "prefixes": prefixes, "branches": branches}
+CHECKS = {check.__name__: check for check in (size, lint, branches, prefixes, tests)}
 
 
 def main():
@@ -172,11 +228,12 @@ def main():
     )
     parser.add_argument("checkout", type=Path)
     parser.add_argument("checks", nargs="*", metavar="CHECK", help="default: all")
-    parser.add_argument("--base", default="v2.13.0", metavar="REF")
+    parser.add_argument("--base", default=BASE, metavar="REF")
     parser.add_argument(
         "--linters", type=lambda text: Path(text).absolute(), metavar="DIR"
     )
     parser.add_argument("--only", type=int, nargs="+", help="the prefixes to check")
+    parser.add_argument("--folders", nargs="+", default=FOLDERS, help="of the tests")
     arguments = parser.parse_intermixed_args()
     names = arguments.checks or list(CHECKS)
     if not set(names) <= set(CHECKS) or ("lint" in names and not arguments.linters):

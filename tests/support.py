@@ -121,7 +121,7 @@ def line_of(function, text):
 
 def python(*arguments, cwd=None, **environment):
     """Run this Python in a new process, which can import the tests' helpers."""
-    path = os.pathsep.join(str(ROOT / folder) for folder in ("tests", "examples"))
+    path = os.pathsep.join(str(ROOT / folder) for folder in ("py", "tests", "examples"))
     env = {**os.environ, "PYTHONPATH": path, **environment}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env)

@@ -50,7 +50,7 @@ def test_tools_reach_core_only_through_the_hook_interface():
     }
     owners = ("core/", "format/", "patch/", "attach/", "__init__.py")
     tools = {user for user in users if not user.startswith(owners)}
-    assert tools == {"graphs/hook_api.py"}
+    assert {tool.rpartition("/")[0] for tool in tools} == {"graphs/hook_api"}
 
 
 @pytest.mark.parametrize("folder", ["format", "query", "render"])

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from .checks.profile import profile
     from .checks.verify.findings import VerificationError
     from .checks.verify.hook import Verify
-    from .core.kernels import list_kernels
     from .graphs.hook_api import GraphHookError, GraphHookInfo, Phase
+    from .graphs.hook_api.kernels import list_kernels
     from .network.definition import Network
     from .network.errors import CannotEvaluate, UndefinedResult
     from .nogpu.mode import NoGpuError
@@ -70,7 +70,7 @@ _HOMES = {
     "VerificationError": ".checks.verify.findings",
     "Verify": ".checks.verify.hook",
     "hooks": ".attach.extensions",
-    "list_kernels": ".core.kernels",
+    "list_kernels": ".graphs.hook_api.kernels",
     "load": ".render.notebook",
     "profile": ".checks.profile",
     "skip_passes": ".attach.extensions",

@@ -10,7 +10,7 @@ from torch import nn
 import debugtrt
 from debugtrt.checks.gpu_clock import adding_profiler
 from debugtrt.checks.profile import measure
-from debugtrt.core.kernels import engines_in
+from debugtrt.graphs.hook_api import engines_in
 from debugtrt.record.kernels import kernels_of
 from support import DEVICE, RELEASE, InBlock, by_export, line_of, torch_tensorrt
 

@@ -5,11 +5,12 @@ import weakref
 
 import pytest
 import torch
+
+import debugtrt  # noqa: F401
+
+# isort: split
 import torch_tensorrt
 from torch_tensorrt.dynamo.conversion._TRTInterpreter import TRTInterpreter
-
-import debugtrt
-from debugtrt.core import extensions
 
 
 def compile_linear(ir="dynamo", **options):
@@ -81,15 +82,15 @@ def test_an_interpreter_driven_by_hand_notes_its_nodes():
     assert interpreter.ctx.converted_nodes["relu"].layers == [0]
 
 
-def test_an_added_attribute_is_computed_once_and_not_kept(monkeypatch):
-    monkeypatch.setattr(debugtrt.GraphHookInfo, "size", None, raising=False)
-    extensions.add_attribute("size", lambda gm, info: [len(gm.graph.nodes)])
+def test_the_network_is_read_once_and_not_kept():
     kept = []
 
     def hook(gm, info):
-        assert info.size is info.size
-        assert info.size == [len(gm.graph.nodes)]
+        if info.phase == "submodule":
+            assert info.network is info.network is not None
+            assert info.ignored_options == []
         kept.append(info)
 
     compile_linear(dryrun=True, graph_hooks=hook)
-    assert {(info.size, info.network) for info in kept} == {(None, None)}
+    assert "submodule" in {info.phase for info in kept}
+    assert {(info.ignored_options, info.network) for info in kept} == {(None, None)}

@@ -12,7 +12,8 @@ from torch.utils import _pytree as pytree
 import debugtrt
 import models
 import troubles
-from debugtrt.core import kernels, layer_metadata
+from debugtrt.format import layer_metadata
+from debugtrt.graphs.hook_api import kernels
 from networks import networks
 from support import (
     PATHS,

@@ -1,8 +1,10 @@
 """Hooks only observe, and a bad hook is refused or reported."""
 
 import copy
+import dataclasses
 import functools
 import gc
+import inspect
 import pickle
 import weakref
 
@@ -53,7 +55,6 @@ def test_hooks_leave_no_trace_in_settings_or_cache_keys():
     hooked = Settings(graph_hooks=[lambda gm, info: None], device=plain.device)
     assert pickle.dumps(hooked) == pickle.dumps(plain)
     assert (repr(hooked), hooked) == (repr(plain), plain)
-    assert copy.deepcopy(hooked).graph_hooks == ()
     gm, specs = export(*models.shared()).module(), [torch_tensorrt.Input((2, 8))]
     keys = {
         BaseEngineCache.get_hash(gm, specs, settings) for settings in (plain, hooked)
@@ -183,15 +184,35 @@ def test_a_hook_error_never_hides_the_compilers(caplog):
     assert "Graph hook clumsy" in caplog.text
 
 
-def pickled(value):
-    return pickle.loads(pickle.dumps(value))
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, dataclasses.replace])
+def test_copies_of_settings_share_their_hooks(duplicate):
+    (hook,) = duplicate(Settings(graph_hooks=(events := Events()))).graph_hooks
+    assert hook is events
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickled])
-def test_copying_settings_drops_only_the_hooks(duplicate):
-    twin = duplicate(Settings(graph_hooks=[Events()], debug=True, name_layers=False))
+@pytest.mark.parametrize("is_assigned", [False, True])
+def test_pickling_settings_drops_only_the_hooks(is_assigned):
+    hooks = [lambda gm, info: None]
+    settings = Settings(graph_hooks=hooks, debug=True, name_layers=False)
+    if is_assigned:
+        settings.graph_hooks = hooks
+    stored = pickle.dumps(settings)
+    twin = pickle.loads(stored)
     assert (twin.graph_hooks, twin.debug, twin.name_layers) == ((), True, False)
-    assert b"debugtrt" not in pickle.dumps(twin)
+    assert b"debugtrt" not in stored
+
+
+def test_a_hook_is_checked_once_in_a_compile():
+    class Counting(Events):
+        checks = 0
+
+        @property
+        def __signature__(self):
+            self.checks += 1
+            return inspect.signature(lambda gm, info: None)
+
+    by_export(*models.shared(), graph_hooks=(hook := Counting()))
+    assert len(hook) > 10 and hook.checks == 1
 
 
 class OwnError(debugtrt.GraphHookError):

@@ -10,8 +10,8 @@ from torch.export import Dim
 import models
 import troubles
 from debugtrt.core import partition_notes
-from debugtrt.core.partitions import PartitionReport
 from debugtrt.format.migrations import Migration
+from debugtrt.format.partition_report import PartitionReport
 from support import (
     RELEASE,
     Events,

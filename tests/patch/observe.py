@@ -33,4 +33,4 @@ try:
 except TypeError as error:
     notes = [note.replace(folder.name, "") for note in error.__notes__]
     seen += [notes, debugtrt.load(folder.name).why().text]
-print(json.dumps({"home": debugtrt.GraphHookInfo.__module__, "seen": seen}))
+print(json.dumps({"home": debugtrt.Phase.__module__, "seen": seen}))

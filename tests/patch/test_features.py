@@ -16,6 +16,7 @@ from debugtrt.patch.table import FEATURES
 from support import ROOT, python
 
 OBSERVE = ROOT / "tests/patch/observe.py"
+OUR_FOLDERS = [ROOT / name for name in ("py", "tests", "examples")]
 
 
 def with_features(folder, count):
@@ -26,7 +27,7 @@ def with_features(folder, count):
         fork_files(installed(), FEATURES[:count]).items() if count else ()
     ):
         (root / path).parent.mkdir(exist_ok=True)
-        (root / path).write_text(text)
+        (root / path).unlink() if text is None else (root / path).write_text(text)
     return root
 
 
@@ -36,7 +37,7 @@ def replace(file: Path, old, new):
 
 
 def observe(*folders):
-    path = os.pathsep.join(map(str, (*folders, ROOT / "tests", ROOT / "examples")))
+    path = os.pathsep.join(map(str, (*folders, *OUR_FOLDERS)))
     done = python(OBSERVE, PYTHONPATH=path, DEBUGTRT_STAND_IN="1")
     assert done.returncode == 0, done.stderr[-3000:]
     return json.loads(done.stdout.splitlines()[-1])
@@ -47,8 +48,8 @@ def on_stock():
     return observe()
 
 
-# `make series` checks every prefix. The sixth is the first with a class of ours on `ctx`.
-@pytest.mark.parametrize("count", [1, 6])
+# `make series` checks every prefix. The third is the first with a class of ours on `ctx`.
+@pytest.mark.parametrize("count", [1, 3])
 def test_the_missing_features_are_attached_on_top(count, on_stock, tmp_path):
     with_features(tmp_path, count)
     assert observe(tmp_path) == on_stock
@@ -56,19 +57,29 @@ def test_the_missing_features_are_attached_on_top(count, on_stock, tmp_path):
 
 def test_a_feature_of_another_version_is_refused_by_name(tmp_path):
     root = with_features(tmp_path, 1)
-    init = root / FORK_FOLDER / "__init__.py"
     assert [f.name for f in rewrite(Folder(root)).built_in] == ["graph_hooks"]
-    replace(init, '"graph_hooks": 1', '"graph_hooks": 2')
-    with pytest.raises(
-        debugtrt.PatchError, match="version 2 of the feature graph_hooks"
-    ):
+    module = root / FORK_FOLDER / "hooks.py"
+    module.write_text(f"{module.read_text()}\n\ndef added_by_upstream(): ...\n")
+    assert len(rewrite(Folder(root)).built_in) == 1
+    replace(module, "def phase_of(pass_manager", "def phase_of(manager")
+    refusal = r"feature graph_hooks.*hooks.py lacks phase_of\(pass_manager\)"
+    with pytest.raises(debugtrt.PatchError, match=refusal):
         rewrite(Folder(root))
-    replace(init, '"graph_hooks": 2', '"telepathy": 1')
-    with pytest.raises(debugtrt.PatchError, match=r"telepathy.*does not know it"):
-        rewrite(Folder(root))
-    init.write_text("")
-    with pytest.raises(debugtrt.PatchError, match="does not say which features"):
-        rewrite(Folder(root))
+
+
+@pytest.mark.parametrize("first", ["debugtrt.hooks", "debugtrt.GraphHookInfo"])
+def test_a_tool_may_be_imported_before_a_fork_that_has_some_features(first, tmp_path):
+    with_features(tmp_path, 1)
+    code = f"""if True:
+        import debugtrt
+        {first}
+        from support import *
+        from torch_tensorrt.dynamo.instrumentation.hook_info import GraphHookInfo
+        by_export(InBlock(torch.sin), [torch.ones(2)], graph_hooks=(events := Events()))
+        print(isinstance(events[-1], GraphHookInfo), events[-1].report.engines)
+    """
+    done = python("-c", code, cwd=tmp_path)
+    assert done.stdout.endswith("True 1\n"), done.stderr
 
 
 def test_losing_a_stage_does_not_lose_the_hooks(tmp_path):

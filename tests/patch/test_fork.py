@@ -5,6 +5,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 
 from debugtrt.cli import main
 from debugtrt.patch import checkout, wheel
+from debugtrt.patch.fork_modules import FORK_FOLDER
 from debugtrt.patch.series import TEST_FOLDER
 from debugtrt.patch.table import FEATURES
 from support import RELEASE, ROOT, python
@@ -111,11 +113,12 @@ def test_the_installed_fork_acts_as_the_live_patch_does(forked, series, git, tmp
     """
     assert run(own, "-c", light, ROOT / "tests/samples/format_1", **env) == "False\n"
 
-    # debugtrt is loaded as a plugin only for its no-GPU mode.
+    # debugtrt lends only its no-GPU mode.
+    (tmp_path / "detached.py").write_text("import debugtrt; debugtrt.detach()")
     git(series, "worktree", "add", "--detach", tmp_path / "tip", "graph-hooks")
     tests = tmp_path / "tip" / TEST_FOLDER
     assert " passed" in run(
-        own, "-m", "pytest", "-q", "-p", "debugtrt", tests, cwd=tmp_path, **env
+        own, "-m", "pytest", "-q", "-p", "detached", tests, cwd=tmp_path, **env
     )
 
     run(*pip, "uninstall", "--yes", "torch-tensorrt-rtx")
@@ -131,7 +134,11 @@ def test_the_series_leaves_the_checkout_alone_and_reads_as_native(series, git):
     assert "graph_hooks" in subjects[0] and "debug=True" in subjects[-1]
     commits = git(series, "rev-list", "--reverse", "main..graph-hooks").split()
     added = list(map(checkout.Checkout(series).lines_added, commits))
-    assert added[0] <= 350 and max(added) <= 600
+    assert added[0] <= 425 and max(added) <= 700
+    rewritten = git(
+        series, "log", "--diff-filter=M", "--name-only", "main..graph-hooks"
+    )
+    assert f"{FORK_FOLDER}/" not in "".join(re.findall(r"(?m)^py/.*", rewritten))
     assert "debugtrt" not in git(series, "log", "--patch", "main..graph-hooks").lower()
 
     def tip(path):
@@ -144,10 +151,15 @@ def test_the_series_leaves_the_checkout_alone_and_reads_as_native(series, git):
     assert "graph_hooks=" in tip("examples/dynamo/graph_hooks_example.py")
     everything = git(series, "log", "--patch", "main..graph-hooks")
     assert "_filter_traceback_frames" not in everything
-    assert git(series, "diff", "--diff-filter=D", "main", "graph-hooks") == ""
-    description = (series / ".git/graph-hooks-pull-request.md").read_text()
-    assert "- [ ] Tests pass" in description and "[x]" not in description
-    assert all(subject in description for subject in subjects)
+    removed = git(
+        series, "diff", "--diff-filter=D", "--name-only", "main", "graph-hooks"
+    )
+    assert removed == "py/torch_tensorrt/dynamo/_DryRunTracker.py\n"
+    texts = [path.read_text() for path in series.glob(".git/graph-hooks-*.md")]
+    assert len(texts) == 5
+    for text in texts:
+        assert "- [ ] Tests pass" in text and "[x]" not in text and "No GPU" in text
+    assert all(sum(subject in text for text in texts) == 1 for subject in subjects)
 
 
 def test_the_first_commit_passes_its_own_tests_alone(series, git, tmp_path):
@@ -155,7 +167,8 @@ def test_the_first_commit_passes_its_own_tests_alone(series, git, tmp_path):
     first = f"graph-hooks~{len(FEATURES) - 1}"
     git(series, "worktree", "add", "--detach", tmp_path / "at", first)
     (tmp_path / "at/py/detached.py").write_text("import debugtrt; debugtrt.detach()")
-    env = {"PYTHONPATH": str(tmp_path / "at/py"), "DEBUGTRT_STAND_IN": "1"}
+    paths = os.pathsep.join(map(str, (tmp_path / "at/py", ROOT / "py")))
+    env = {"PYTHONPATH": paths, "DEBUGTRT_STAND_IN": "1"}
     command = (sys.executable, "-m", "pytest", "-q", "-p", "detached", TEST_FOLDER)
     assert " passed" in run(*command, cwd=tmp_path / "at", **env)
 

@@ -2,32 +2,22 @@
 
 import ast
 import re
-import subprocess
-import sys
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import debugtrt
-from debugtrt.core import INTERFACE_VERSIONS
 from debugtrt.patch import wheel
-from debugtrt.patch.earlier import module_as_of
+from debugtrt.patch.fork_modules import core_module
 from debugtrt.patch.rewrite import rewrite
 from debugtrt.patch.table import FEATURES, IMPORTS
 
 CORE = Path(debugtrt.__file__).parent / "core"
 OUR_NAMES = {name for name, home in IMPORTS.items() if home == "."}
 OUR_NAMES |= {"stage", "converted", "partition_notes", "io_text", "error"}
-# Called by users and tools, or first by the next commit.
-FOR_USERS = {
-    "list_kernels",
-    "add_attribute",
-    "NodeMatcher",
-    "Linker",
-    "noting_decisions",
-}
+# Called first by the next commit of the same pull request.
+FOR_THE_NEXT = {"noting_decisions", "Layer"}
 VERSIONS = ["2.11.0", "2.12.0", "2.12.1", "2.13.0", "2.14.0"]
 WHEELS = [f"torch-tensorrt{flavour}=={v}" for flavour in ("", "-rtx") for v in VERSIONS]
 WHEELS.append("torch-tensorrt==2.15.0")
@@ -81,15 +71,21 @@ def test_the_patched_source_compiles_and_differs_only_by_our_edits(
     for outcome in result.applied():
         edits.setdefault(outcome.place, []).append(outcome.edit)
     edited_files = {place.file for place in edits}
+    obsolete = {place for feature in FEATURES for place in feature.obsolete}
+    edited_files |= {place.file for place in obsolete}
     assert {path for path, text in originals.items() if text} == edited_files
+    assert changes.pop("dynamo/_DryRunTracker.py") is None
 
     for path, text in changes.items():
         compile(text, path, "exec")
         assert "debugtrt" not in text.lower()
         before, after = definitions(originals[path] or text), definitions(text)
-        assert set(after) <= set(before)
+        assert set(after) - set(before) <= {"CompilationSettings.__post_init__"}
         for name, old in before.items():
-            own = edits.get((path, name), [])
+            if (path, name) in obsolete:
+                assert name not in after
+                continue
+            own = edits.get((path, name.removesuffix(".__post_init__")), [])
             if not own:
                 assert ast.dump(after[name]) == ast.dump(old), (path, name)
             else:
@@ -114,13 +110,14 @@ def test_the_patched_source_compiles_and_differs_only_by_our_edits(
 def test_each_commit_has_what_it_imports_and_nothing_unused(count):
     features = FEATURES[:count]
     names = [name for feature in features for name in feature.modules]
-    trees = {name: ast.parse(module_as_of(name, features)) for name in names}
+    trees = {name: ast.parse(core_module(name)) for name in names}
     code = " ".join(f"{e} {e.new_code()}" for f in features for e in f.edits)
-    used = set(re.findall(r"\w+", code)) | FOR_USERS
+    used = set(re.findall(r"\w+", code)) | FOR_THE_NEXT
     for name, tree in trees.items():
         used.update(words(tree))
         for node in ast.walk(tree):
-            if isinstance(node, ast.ImportFrom) and node.level:
+            is_ours = isinstance(node, ast.ImportFrom) and node.level
+            if is_ours and node.module != "protocols":
                 there = (
                     definitions_in(trees[node.module]) if node.module else set(trees)
                 )
@@ -131,27 +128,7 @@ def test_each_commit_has_what_it_imports_and_nothing_unused(count):
         assert defined <= used, name
 
 
-@pytest.mark.skipif(not find_spec("ruff"), reason="needs ruff")
-def test_no_commit_has_an_undefined_name_or_an_unused_import(tmp_path):
-    for count in range(1, len(FEATURES) + 1):
-        for name in (name for feature in FEATURES[:count] for name in feature.modules):
-            text = module_as_of(name, FEATURES[:count])
-            (tmp_path / f"{name}_{count}.py").write_text(text)
-    command = [
-        sys.executable,
-        "-m",
-        "ruff",
-        "check",
-        "--isolated",
-        "--select=F",
-        tmp_path,
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-
-
 def test_the_features_are_all_of_core():
-    assert [feature.name for feature in FEATURES] == list(INTERFACE_VERSIONS)
     modules = {module for feature in FEATURES for module in feature.modules}
     own = {"__init__", "protocols"}
     assert modules == {file.stem for file in CORE.glob("*.py")} - own

@@ -10,8 +10,8 @@ from torch import nn
 import debugtrt
 import models
 from debugtrt.cli import main
-from debugtrt.core.kernels import engines_in
 from debugtrt.format.kernels import read_plan
+from debugtrt.graphs.hook_api import engines_in
 from debugtrt.record.kernels import kernels_of
 from support import (
     RELEASE,

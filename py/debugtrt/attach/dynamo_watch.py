@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.scope import current_scope
+from ..core.compile_run import CALLING
 from ..patch.live import decorate
 from ..record.attempts import ATTEMPT, TraceAttempt
 from .early_failures import hooks_with
@@ -100,7 +100,7 @@ def _attempting(call: Mapping[str, Any]) -> Iterator[None]:
         raise
     finally:
         ATTEMPT.reset(token)
-        if not call["export"] and not current_scope().calling:
+        if not call["export"] and not CALLING.get():
             with suppress(Exception):  # the program matters more than its recording
                 _tell(attempt, call["compiler_fn"])
         attempt.error = None  # or its traceback would keep the model alive

@@ -13,10 +13,10 @@ from contextlib import ExitStack, suppress
 from types import FrameType
 from typing import Any
 
-from ..core import extensions
-from ..core.scope import current_scope
+from ..core.compile_run import BLOCK_HOOKS, CALLING, current_run
 from ..patch.live import decorate
 from ..record.attempts import EarlyFailure
+from .requests import process_hooks
 
 PATCHED = ("torch_tensorrt.dynamo.trace", "torch_tensorrt.dynamo.utils.prepare_inputs")
 
@@ -41,8 +41,11 @@ def _watched(step: str, function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            scope = current_scope()
-            if scope.run is None and not scope.calling and "_told" not in vars(error):
+            if (
+                current_run() is None
+                and not CALLING.get()
+                and "_told" not in vars(error)
+            ):
                 vars(error)["_told"] = True  # these functions call each other
                 with suppress(Exception):  # the program's own error matters more
                     _tell(step, error, args, kwargs)
@@ -70,7 +73,7 @@ def hooks_with(method: str, given: object) -> list[Any]:
     """Those hooks that have `method`, of a compile that starts now with `graph_hooks=given`."""
     is_list = isinstance(given, (list, tuple)) and not callable(given)
     listed: Any = given if is_list else [given]
-    hooks = (*listed, *current_scope().block_hooks, *extensions.hooks())
+    hooks = (*listed, *BLOCK_HOOKS.get(), *process_hooks())
     return [h for h in {id(h): h for h in hooks}.values() if hasattr(h, method)]
 
 

@@ -43,8 +43,9 @@ def attach() -> None:
         with without_gc():  # syntax trees
             _undo = live.apply(rewrite(package, is_live=True))
         helper_frames.obey_name_layers(_undo)
-        from . import dynamo_watch, early_failures, extensions, wishes  # noqa: F401
+        from . import core_patches, dynamo_watch, early_failures, wishes
 
+        core_patches.extend_core(_undo)
         early_failures.watch_upstream(_undo)
         wishes.watch_wishes(_undo)
         dynamo_watch.watch_dynamo(_undo)

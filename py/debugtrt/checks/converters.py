@@ -26,6 +26,7 @@ from ..graphs.hook_api import (
     tensorrt_log,
     tensorrt_type,
     value_of,
+    without_hooks,
 )
 from ..network.hook import shows_one_engine
 
@@ -68,7 +69,7 @@ def converter_problems(gm: GraphModule, settings: Any) -> Iterator[Finding]:
     A rejected layer spoils its whole network, so after a failure a new network takes up
     the remaining nodes, with the values so far as its inputs.
     """
-    settings = copy.copy(settings)
+    settings = copy.copy(without_hooks(settings))
     remaining = [node for node in gm.graph.nodes if node.op.startswith("call_")]
     for node in dict(engine_edges(gm)):
         value = value_of(node)

@@ -98,9 +98,7 @@ def _list_edits(result: Rewrite, attached: bool) -> None:
         if feature in result.built_in:
             say_lines(f"\n{feature.name}: built in", "bold")
             continue
-        say_lines(
-            f"\n{feature.name}{'' if feature.edits else ': needs no edit'}", "bold"
-        )
+        say_lines(f"\n{feature.name}", "bold")
         for fit in (fit for fit in result.fits if fit.feature is feature):
             state = "applied" if fit.state == "fits" and attached else fit.state
             style = {"does not fit": "red", "left out": "yellow", "not needed": "dim"}
@@ -111,11 +109,12 @@ def _list_other_patches() -> None:
     from ..nogpu import mode
 
     if "torch" in sys.modules:
-        from ..attach import dynamo_watch, early_failures, wishes
+        from ..attach import core_patches, dynamo_watch, early_failures, wishes
         from ..patch import helper_frames
 
         if helper_frames.is_installed():
             _list_applied("helper functions' lines", helper_frames.PATCHED)
+            _list_applied("what debugtrt adds to the hooks", core_patches.PATCHED)
             early = early_failures.PATCHED
             _list_applied("recording failures before the first stage", early)
             _list_applied("telling Verify what you asked for", wishes.PATCHED)

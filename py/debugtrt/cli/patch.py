@@ -23,7 +23,7 @@ def add_commands(commands: Any) -> None:
         "--output",
         type=Path,
         metavar="DIR",
-        help="where to write the wheel (default: here) or the pull request's description "
+        help="where to write the wheel (default: here) or the pull requests' descriptions "
         "(default: the checkout's .git)",
     )
     parser.add_argument(
@@ -48,10 +48,11 @@ def patch(arguments: argparse.Namespace) -> None:
     if arguments.diff:
         print((checkout if target.is_dir() else wheel).diff(target), end="")
     elif target.is_dir():
-        description = checkout.patch(target, arguments.branch, arguments.output)
+        descriptions = checkout.patch(target, arguments.branch, arguments.output)
         switch = command("git", "-C", str(target), "switch", arguments.branch)
         print(f"Made the branch {arguments.branch}; your files are as they were.")
-        print(f"The pull request's description is in {description}\nNext: {switch}")
+        print("The pull requests' descriptions are in:", *descriptions, sep="\n  ")
+        print(f"Next: {switch}")
     else:
         written = wheel.patch(target, arguments.output or Path())
         print(f"Wrote {written}\nNext: {command('pip', 'install', str(written))}")

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import copy
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-import torch
 from torch.fx import GraphModule
 
-from . import compiles, hooks
-from .deferred import Deferred
-from .hook_calls import RunningStage
-from .hook_info import Layer, Phase
-from .run import Run, current_run
-from .scope import current_scope
+from . import compiles
+from .compile_info import Layer
+from .compile_run import current_run, idle_run, path_of
+from .hook_info import Phase
+from .hooks import RunningStage
 from .tensorrt_log import tensorrt_log
-from .values import layer_type, tensorrt_type
+from .tensorrt_types import layer_type, tensorrt_type
 
 if TYPE_CHECKING:
     from .protocols import ConversionContext
@@ -28,60 +24,25 @@ if TYPE_CHECKING:
 def stage(
     name: str, gm: GraphModule, inputs: Sequence[object], is_refit: bool = False
 ) -> Iterator[RunningStage]:
-    """The block builds, finds or refits the engine for `gm`, which is its `result`."""
-    run = current_run()
+    """The block builds, finds or refits the engine for `gm`."""
+    facts = {"inputs": tuple(inputs), "is_build": True, "is_refit": is_refit}
+    running, run = RunningStage(name, Phase.CONVERSION, gm, facts), idle_run()
     if run is None:
-        yield RunningStage(name, Phase.CONVERSION, gm)
+        yield running
         return
-    run.held_network = held = HeldNetwork()
-    with hooks.step(
-        name,
-        gm,
-        Phase.CONVERSION,
-        inputs=tuple(inputs),
-        is_build=True,
-        is_refit=is_refit,
-        context=Deferred(held.context),
-        plan=Deferred(held.plan),
-    ) as running:
-        with tensorrt_log() as messages:
-            try:
-                yield running
-            finally:
-                running.facts["messages"] = tuple(messages)
-        held.built = running.result
-        _note_engine(run, running)
-    if not running.path:
+    with contextmanager(run.follow)(running), tensorrt_log() as messages:
+        try:
+            yield running
+        finally:
+            facts["messages"] = tuple(messages)
+    if not path_of(running):  # the whole graph was one engine
         compiles.enter_phase(Phase.FINALIZE, run.top)
-
-
-class HeldNetwork:
-    """A complete network with the weights that it points into, which a build lets go."""
-
-    def __init__(self) -> None:
-        self.release()
-
-    def hold(self, ctx: ConversionContext) -> None:
-        self._ctx: ConversionContext | None = ctx
-        self._tensors = list(ctx.cpu_weights_reference_holder)
-
-    def context(self) -> ConversionContext | None:
-        if self._ctx is not None:
-            self._ctx.cpu_weights_reference_holder[:] = self._tensors
-        return self._ctx
-
-    def plan(self) -> bytes | None:
-        return getattr(self.built, "serialized_engine", None)
-
-    def release(self) -> None:
-        self._ctx, self._tensors = None, []
-        self.built: object = None  # the runtime module, or the interpreter's result
 
 
 @contextmanager
 def converting(ctx: ConversionContext) -> Iterator[None]:
     """The block fills the network of the engine that is being built."""
-    run = current_scope().run
+    run = current_run()
     if run is None or run.open is None or not run.open.facts.get("is_build"):
         yield
         return
@@ -92,8 +53,6 @@ def converting(ctx: ConversionContext) -> Iterator[None]:
         run.open.facts["layers"] = _layers_by_node(ctx, with_types=False)
         raise
     run.open.facts["layers"] = _layers_by_node(ctx, with_types=True)
-    assert run.held_network is not None
-    run.held_network.hold(ctx)
 
 
 def _layers_by_node(
@@ -109,14 +68,3 @@ def _layers_by_node(
     owners = [item for item in ctx.converted_nodes.items() if item[1].layers]
     owners.sort(key=lambda item: item[1].layers[0])
     return {key: tuple(map(read, owner.layers)) for key, owner in owners}
-
-
-def _note_engine(run: Run, running: RunningStage) -> None:
-    engine, running.result = running.result, None
-    if not isinstance(engine, torch.nn.Module):
-        return
-    running.facts["engine"] = Deferred(weakref.ref(engine))
-    if not running.path:
-        run.engine = running.facts["engine"]
-    if getattr(engine, "settings", None) is run.settings:
-        vars(engine)["settings"] = copy.copy(run.settings)  # a copy has no hooks

@@ -10,22 +10,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from torch.fx import GraphModule
 
-from . import extensions
-from .backend_errors import let_through_dynamo
-from .deferred import example_inputs
-from .hook_calls import Graph, RunningStage
-from .hook_info import Phase, SignatureChange
-from .input_specs import specs_of
-from .replayed_views import views_to_replay
-from .run import Run, current_run, start_run
-from .scope import Scope, current_scope, new_scope
-from .tracing import find_dynamo_frame
+from . import compile_run
+from .compile_run import CompileRun, current_run, idle_run
+from .hook_info import Phase
+from .hooks import CURRENT_RUN, Graph, Run, RunningStage, phase_of
+from .scope import current_scope, new_scope
 
 if TYPE_CHECKING:
     from .protocols import CompilationSettings
@@ -38,18 +32,11 @@ def entry_point(function: Callable[P, T]) -> Callable[P, T]:
     """Mark a function that a compile may start in. That compile ends when it returns."""
 
     def in_scope(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _entered() as scope:
+        with new_scope() as scope:
             scope.result = result = function(*args, **kwargs)
         return result
 
     return functools.wraps(function)(in_scope)
-
-
-@contextmanager
-def _entered() -> Iterator[Scope]:
-    with new_scope(stack_copies={}, names_in_use={}) as scope:
-        scope.exits.enter_context(extensions.around_compile())
-        yield scope
 
 
 def start(
@@ -60,14 +47,10 @@ def start(
     phase: Phase = Phase.PRE_LOWERING,
 ) -> None:
     """Start a compile, whose first stages belong to `phase`."""
-    current_scope().views = views_to_replay(getattr(graph, "graph", None))
-    run = start_run(RunningStage("compile", phase, graph), settings)
-    if run is not None:
-        run.inputs = example_inputs([*(args or ()), *(kwargs or {}).values()])
+    inputs = (*(args or ()), *(kwargs or {}).values())
+    if run := _start_run(graph, settings, phase, inputs):
         _announce_on_return(run)
-        stage = RunningStage("input", Phase.INPUT, run.top)
-        run.begin(stage)
-        run.end(stage)
+        _announce(run, Phase.INPUT)
 
 
 def start_or_continue(
@@ -78,51 +61,44 @@ def start_or_continue(
     phase: Phase,
 ) -> None:
     """For a function that is part of a compile, but that users also call themselves."""
-    if current_run() is None:
+    if idle_run() is None:
         start(gm, settings, args, kwargs, phase)
     else:
         enter_phase(phase, gm)
 
 
+def start_passes(manager: object, gm: Graph, settings: CompilationSettings) -> None:
+    """A pass manager that is called outside a compile sends its passes, and nothing else."""
+    if CURRENT_RUN.get() is None:
+        _start_run(gm, settings, phase_of(manager), ())
+
+
 def enter_phase(phase: Phase, gm: GraphModule) -> None:
     """What follows belongs to `phase`, and `gm` is the whole graph."""
-    if run := current_run():
+    if run := idle_run():
         run.top, run.place = gm, RunningStage("compile", phase, gm)
 
 
 def enter_submodule(name: str, submodule: GraphModule) -> None:
     """What follows belongs to the conversion of this submodule."""
-    if run := current_run():
-        run.place = RunningStage(name, Phase.CONVERSION, submodule)
-        run.place.facts.update(graph_path=name, runs_in="tensorrt")
-        run.place.facts["inputs"] = specs_of(submodule)
-
-
-def start_backend(
-    gm: GraphModule, settings: CompilationSettings, inputs: Sequence[object]
-) -> None:
-    """Start a compile for torch.compile."""
-    current_scope().exits.push(let_through_dynamo)
-    current_scope().dynamo_frame = find_dynamo_frame()
-    current_scope().dynamo_graph = gm
-    start(gm, settings, inputs)
+    if run := idle_run():
+        facts = {"graph_path": name, "runs_in": "tensorrt"}
+        run.place = RunningStage(name, Phase.CONVERSION, submodule, facts)
 
 
 def begin_aot_autograd(gm: GraphModule) -> None:
     """Begin the decomposition whose result AOTAutograd hands to `resume_backend`."""
-    if run := current_run():
-        stage = RunningStage("aot_autograd", Phase.DECOMPOSITION, gm)
-        stage.facts["changes_signature"] = SignatureChange.AUTOGRAD
-        run.begin(stage)
+    if run := idle_run():
+        run.begin(RunningStage("aot_autograd", Phase.DECOMPOSITION, gm))
         run.waiting = True
 
 
 def resume_backend(
     gm: GraphModule, settings: CompilationSettings, inputs: Sequence[object]
 ) -> None:
-    """Go on with the backend's compile. A backward graph comes later, and is its own."""
-    run = current_run()
-    if run is None:
+    """Go on with the backend's compile, or start one if there is none under way."""
+    run = idle_run()
+    if run is None:  # AOTAutograd compiles a backward graph when it is first needed
         traced = settings.use_distributed_mode_trace
         phase = Phase.POST_LOWERING if traced else Phase.PRE_LOWERING
         start(gm, settings, inputs, None, phase)
@@ -137,21 +113,38 @@ def resume_backend(
 
 def report_failure(error: BaseException) -> None:
     """Tell the hooks of an error that the compiler is about to swallow."""
-    if run := current_scope().run:
+    if run := current_run():
         run.fail(error)
 
 
-def _announce_on_return(run: Run) -> None:
+def _start_run(
+    graph: Graph, settings: CompilationSettings, phase: Phase, inputs: Sequence[object]
+) -> CompileRun | None:
+    """The run lasts for the current scope. Returns None if the compile has no hooks."""
+    exits, hooks, run = current_scope().exits, compile_run.hooks_for(settings), None
+    # If the caller passed something that is no graph, let the compiler say so.
+    if hooks and isinstance(graph, Graph):
+        at = RunningStage("compile", phase, graph)
+        run = compile_run.CompileRun(hooks, settings, at, inputs)
+    exits.callback(CURRENT_RUN.reset, CURRENT_RUN.set(run or Run((), settings)))
+    if run is not None:
+        exits.push(run.on_exit)
+    return run
+
+
+def _announce(run: CompileRun, phase: Phase) -> None:
+    stage = RunningStage(phase.value, phase, run.top)
+    run.begin(stage)
+    run.end(stage)
+
+
+def _announce_on_return(run: CompileRun) -> None:
     scope = current_scope()
 
-    def announce(kind: object, error: BaseException | None, tb: object) -> None:
-        if error is not None or run.finished:
-            return
-        gm = scope.result if isinstance(scope.result, GraphModule) else run.top
-        run.top, run.place = gm, RunningStage("compile", Phase.COMPILED, gm)
-        stage = RunningStage("compiled", Phase.COMPILED, gm)
-        stage.facts["engine"] = run.engine
-        run.begin(stage)
-        run.end(stage)
+    def on_exit(kind: object, error: BaseException | None, tb: object) -> None:
+        if error is None and not run.finished:
+            gm = scope.result if isinstance(scope.result, GraphModule) else run.top
+            run.top, run.place = gm, RunningStage("compile", Phase.COMPILED, gm)
+            _announce(run, Phase.COMPILED)
 
-    scope.exits.push(announce)
+    scope.exits.push(on_exit)

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from torch.fx import Graph, GraphModule, Node
 
-from .layer_origins import tag_layers
 from .naming import branch_key
-from .scope import current_scope
-from .values import is_itensor
+from .tensorrt_types import is_itensor
 
 if TYPE_CHECKING:
     from .protocols import ConversionContext
@@ -69,10 +67,13 @@ class ConvertedNodes(dict[str, ConvertedNode]):
             self[key] = ConvertedNode(node)
         return self[key]
 
-    def _claim_layers(self, ctx: ConversionContext, failed: bool = False) -> None:
+    def _claim_layers(
+        self, ctx: ConversionContext, failed: bool = False
+    ) -> list[tuple[Any, Node]]:
+        """Give each layer that has no owner yet to a node, and return those pairs."""
         new = range(self._claimed, ctx.net.num_layers)
         if not new:
-            return
+            return []
         self._claimed, current = new.stop, self._open[-1]
         layers = {index: ctx.net.get_layer(index) for index in new}
         owners = dict.fromkeys(new, current)
@@ -81,13 +82,7 @@ class ConvertedNodes(dict[str, ConvertedNode]):
                 owners[index] = self._record_of(producer)
         for index, owner in owners.items():
             owner.layers.append(index)
-
-        made = [(layers[index], owner.node) for index, owner in owners.items()]
-        if ctx.compilation_settings.name_layers:
-            tag_layers(made, outermost=self._open[0].node)
-        # After a failure the names stay, because TensorRT's log has quoted them.
-        if (namer := current_scope().namer) and not failed:
-            namer.rename(made)
+        return [(layers[index], owner.node) for index, owner in owners.items()]
 
 
 def _made_for_outputs(
@@ -109,7 +104,7 @@ def _made_for_outputs(
 
 def nested_graphs(gm: GraphModule, path: str = "") -> Iterator[tuple[str, GraphModule]]:
     """(path, graph) for `gm`, whose own path is `path`, and for every graph inside it."""
-    # `named_modules` would spell out the path of every leaf module, at every stage.
+    # This is faster than `named_modules`, which builds a path for every leaf module.
     pending: list[tuple[str, Any]] = [(path, gm)]
     seen = set()
     while pending:

@@ -14,9 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch.fx import Node
 
-from . import extensions
 from .hook_calls import name_of
-from .origin import op_name
 
 if TYPE_CHECKING:
     from .protocols import CompilationSettings
@@ -33,11 +31,11 @@ class Decisions:
     """About the nodes of one graph, by name. Holds no node."""
 
     def __init__(self, settings: CompilationSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self.supported: set[str] = set()
         self.refused: dict[str, tuple[str, str | None]] = {}
-        self.validators: dict[str, dict[object, bool]] = {}
-        self.explained: dict[tuple[str, object], str | None] = {}
+        # For each validator that was asked: None if it agreed, or else words for its refusal.
+        self.validators: dict[str, dict[object, str | None]] = {}
         self.fast_blocks: list[Block] = []
         self.global_blocks: list[Block] = []
 
@@ -48,7 +46,7 @@ class Decisions:
 
     def reason_for(self, node: Node) -> tuple[str, str | None]:
         """(reason, detail) for a node, or its copy, that was left to PyTorch."""
-        excluded = self._settings.torch_executed_ops
+        excluded = self.settings.torch_executed_ops
         if node.name in self.refused:
             return self.refused[node.name]
         if node.target in excluded or op_name(node.target) in excluded:
@@ -58,21 +56,35 @@ class Decisions:
             if producer.op == "call_function":
                 return self.reason_for(producer)[0], f"unpacks {producer.name}"
         if node.name in self.supported:
-            return "block_too_small", f"min_block_size={self._settings.min_block_size}"
+            return "block_too_small", f"min_block_size={self.settings.min_block_size}"
         if not _has_converter(node.target):
             return "no_converter", None
         verdicts = self.validators.get(node.name)
         if not verdicts:
             return "unknown", None
-        if any(verdicts.values()):  # after the validator, the registry checks only this
+        refusals = [text for text in verdicts.values() if text is not None]
+        # Once a validator has agreed, the registry checks only for dynamic shapes.
+        if len(refusals) < len(verdicts):
             return "dynamic_shape", "its converter takes static shapes only"
-        names = [
-            self.explained.get((node.name, v)) or _validator_name(v) for v in verdicts
-        ]
-        return "converter_rejected", "; ".join(dict.fromkeys(names))
+        return "converter_rejected", "; ".join(dict.fromkeys(refusals))
+
+    def note_verdict(self, node: Node, validator: Any, verdict: bool) -> None:
+        verdicts = self.validators.setdefault(node.name, {})
+        if verdict:
+            verdicts[validator] = None
+        elif not verdicts.get(validator):
+            verdicts[validator] = self.describe_refusal(node, validator)
+
+    def describe_refusal(self, node: Node, validator: Any) -> str:
+        name = name_of(validator)
+        if name != "<lambda>":
+            return name
+        code = getattr(validator, "func", validator).__code__
+        file = os.path.basename(code.co_filename)
+        return f"the validator at {file}:{code.co_firstlineno}"
 
 
-# The registry and the partitioners share no object but the graph, so it is the key.
+# The registry and the partitioners share no object but the graph, so the graph is the key.
 _BY_GRAPH: dict[torch.fx.Graph, Decisions] = {}
 
 
@@ -88,20 +100,19 @@ def noting_decisions(
         _BY_GRAPH.pop(graph, None)
 
 
+def op_name(target: Any) -> str:
+    """A node's target as `torch_executed_ops` spells it."""
+    try:
+        is_text = isinstance(target, str)
+        return str(target if is_text else torch.fx.node._get_qualified_name(target))
+    except Exception:  # a callable with no name
+        return type(target).__name__
+
+
 def _has_converter(target: object) -> bool:
     from torch_tensorrt.dynamo.conversion._ConverterRegistry import DYNAMO_CONVERTERS
 
     return any(registry.get(target) for registry in DYNAMO_CONVERTERS.registries)
-
-
-def _validator_name(validator: Any) -> str:
-    name = name_of(validator)
-    if name != "<lambda>":
-        return name
-    code = getattr(validator, "func", validator).__code__
-    return (
-        f"the validator at {os.path.basename(code.co_filename)}:{code.co_firstlineno}"
-    )
 
 
 def note_supported(node: Node) -> None:
@@ -122,25 +133,8 @@ def validate(
     """Call a converter's capability validator, and note its verdict."""
     verdict = validator(node, settings)
     if decisions := _BY_GRAPH.get(node.graph):
-        decisions.validators.setdefault(node.name, {})[validator] = bool(verdict)
-        _explain(decisions, validator, node, settings)
+        decisions.note_verdict(node, validator, verdict)
     return verdict
-
-
-def _explain(
-    decisions: Decisions,
-    validator: Callable[[Node, CompilationSettings], bool],
-    node: Node,
-    settings: CompilationSettings,
-) -> None:
-    key = node.name, validator
-    if (
-        not decisions.validators[node.name][validator]
-        and key not in decisions.explained
-    ):
-        decisions.explained[key] = extensions.explain_rejection(
-            validator, node, settings
-        )
 
 
 def note_fast_blocks(gm: torch.fx.GraphModule, subgraphs: Iterable[Any]) -> None:

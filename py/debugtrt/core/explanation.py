@@ -1,4 +1,4 @@
-"""The layout of an answer: a sentence, then labelled rows. Needs no torch."""
+"""The layout of an answer: a sentence, then labelled rows."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def failure_rows(
 
 
 def add_note(error: BaseException, note: str) -> None:
-    """Attach `note`, in place of an earlier one of ours. Only Python 3.11+ prints it."""
+    """Attach `note`, in place of an earlier note on the failure. Only Python 3.11+ prints it."""
     notes = getattr(error, "__notes__", [])
     vars(error)["__notes__"] = [
         *(n for n in notes if not n.startswith(NOTE_TITLE)),

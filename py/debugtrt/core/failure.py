@@ -3,7 +3,6 @@ names, the node that an interpreter was running, or a dtype that no engine can t
 
 from __future__ import annotations
 
-import operator
 import re
 import traceback
 from collections.abc import Iterable, Iterator
@@ -12,27 +11,30 @@ from dataclasses import dataclass
 import torch
 from torch.fx import GraphModule, Node
 
+from . import origin
+from .compile_info import CompileInfo
 from .converted import nested_graphs
+from .decisions import op_name
 from .explanation import NOTE_TITLE, code_row, failure_headline, failure_rows, layout
-from .hook_info import GraphHookError, GraphHookInfo, Phase
+from .hook_info import GraphHookError, Phase
 from .naming import branch_key
-from .origin import module_path, op_name, source_of, traced_from
+from .partition_summary import brief
 from .text import printable
-from .values import brief, value_of
+from .values import value_of
 
 # "ITensor::getDimensions: Error Code 3: API Usage Error (REASON In f at /file.cpp:828)"
 # On Windows, f comes with its class and namespace.
 _FRAMING = re.compile(
     r"^.*?Error Code \d+: [\w ]+ \((.*?)(?: In \S+ at \S+)?\s*\)\s*$", re.S
 )
-# On a machine with no driver, TensorRT follows each error with one about the driver.
-# TensorRT-RTX 1.4 also starts each build with one, which has a place and no reason.
+# On a machine with no driver, TensorRT follows each error with an error about the driver.
+# TensorRT-RTX 1.4 also starts each build with such an error, which gives no reason.
 _NOISE = re.compile(r"catchCudaError|Cuda Runtime \(In ")
 
 
 @dataclass(frozen=True)
 class Blame:
-    """Nodes are named as in `GraphHookInfo.layers`. None means that there is no evidence."""
+    """Nodes are named as in `CompileInfo.layers`. None means that there is no evidence."""
 
     reason: str
     node: str | None = None
@@ -57,7 +59,7 @@ def tensorrt_errors(messages: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_FRAMING.sub(r"\1", text) for text in logged))
 
 
-def blame(gm: GraphModule, info: GraphHookInfo) -> Blame:
+def blame(gm: GraphModule, info: CompileInfo) -> Blame:
     assert info.error is not None
     error = info.error
     if isinstance(error, GraphHookError):
@@ -98,23 +100,24 @@ def blame(gm: GraphModule, info: GraphHookInfo) -> Blame:
     return Blame(reason, tripped, tripped, None, errors)
 
 
-def note_for(gm: GraphModule, info: GraphHookInfo) -> str:
+def note_for(gm: GraphModule, info: CompileInfo) -> str:
     """What can be said of a failure from the graph as it stood."""
     found = blame(gm, info)
     node = nodes_by_name(gm).get(found.node or "")
-    op, origin = None, []
+    op, place = None, []
     if node is not None:
         op = op_name(node.target) if node.op == "call_function" else None
-        origin = [("your code", code_row(source_of(node), module_path(node)))]
+        code = code_row(origin.source_of(node), origin.module_path(node))
+        place = [("your code", code)]
     workaround = found.exclude and f'torch_executed_ops={{"{found.exclude}"}}'
     rows = failure_rows(
-        op, origin, found.layer, found.reason, found.tensorrt, workaround
+        op, place, found.layer, found.reason, found.tensorrt, workaround
     )
     headline = failure_headline(found.node, found.tripped, found.reason)
     return titled(info, layout(headline, rows))
 
 
-def titled(info: GraphHookInfo, text: str) -> str:
+def titled(info: CompileInfo, text: str) -> str:
     title = f"{NOTE_TITLE} {info.index} ({info.phase} {info.name})."
     return f"{printable(title)}\n{text}"
 
@@ -129,7 +132,7 @@ def first_line(error: BaseException) -> str:
 
 
 def _running_node(error: BaseException | None, nodes: dict[str, Node]) -> str | None:
-    """The innermost of `nodes` that an FX interpreter, on it or on a copy, was running."""
+    """The innermost of `nodes` that an FX interpreter was running, or running a copy of."""
     names = {(id(node.graph), node.name): name for name, node in nodes.items()}
     found = None
     while error is not None:
@@ -149,6 +152,14 @@ def identities(node: Node) -> list[tuple[int, str]]:
     return [(id(node.graph), node.name), *traced_from(node)]
 
 
+def traced_from(node: Node) -> Iterator[tuple[int, str]]:
+    """(id of the graph, name) of each node that `node` was traced from, nearest first."""
+    sources = list(node.meta.get("from_node", ()))
+    for source in sources:
+        yield source.graph_id, source.name
+        sources.extend(source.from_node)
+
+
 def engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
     for node in gm.graph.find_nodes(op="placeholder"):
         yield node, "input"
@@ -159,8 +170,6 @@ def engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
 
 def _op_to_exclude(node: Node | None) -> str | None:
     """An op that is left to PyTorch is not converted, so it can't fail that way."""
-    if node is None or node.op != "call_function" or node.target is operator.getitem:
-        return None
-    if not isinstance(node.target, torch._ops.OpOverload):
+    if node is None or not isinstance(node.target, torch._ops.OpOverload):
         return None
     return op_name(node.target)

@@ -8,20 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import repeat
-from operator import attrgetter, is_
+from operator import attrgetter
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import Node
 
-from .hook_calls import RunningStage
 from .hook_info import Phase
-from .scope import current_scope
-from .values import SYMBOLIC, describe
+from .hooks import RunningStage
 
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _WIDTH = 7
-_END: Any = object()
 
 
 class GraphState:
@@ -29,43 +26,31 @@ class GraphState:
 
     def __init__(self, gm: torch.fx.GraphModule) -> None:
         # One flat list: a tuple for each node would be work for the garbage collector.
-        self._fields: list[Any] = []
+        self.fields: list[Any] = []
         for n in gm.graph.nodes:
             value = n.meta.get("val")
-            self._fields += (n, n.op, n.target, n._args, n._kwargs, n.name, value)
-        self.nodes: list[Node] = self._fields[::_WIDTH]
-
-    @staticmethod
-    def of(gm: torch.fx.GraphModule, earlier: GraphState | None) -> GraphState:
-        """For a hook: the state of `gm`, which is `earlier` itself if nothing differs."""
-        watcher = current_scope().watcher
-        if watcher is None or watcher.gm is not gm or watcher.state is None:
-            return earlier if earlier and earlier.holds_for(gm) else GraphState(gm)
-        now = watcher.state  # the compile has just looked
-        if earlier is None or earlier is now or len(earlier.nodes) != len(now.nodes):
-            return now
-        return earlier if all(map(is_, earlier._fields, now._fields)) else now
+            self.fields += (n, n.op, n.target, n._args, n._kwargs, n.name, value)
+        self.nodes: list[Node] = self.fields[::_WIDTH]
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         """(node, op, target, args, kwargs, name, value) for each node, as they were."""
-        return zip(*[iter(self._fields)] * _WIDTH, strict=True)
+        return zip(*[iter(self.fields)] * _WIDTH, strict=True)
 
     def holds_for(self, gm: torch.fx.GraphModule) -> bool:
         """Whether `gm` still has the very same nodes, with the very same fields."""
-        now = iter(gm.graph.nodes)
-        for node, op, target, args, kwargs, name, value in self.rows():
-            if next(now, _END) is not node:
-                return False
-            if not (
-                node._args is args
-                and node._kwargs is kwargs
-                and node.target is target
-                and node.op is op
-                and node.name is name
-                and node.meta.get("val") is value
-            ):
-                return False
-        return next(now, _END) is _END
+        nodes = gm.graph.nodes
+        return len(nodes) == len(self.nodes) and all(
+            now is node
+            and now._args is args
+            and now._kwargs is kwargs
+            and now.target is target
+            and now.op is op
+            and now.name is name
+            and now.meta.get("val") is value
+            for now, (node, op, target, args, kwargs, name, value) in zip(
+                nodes, self.rows(), strict=False
+            )
+        )
 
     def is_equivalent(self, after: GraphState) -> bool:
         """Whether `after` computes the same in the same order. Names don't count."""
@@ -95,7 +80,7 @@ class GraphWatcher:
         self._after_pass = False
 
     def begin(self, stage: RunningStage) -> None:
-        # Nothing runs between two passes of a manager, so one look does for both.
+        # Nothing runs between two passes, so the state after the first still holds.
         between_passes = self._after_pass and stage.facts.get("is_pass")
         if not (between_passes and stage.gm is self.gm):
             self.look(stage)
@@ -106,7 +91,7 @@ class GraphWatcher:
         before = self.state
         assert before is not None
         self._after_pass = bool(stage.facts.get("is_pass"))
-        if stage.phase is Phase.SUBMODULE:  # it only shows a graph
+        if stage.phase is Phase.SUBMODULE:  # such a stage only shows a graph
             return False
         gm = self.gm
         differs = self.look(stage)
@@ -125,13 +110,14 @@ class GraphWatcher:
 
 
 def _same_value(old: Any, new: Any) -> bool:
+    """Whether two traced values have the same shapes and dtypes."""
     if old is new:
         return True
-    if type(old) is type(new) is FakeTensor and not (
-        old._has_symbolic_sizes_strides or new._has_symbolic_sizes_strides
-    ):
-        return bool(old.dtype == new.dtype and old.shape == new.shape)
-    return describe(old) == describe(new)
+    if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
+        return old.dtype == new.dtype and str(old.shape) == str(new.shape)
+    if isinstance(old, (list, tuple)) and isinstance(new, (list, tuple)):
+        return len(old) == len(new) and all(map(_same_value, old, new))
+    return _same_argument(old, new, {})
 
 
 def _same_argument(old: Any, new: Any, twins: Mapping[Node, Node]) -> bool:
@@ -150,8 +136,8 @@ def _same_argument(old: Any, new: Any, twins: Mapping[Node, Node]) -> bool:
         return _same_argument(parts(old), parts(new), twins)
     if old is new:
         return True
-    # By text, so that 1 is not 1.0, NaN is NaN, and a symbol gains no guard.
-    comparable = (int, float, complex, str, torch.device, *SYMBOLIC)
+    # Compared as text, 1 differs from 1.0, NaN equals NaN, and a symbol gains no guard.
+    comparable = (int, float, complex, str, torch.device, *_SYMBOLIC)
     return (
         type(old) is type(new) and isinstance(old, comparable) and str(old) == str(new)
     )

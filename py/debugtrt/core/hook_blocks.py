@@ -7,16 +7,18 @@ from contextlib import contextmanager
 
 import torch
 
+from .compile_run import BLOCK_HOOKS
 from .hook_calls import checked_hooks
 from .hook_info import GraphHook
-from .scope import current_scope, new_scope
+from .scope import new_scope
 
 
 @contextmanager
 def using_hooks(*hooks: GraphHook | Sequence[GraphHook]) -> Iterator[None]:
     """Call `hooks` in every compile and refit that this thread starts inside the block."""
     added = [hook for given in hooks for hook in checked_hooks(given)]
-    with new_scope(block_hooks=(*current_scope().block_hooks, *added)):
+    with new_scope():
+        BLOCK_HOOKS.set((*BLOCK_HOOKS.get(), *added))
         yield
 
 
@@ -32,7 +34,7 @@ def hooks_left_out(options: dict[str, object]) -> Iterator[None]:
 
 
 def check_front_end(module: object, ir: str, options: Mapping[str, object]) -> None:
-    """Refuse bad hooks before the model is traced, and any on a front end that has none."""
+    """Refuse hooks that can't work now, before minutes go into tracing the model."""
     scripted = isinstance(module, (torch.jit.ScriptModule, torch.jit.ScriptFunction))
     legacy = scripted or ir in ("ts", "torchscript", "fx")
     if checked_hooks(options.get("graph_hooks")) and legacy:

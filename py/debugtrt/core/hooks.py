@@ -1,37 +1,109 @@
-"""Graph hooks: functions that are shown the graph after each stage of a compile.
-
-::
-
-    def show(gm: torch.fx.GraphModule, info: GraphHookInfo) -> None:
-        print(info.phase, info.name, len(gm.graph.nodes))
-
-    torch_tensorrt.compile(model, inputs=[x], graph_hooks=[show])
-
-Hooks must not edit the graph. The functions here are how the compiler marks its stages.
-"""
+"""The compiler marks its stages with the functions here, which call the graph hooks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from . import extensions
-from .hook_calls import Graph, RunningStage, name_of
-from .hook_info import GraphHook, GraphHookError, GraphHookInfo, Phase, SignatureChange
-from .input_specs import specs_of
-from .naming import is_engine
-from .run import current_run, run_for
+from .hook_calls import call_hook, checked_hooks, name_of
+from .hook_info import GraphHook, GraphHookInfo, Phase
 
 if TYPE_CHECKING:
     from .protocols import CompilationSettings
 
-__all__ = ["GraphHook", "GraphHookError", "GraphHookInfo", "Phase", "SignatureChange"]
+Graph: TypeAlias = GraphModule | ExportedProgram
 
-LoweringPass = Callable[[GraphModule, "CompilationSettings"], GraphModule]
-F = TypeVar("F", bound=Callable[..., object])
+# The run that this thread is in, so that a stage inside another stage finds it busy.
+CURRENT_RUN: ContextVar[Run | None] = ContextVar("graph_hook_run", default=None)
+
+
+@dataclass
+class RunningStage:
+    """A stage that the compiler has begun. If it makes a new graph, it sets `result`."""
+
+    name: str
+    phase: Phase
+    graph: Graph
+    facts: dict[str, Any] = field(
+        default_factory=dict
+    )  # more fields for the hook's info
+    result: object = None
+
+    @property
+    def gm(self) -> GraphModule:
+        graph = self.result if isinstance(self.result, Graph) else self.graph
+        return graph if isinstance(graph, GraphModule) else graph.graph_module
+
+
+class Run:
+    """Tells `hooks` about stages. The methods call each other like this::
+
+    follow(stage)
+        begin(stage)
+        ...                         the compiler's work
+        end(stage)                  unless that work raised
+            info(stage)
+            call_hooks(stage, info)
+    """
+
+    def __init__(
+        self, hooks: Sequence[GraphHook], settings: CompilationSettings
+    ) -> None:
+        self.hooks = hooks
+        self.settings = settings
+        self.open: RunningStage | None = None
+
+    def is_busy(self) -> bool:
+        """What happens inside a stage or its hooks is part of that stage."""
+        return self.open is not None
+
+    def follow(self, stage: RunningStage) -> Iterator[RunningStage]:
+        """The body of a context manager for `stage`."""
+        if not self.hooks or self.is_busy() or not isinstance(stage.graph, Graph):
+            yield stage
+            return
+        token = CURRENT_RUN.set(self)
+        try:
+            self.begin(stage)
+            yield stage
+            self.end(stage)
+        finally:
+            CURRENT_RUN.reset(token)
+
+    def begin(self, stage: RunningStage) -> None:
+        self.open = stage
+
+    def end(self, stage: RunningStage) -> None:
+        self.call_hooks(stage, self.info(stage))
+        self.open = None
+
+    def info(self, stage: RunningStage) -> GraphHookInfo:
+        return GraphHookInfo(
+            phase=stage.phase, name=stage.name, settings=self.settings, **stage.facts
+        )
+
+    def call_hooks(self, stage: RunningStage, info: GraphHookInfo) -> None:
+        self.update_code(stage.gm)
+        for hook in self.hooks:
+            self.call(hook, stage, info)
+
+    def update_code(self, gm: GraphModule) -> None:
+        """A pass may edit the graph and leave `gm.code` and `gm.forward` stale."""
+        with suppress(Exception):  # a broken graph is for the compiler to report
+            gm.recompile()
+
+    def call(self, hook: GraphHook, stage: RunningStage, info: GraphHookInfo) -> None:
+        call_hook(hook, stage.gm, info, self.call_title(hook, info))
+
+    def call_title(self, hook: GraphHook, info: GraphHookInfo) -> str:
+        return f"Graph hook {name_of(hook)}, called after {info.title},"
 
 
 @contextmanager
@@ -39,93 +111,50 @@ def stage(
     name: str, phase: Phase, graph: Graph, settings: CompilationSettings, **facts: Any
 ) -> Iterator[RunningStage]:
     """The block is a stage that works on `graph`. Call the hooks when it ends."""
-    running = RunningStage(name, phase, graph, facts)
-    run = run_for(running, settings)
-    if run is None:
-        yield running
-    else:
-        yield from run.follow(running)
+    run = CURRENT_RUN.get() or Run(hooks_in(settings), settings)
+    yield from run.follow(RunningStage(name, phase, graph, facts))
 
 
-@contextmanager
-def step(
-    name: str, graph: Graph, phase: Phase | None = None, **facts: Any
-) -> Iterator[RunningStage]:
-    """A stage of the compile that is under way, by default in its present phase."""
-    run = current_run()
-    if run is None or not isinstance(graph, Graph):
-        yield RunningStage(name, Phase.INPUT, graph)  # no hook will see it
-    else:
-        phase = phase or run.place.phase
-        yield from run.follow(RunningStage(name, phase, graph, facts))
+def hooks_in(settings: object) -> tuple[GraphHook, ...]:
+    # A pass manager may be called with settings of None.
+    return checked_hooks(getattr(settings, "graph_hooks", ()))
 
 
-def double_repair(
-    parent: GraphModule, submodule: GraphModule
-) -> AbstractContextManager[object]:
-    """A step, if `submodule` may have a float64 input. Otherwise there is nothing to repair.
+def without_hooks(settings: CompilationSettings) -> CompilationSettings:
+    """Settings to store, which keep no hook alive."""
+    if hooks_in(settings):
+        settings = copy.copy(settings)
+        settings.graph_hooks = ()
+    return settings
 
-    Looking at the whole parent for every engine would take quadratic time.
-    """
-    values = [
-        node.meta.get("val") for node in submodule.graph.find_nodes(op="placeholder")
-    ]
-    if any(v is None or "float64" in str(getattr(v, "dtype", "")) for v in values):
-        return step("repair_double_inputs", parent)
-    return nullcontext()
+
+def phase_of(pass_manager: object) -> Phase:
+    from torch_tensorrt.dynamo.lowering import ATEN_PRE_LOWERING_PASSES
+
+    early = pass_manager is ATEN_PRE_LOWERING_PASSES
+    return Phase.PRE_LOWERING if early else Phase.POST_LOWERING
 
 
 def run_pass(
     manager: object,
-    lowering_pass: LoweringPass,
+    lowering_pass: Callable[[GraphModule, CompilationSettings], GraphModule],
     gm: GraphModule,
     settings: CompilationSettings,
 ) -> object:
     """Run one of a pass manager's passes as a stage."""
-    from torch_tensorrt.dynamo.lowering import ATEN_PRE_LOWERING_PASSES
-
-    early = manager is ATEN_PRE_LOWERING_PASSES
-    phase = Phase.PRE_LOWERING if early else Phase.POST_LOWERING
-    name = name_of(lowering_pass)
-    skipped = extensions.skips(name)
-    with stage(
-        name,
-        phase,
-        gm,
-        settings,
-        is_pass=True,
-        changes_precision=_changes_precision(lowering_pass, settings),
-        skipped=skipped,
-    ) as running:
-        running.result = gm if skipped else lowering_pass(gm, settings)
+    name, phase = name_of(lowering_pass), phase_of(manager)
+    with stage(name, phase, gm, settings, is_pass=True) as running:
+        running.result = lowering_pass(gm, settings)
     return running.result
-
-
-def _changes_precision(lowering_pass: object, settings: CompilationSettings) -> bool:
-    setting = getattr(lowering_pass, "precision_setting", None)
-    return setting is not None and bool(getattr(settings, setting))
-
-
-def changes_precision(when: str) -> Callable[[F], F]:
-    """Mark a lowering pass that is meant to change dtypes if the setting `when` is on."""
-
-    def mark(lowering_pass: F) -> F:
-        vars(lowering_pass)["precision_setting"] = when
-        return lowering_pass
-
-    return mark
 
 
 def show_submodules(partitioned: GraphModule, settings: CompilationSettings) -> None:
     """Call the hooks for each submodule that the partitioner made, in execution order."""
-    if current_run() is None:
-        return
     for node in partitioned.graph.find_nodes(op="call_module"):
         name = str(node.target)
-        submodule = partitioned._modules.get(name) or partitioned.get_submodule(name)
+        submodule = getattr(partitioned, name, None)
         if isinstance(submodule, GraphModule):
-            runs_in = "tensorrt" if is_engine(name) else "torch"
-            facts: dict[str, Any] = {"graph_path": name, "runs_in": runs_in}
-            facts["inputs"] = specs_of(submodule)
+            runs_in = "tensorrt" if "_run_on_acc" in name else "torch"
+            facts = {"graph_path": name, "runs_in": runs_in}
             with stage(name, Phase.SUBMODULE, submodule, settings, **facts):
                 pass  # the partitioner has done the work already

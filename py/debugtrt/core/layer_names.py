@@ -15,48 +15,89 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.fx import GraphModule, Node
 
-from .layer_metadata import shorten
-from .layer_origins import module_of
-from .scope import current_scope, new_scope
+from . import origin
+from .converted import ConvertedNodes
+from .layer_metadata import LayerOrigin, encode, shorten
+from .scope import ScopedVar, new_scope
+from .tensorrt_types import layer_type
 from .text import printable
-from .values import layer_type
+from .tracing import STACK_COPIES
 
 if TYPE_CHECKING:
-    from .protocols import CompilationSettings
+    from .protocols import CompilationSettings, ConversionContext
 
 # TensorRT allows 4,096 bytes, and derives tensor names by appending to layer names.
 _NAME_BYTES = 3900
 _UNNAMED = re.compile(r"\(Unnamed Layer\* \d+\) \[[\w ]+\]")
-_BOOL_WORDS = {
-    "eq",
-    "gt",
-    "lt",
-    "or",
-    "xor",
-    "and",
-    "not",
-    "ne",
-    "isinf",
-    "isnan",
-    "any",
-}
+_BOOL_OP = re.compile(r"_(eq|gt|lt|or|xor|and|not|ne|isinf|isnan|any)_")
 _WEIGHTED = ("CONSTANT", "CONVOLUTION", "DECONVOLUTION", "SCALE")
+
+# The layer names used so far in the compile, each with the id of its graph.
+_NAMES_IN_USE: ScopedVar[dict[str, int] | None] = ScopedVar(None)
+# Set during a conversion. It can't be on `ctx`, which `set_layer_name` is not given.
+_NAMER: ScopedVar[LayerNamer | None] = ScopedVar(None)
+
+
+def share_names_between_engines() -> None:
+    """Keep layer names unique across all the engines that the calling function builds."""
+    _NAMES_IN_USE.set({})
+    STACK_COPIES.set({})
 
 
 @contextmanager
-def naming(gm: GraphModule, settings: CompilationSettings) -> Iterator[None]:
-    """Name the layers that the block makes for `gm`."""
-    namer = LayerNamer(gm, settings) if settings.name_layers else None
-    copies = current_scope().stack_copies
-    with new_scope(namer=namer, stack_copies={} if copies is None else copies):
+def naming(gm: GraphModule, ctx: ConversionContext) -> Iterator[None]:
+    """Name and tag the layers that the block makes for `gm`."""
+    with new_scope():
+        if STACK_COPIES.get() is None:
+            STACK_COPIES.set({})
+        _NAMER.set(None)
+        if ctx.compilation_settings.name_layers:
+            _NAMER.set(LayerNamer(gm, ctx.compilation_settings))
+            ctx.converted_nodes = _NamedNodes()
         yield
+
+
+class _NamedNodes(ConvertedNodes):
+    def _claim_layers(
+        self, ctx: ConversionContext, failed: bool = False
+    ) -> list[tuple[Any, Node]]:
+        made = super()._claim_layers(ctx, failed)
+        tag_layers(made, outermost=self._open[0].node)
+        # After a failure the names stay, because TensorRT's log has quoted them.
+        if (namer := _NAMER.get()) and not failed:
+            namer.rename(made)
+        return made
+
+
+def tag_layers(made: Iterable[tuple[Any, Node]], outermost: Node) -> None:
+    """`outermost` is the node being converted or, inside a branch, its torch.cond."""
+    texts: dict[Node, str] = {}
+    for layer, node in made:
+        if node not in texts:
+            module, source = module_of(node), origin.source_of(node)
+            if module is None and node.graph is not outermost.graph:
+                module = origin.module_path(outermost)
+            place = LayerOrigin(module, node.name, str(source) if source else None)
+            texts[node] = encode(place)
+        layer.metadata = texts[node]
+
+
+def module_of(node: Node) -> str | None:
+    """The module that ran `node` or, for a weight, the module that holds it."""
+    module = origin.module_path(node)
+    if module is None and node.op == "get_attr" and "from_node" in node.meta:
+        holder, _, name = str(node.target).rpartition(".")
+        # Tracers and passes put their own constants on the top module, under such names.
+        made_up = not holder and name.startswith(("_", "lifted_tensor"))
+        return None if made_up else holder
+    return module
 
 
 def name_for_converter(node: Node) -> str:
     """What the converter of `node` is to build its layers' names from."""
     from torch_tensorrt.dynamo.conversion.converter_utils import get_node_name
 
-    namer = current_scope().namer
+    namer = _NAMER.get()
     if namer is None:
         return str(get_node_name(node))
     if not namer.refittable:
@@ -67,7 +108,7 @@ def name_for_converter(node: Node) -> str:
 
 def set_name(layer: Any, name: str) -> None:
     """Set `layer.name`. TensorRT would refuse a name that is in use, and log an error."""
-    if namer := current_scope().namer:
+    if namer := _NAMER.get():
         namer.name_provisionally(layer, name)
     else:
         layer.name = name
@@ -84,16 +125,18 @@ class LayerNamer:
     """
 
     def __init__(self, gm: GraphModule, settings: CompilationSettings) -> None:
-        scope = current_scope()
-        frame = scope.dynamo_frame
+        in_use = _NAMES_IN_USE.get()
+        # Under torch.compile, each graph after the first has Dynamo's id in its names.
+        tag = str(torch._guards.CompileContext.current_compile_id() or "0/0")
         self.refittable = not settings.immutable_weights
         self._is_weakly_typed = not getattr(settings, "use_explicit_typing", True)
-        self.given: dict[Node, str] = {}  # to converters, where that is not the label
+        # The name that each node's converter was given, if that is not the node's label.
+        self.given: dict[Node, str] = {}
         self._graph = id(gm.graph)
-        self._suffix = f"-[graph {frame.tag}]" if frame and frame.tag != "0/0" else ""
+        self._suffix = "" if tag == "0/0" else f"-[graph {tag}]"
         self._labels: dict[Node, str] = {}
         self._in_network: set[str] = set()
-        self._in_compile = {} if scope.names_in_use is None else scope.names_in_use
+        self._in_compile = {} if in_use is None else in_use
 
     def label(self, node: Node) -> str:
         if node not in self._labels:
@@ -139,7 +182,7 @@ class LayerNamer:
     def _final_name(self, layer: Any, node: Node, renamed: dict[str, str]) -> str:
         name: str = layer.name
         label = self.label(node)
-        # A weight that is returned as it is gets a layer, but no converter names that.
+        # A weight that is returned as it is gets a layer, which no converter names.
         returned = node.op == "get_attr" and layer_type(layer) == "CONSTANT"
         if returned or _UNNAMED.fullmatch(name):
             return f"[{layer_type(layer)}]-[{_op_label(node)}]-[{label}]"
@@ -159,7 +202,7 @@ def _hide_module_from_dtype_guess(layer: Any, path: str) -> None:
 
     A tensor is named after its layer, so a module called `add_and_norm` would be enough.
     """
-    if not _BOOL_WORDS.isdisjoint(path.split("_")[1:-1]):
+    if _BOOL_OP.search(path):
         for tensor in map(layer.get_output, range(layer.num_outputs)):
             tensor.name = tensor.name.replace(path, path.replace("_", "-"))
 

@@ -9,16 +9,9 @@ from typing import Any
 
 from torch.fx import Node
 
-from . import log
+from .tensorrt_types import is_itensor, tensorrt_type
 from .text import printable
-from .values import (
-    describe,
-    format_shape,
-    is_itensor,
-    tensorrt_type,
-    value_of,
-    with_range,
-)
+from .values import describe, format_shape, value_of, with_range
 
 # By node name, or by `name[0]` for one of several results. A shape of None is invalid.
 Types = Mapping[str, tuple[Sequence[int] | None, str]]
@@ -69,26 +62,29 @@ def types_around(
     return types
 
 
-def is_logged(logger: logging.Logger) -> bool:
-    return log.is_on(logger, logging.INFO)
+class NodeLog:
+    """The interpreters' line for each node, at the level INFO."""
 
+    logger = logging.getLogger("torch_tensorrt.dynamo.conversion._TRTInterpreter")
 
-def log_line(logger: logging.Logger, line: str) -> None:
-    log.emit(logger, logging.INFO, printable(line))
+    def is_on(self) -> bool:
+        return self.logger.isEnabledFor(logging.INFO)
 
+    def write(self, line: str) -> None:
+        self.logger.info(printable(line), stacklevel=2)
 
-@contextmanager
-def logging_failure(
-    logger: logging.Logger, name: str, node: Node, env: Mapping[Node, object]
-) -> Iterator[None]:
-    """If converting `node` raises in the block, log its inputs and what was expected."""
-    try:
-        yield
-    except Exception:
-        if is_logged(logger):
-            io = describe_io(node, types_around(node, None, env), failed=True)
-            log_line(logger, f"Failed to convert node {name} [{node.target}] ({io})")
-        raise
+    @contextmanager
+    def on_failure(
+        self, name: str, node: Node, env: Mapping[Node, object]
+    ) -> Iterator[None]:
+        """If converting `node` raises in the block, log its inputs and what was expected."""
+        try:
+            yield
+        except Exception:
+            if self.is_on():
+                io = describe_io(node, types_around(node, None, env), failed=True)
+                self.write(f"Failed to convert node {name} [{node.target}] ({io})")
+            raise
 
 
 def _type_text(name: str, types: Types) -> str:

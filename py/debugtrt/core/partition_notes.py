@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING
 
 from torch.fx import GraphModule
 
-from . import dryrun
 from .decisions import noting_decisions
-from .deferred import Deferred
 from .partition_summary import SplitGraph, UnsplitGraph, build_report
 from .partitions import PartitionReport
 from .scope import current_scope
@@ -20,28 +18,33 @@ from .scope import current_scope
 if TYPE_CHECKING:
     from .protocols import CompilationSettings
 
-_LOGGER = logging.getLogger("torch_tensorrt.dynamo.instrumentation")
+_LOGGER = logging.getLogger(__name__)
 
 
 class PartitionNotes:
     """Hands the report on when `compile_module` ends, by whichever of its exits.
 
-    It takes no notes if nobody can ask for the report, and it never fails a compile.
+    It takes no notes unless the report is requested, and it never fails a compile.
     """
 
     def __init__(self, gm: GraphModule, settings: CompilationSettings) -> None:
-        scope = current_scope()
-        self._run = scope.run
-        self._settings = settings
+        self.settings = settings
+        # Set once the graph is split. It builds the report when it is first called.
+        self.report: Callable[[], PartitionReport | None] | None = None
         self._gm: GraphModule | None = gm  # until it is split
         self._unsplit: UnsplitGraph | None = None
-        self._report: Callable[[], PartitionReport | None] | None = None
-        if self._run is not None or dryrun.is_wanted(settings):
+        self._readers: list[Callable[[PartitionReport], None]] = []
+
+    def request(self, *readers: Callable[[PartitionReport], None]) -> None:
+        """Start to take notes. At the end, each of `readers` is called with the report."""
+        self._readers += readers
+        if self._unsplit is None and self._gm is not None:
             with _harmless():
-                noting = noting_decisions(gm.graph, settings)
-                self._decisions = scope.exits.enter_context(noting)
-                self._unsplit = UnsplitGraph(gm, settings)
-                scope.exits.callback(self._finish)
+                exits = current_scope().exits
+                noting = noting_decisions(self._gm.graph, self.settings)
+                self._decisions = exits.enter_context(noting)
+                self._unsplit = UnsplitGraph(self._gm, self.settings)
+                exits.callback(self._finish)
 
     def note_support(self, supported_ops: int, total_ops: int) -> None:
         if self._unsplit is not None:
@@ -50,9 +53,9 @@ class PartitionNotes:
 
     def note_partitions(self, partitioned: GraphModule) -> None:
         no_advice = None
-        if self._settings.enable_resource_partitioning:
+        if self.settings.enable_resource_partitioning:
             no_advice = "resource partitioning splits by the memory that is free"
-        elif self._settings.require_full_compilation:
+        elif self.settings.require_full_compilation:
             no_advice = "require_full_compilation is set"
         self._note(lambda split: split.add_graph(partitioned), no_advice)
 
@@ -71,28 +74,26 @@ class PartitionNotes:
             split = SplitGraph(self._decisions, no_advice)
             fill(split)
             build = functools.partial(_build_harmlessly, self._unsplit, split)
-            self._report = functools.cache(build)
-            if self._run is not None:
-                self._run.report = Deferred(self._report)
+            self.report = functools.cache(build)
 
     def _is_refused(self) -> bool:
         """Whether the compile gave up because some op can't run in TensorRT."""
         counts = self._unsplit
         lacking = counts is not None and counts.supported_ops < counts.total_ops
-        return lacking and self._settings.require_full_compilation
+        return lacking and self.settings.require_full_compilation
 
     def _finish(self) -> None:
         gm = current_scope().result
-        if self._report is None and isinstance(gm, GraphModule):
+        if self.report is None and isinstance(gm, GraphModule):
             no_advice = "the partitioner did not run; use dryrun=True"
             self._note(lambda split: split.add_graph(gm), no_advice)
         elif self._gm is not None and self._is_refused():
             whole, no_advice = self._gm, "require_full_compilation is set"
             self._note(lambda split: split.add_unsupported(whole), no_advice)
-        if dryrun.is_wanted(self._settings) and self._report:
+        for read in self._readers:
             with _harmless():
-                if report := self._report():
-                    dryrun.deliver(report, self._settings)
+                if report := self.report and self.report():
+                    read(report)
 
 
 def _build_harmlessly(

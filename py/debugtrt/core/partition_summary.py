@@ -6,35 +6,22 @@ holding a node or a weight. `build_report` makes the report of them, if anyone a
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
-from .decisions import Block, Decisions
-from .input_names import input_names, renamed
-from .input_specs import input_specs, without_data
-from .naming import is_engine
-from .origin import module_path, op_name, source_of
-from .partitions import (
-    Advice,
-    Fallback,
-    PartitionReport,
-    Segment,
-    Setting,
-    causes_of,
-    percent,
-    worth_trying,
-)
-from .scope import current_scope
+from . import origin, partitions
+from .decisions import Block, Decisions, op_name
+from .partitions import Advice, Fallback, PartitionReport, Segment, Setting, percent
 from .settings_table import settings_table
-from .values import brief, value_of
+from .values import describe, value_of
 
 if TYPE_CHECKING:
     from .protocols import CompilationSettings
@@ -50,6 +37,23 @@ class _Part(NamedTuple):
     inputs: Values
     outputs: Values
     handed: list[Any]  # the values of those inputs that earlier parts compute
+
+
+def brief(value: Any, size: Callable[[Any], str] = str) -> str:
+    """`describe` for tables: `(2, 8)@float32`."""
+    return describe(value, size).replace("@torch.", "@")
+
+
+def without_data(value: Any) -> Any:
+    """A traced value that is safe to keep. A folded constant's value is a real weight."""
+    if isinstance(value, FakeTensor):
+        return value
+    if isinstance(value, (list, tuple)):
+        return tuple(map(without_data, value))
+    if isinstance(value, torch.Tensor):
+        with torch.utils._python_dispatch._disable_current_modes():
+            return torch.empty(value.shape, dtype=value.dtype, device="meta")
+    return value
 
 
 def _values(nodes: Iterable[Node]) -> Values:
@@ -78,12 +82,27 @@ class UnsplitGraph:
         self.supported_ops = self.total_ops = 0
         self.targets = {node.target for node in gm.graph.nodes if _is_op(node)}
         self.inputs = _values(gm.graph.find_nodes(op="placeholder"))
-        self.names = input_names(gm)
         self.outputs: Any = torch.fx.node.map_arg(
             gm.graph.output_node().args[0], lambda node: without_data(value_of(node))
         )
         layout = getattr(gm.graph._codegen, "pytree_info", None)
         self.out_spec: Any = layout.out_spec if layout else None
+
+    def bounds(self, size: Any) -> tuple[int, int] | None:
+        """The least and the most that a dimension can be, if those are known."""
+        if str(size).isdecimal():
+            return (int(str(size)),) * 2
+        found = size.node.shape_env.bound_sympy(size.node.expr)
+        is_bounded = found.lower.is_Integer and found.upper.is_Integer
+        return (int(found.lower), int(found.upper)) if is_bounded else None
+
+    def show_size(self, size: Any) -> str:
+        is_dynamic = isinstance(size, torch.SymInt) and not str(size).isdecimal()
+        found = self.bounds(size) if is_dynamic else None
+        return f"(min={found[0]}, max={found[1]})" if found else str(size)
+
+    def show(self, values: Values) -> list[str]:
+        return [f"{name}: {brief(value, self.show_size)}" for name, value in values]
 
 
 @dataclass
@@ -92,9 +111,6 @@ class SplitGraph:
 
     decisions: Decisions
     no_advice: str | None  # why `min_block_size` does not settle the engines
-    bounds: Mapping[Any, Any] | None = field(
-        default_factory=lambda: current_scope().input_bounds
-    )
     parts: list[_Part] = field(default_factory=list)
     fallbacks: list[Fallback] = field(default_factory=list)
     torch_parts: int = 0
@@ -111,7 +127,7 @@ class SplitGraph:
                 self._add_torch_run(pending)
                 pending = []
                 calls.add(node)
-                runs_in = "tensorrt" if is_engine(name) else "torch"
+                runs_in = "tensorrt" if "_run_on_acc" in name else "torch"
                 self.add_submodule(name, part, runs_in, node.args)
             elif _is_op(node) and _unpacked_by(node) not in calls:
                 pending.append(node)
@@ -157,7 +173,7 @@ class SplitGraph:
     def _add_fallbacks(self, ops: list[Node], segment: str) -> None:
         reasons: dict[object, str] = {}
         for node in ops:
-            source, producer = source_of(node), _unpacked_by(node)
+            source, producer = origin.source_of(node), _unpacked_by(node)
             reasons[node], detail = self.decisions.reason_for(node)
             self.fallbacks.append(
                 Fallback(
@@ -165,7 +181,7 @@ class SplitGraph:
                     op_name(node.target),
                     reasons[node],
                     detail,
-                    module_path(node),
+                    origin.module_path(node),
                     str(source) if source else None,
                     segment,
                     str(producer) if reasons.get(producer) == reasons[node] else None,
@@ -174,36 +190,12 @@ class SplitGraph:
 
 
 def build_report(unsplit: UnsplitGraph, split: SplitGraph) -> PartitionReport:
-    @functools.cache
-    def range_of(expression: str) -> tuple[int, int] | None:
-        try:
-            shape = input_specs({"size": symbols[expression]}, split.bounds)[0].shape
-            return shape["min_shape"][0], shape["max_shape"][0]
-        except Exception:  # such as a size that depends on data
-            return None
-
-    def bounds(dimension: Any) -> tuple[int, int] | None:
-        if not isinstance(dimension, torch.SymInt) or dimension.node.expr.is_number:
-            return (int(str(dimension)),) * 2
-        symbols[str(dimension)] = dimension
-        return range_of(str(dimension))
-
-    def size(dimension: Any) -> str:
-        dynamic = isinstance(dimension, torch.SymInt) and not str(dimension).isdecimal()
-        found = bounds(dimension) if dynamic else None
-        return f"(min={found[0]}, max={found[1]})" if found else str(dimension)
-
-    def show(values: Values) -> list[str]:
-        values = renamed(values, unsplit.names)
-        return [f"{name}: {brief(value, size)}" for name, value in values]
-
-    symbols: dict[str, Any] = {}
     segments = [
         Segment(
             *part[:3],
-            show(part.inputs),
-            show(part.outputs),
-            *_bytes_of(part.handed, bounds),
+            unsplit.show(part.inputs),
+            unsplit.show(part.outputs),
+            *_bytes_of(part.handed, unsplit.bounds),
         )
         for part in split.parts
     ]
@@ -213,16 +205,16 @@ def build_report(unsplit: UnsplitGraph, split: SplitGraph) -> PartitionReport:
         supported_ops=unsplit.supported_ops,
         coverage=percent(unsplit.supported_ops, unsplit.total_ops),
         engines=engines,
-        inputs=show(unsplit.inputs),
-        outputs=brief(_as_returned(unsplit), size),
+        inputs=unsplit.show(unsplit.inputs),
+        outputs=brief(_as_returned(unsplit), unsplit.show_size),
         segments=segments,
         fallbacks=split.fallbacks,
-        causes=causes_of(segments, split.fallbacks),
+        causes=partitions.causes_of(segments, split.fallbacks),
         advice=[] if split.no_advice else _advice(unsplit, split.decisions.blocks),
         notes=_notes(unsplit, split, engines),
         settings=[Setting(*row) for row in settings_table(unsplit.settings)],
     )
-    return replace(report, advice=worth_trying(report))
+    return replace(report, advice=partitions.worth_trying(report))
 
 
 def _bytes_of(
@@ -249,7 +241,7 @@ def _as_returned(unsplit: UnsplitGraph) -> Any:
 
 
 def _advice(unsplit: UnsplitGraph, blocks: Sequence[Block]) -> list[Advice]:
-    """The fewest engines, the most coverage, the present split, and one in between."""
+    """Advice for the fewest engines, the most coverage, the present split, and the mean."""
     sizes = sorted({block.size for block in blocks if block.size > 0})
     if not sizes:
         return []

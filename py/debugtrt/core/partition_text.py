@@ -1,4 +1,4 @@
-"""The partition report as text. Needs no torch."""
+"""The partition report as text."""
 
 from __future__ import annotations
 

@@ -1,14 +1,13 @@
 """The partition report as data: how a graph splits between TensorRT and PyTorch, and why.
 
-Needs no torch. Values are text such as `x: (1, 3)@float32`, and coverage is in percent.
+Values are text such as `x: (1, 3)@float32`, and coverage is in percent.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Segment:
     ops: int
     inputs: list[str]
     outputs: list[str]
-    # Of the tensors that earlier segments hand it. None if a size is not known.
+    # The size of the tensors that earlier segments hand it, or None if it is not known.
     bytes_in: int | None = None
     bytes_vary: bool = False  # sizes are dynamic, and `bytes_in` is for the largest
 
@@ -34,7 +33,7 @@ class Fallback:
     module: str | None
     source: str | None
     segment: str
-    unpacks: str | None = None  # for a getitem: the fallback that it counts with
+    unpacks: str | None = None  # for a getitem: the fallback whose result it unpacks
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Cause:
     reason: str
     nodes: int
     splits: int
-    getitems: int = 0  # that unpack those nodes
+    getitems: int = 0  # how many getitem nodes unpack those nodes
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class PartitionReport:
     outputs: str
     segments: list[Segment]  # in execution order
     fallbacks: list[Fallback]
-    causes: list[Cause]  # those that split the most first
+    causes: list[Cause]  # those that split the most engines come first
     advice: list[Advice]
     notes: list[str]
     settings: list[Setting]
@@ -95,35 +94,6 @@ class PartitionReport:
     def min_block_size(self) -> int:
         values = (s.value for s in self.settings if s.name == "min_block_size")
         return int(value) if (value := next(values, "")).isdecimal() else 0
-
-    def to_dict(self) -> dict[str, Any]:
-        data = {"tensorrt_share": self.tensorrt_share, **vars(self)}
-        data["tensorrt_ops"] = self.tensorrt_ops
-        for key in _PARTS:
-            data[key] = [dict(vars(item)) for item in data[key]]
-        return data
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> PartitionReport:
-        parts = {
-            key: [_made(kind, item) for item in data[key]]
-            for key, kind in _PARTS.items()
-        }
-        report: PartitionReport = _made(cls, {**data, **parts})
-        return report
-
-
-_PARTS: dict[str, type] = {
-    "segments": Segment,
-    "fallbacks": Fallback,
-    "causes": Cause,
-    "advice": Advice,
-    "settings": Setting,
-}
-
-
-def _made(kind: Any, data: Mapping[str, Any]) -> Any:
-    return kind(**{key: data[key] for key in kind.__dataclass_fields__ if key in data})
 
 
 def percent(part: int, whole: int) -> float:

@@ -13,6 +13,7 @@ import torch
 
 if TYPE_CHECKING:
     from .converted import ConvertedNodes
+    from .node_io import NodeLog
 
 
 class CompilationSettings(Protocol):
@@ -47,5 +48,6 @@ class ConversionContext(Protocol):
     net: Any  # TensorRT's INetworkDefinition, which has no type stubs
     compilation_settings: CompilationSettings
     converted_nodes: ConvertedNodes
+    node_log: NodeLog
     weight_refit_map: dict[str, torch.Tensor]
     cpu_weights_reference_holder: list[torch.Tensor]

@@ -7,7 +7,7 @@ import enum
 import os
 from typing import Any
 
-from .origin import op_name
+from .decisions import op_name
 from .values import describe
 
 

@@ -1,4 +1,4 @@
-"""Find the user's line in a node's stack trace. Needs no torch."""
+"""Find the user's line in a node's stack trace."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class SourceLine(NamedTuple):
 def lines_in(trace: str) -> tuple[SourceLine, ...]:
     """The lines outside torch, outermost first.
 
-    A model made of torch's own modules alone has none, and gets the innermost of torch's.
+    A model made only of torch's own modules has no such line, and gets torch's innermost.
     """
     # Skip FX's generated code, and the glue with which that calls a torch.cond branch.
     generated = ("<eval_with_key>", "<string>") if "<eval_with_key>" in trace else ()
@@ -53,9 +53,8 @@ def source_line(file: str, line: int, text: str) -> SourceLine:
 def _cell_of(file: str) -> str | None:
     """`In[3]`, if `file` is the name that IPython made up for that cell."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    name_of = shell and getattr(
-        shell.compile, "format_code_name", None
-    )  # since IPython 8
+    # IPython has had this method since release 8.
+    name_of = shell and getattr(shell.compile, "format_code_name", None)
     named = name_of and name_of(file)
     return str(named[1]) if named else None
 

@@ -1,4 +1,4 @@
-"""Keep text from a user's model from acting on a terminal. Needs no torch."""
+"""Keep text from a user's model from acting on a terminal."""
 
 from __future__ import annotations
 

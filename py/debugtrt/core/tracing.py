@@ -1,18 +1,20 @@
-"""Keep module paths and source lines through the tracers that would drop them."""
+"""Keep module paths and source lines through the steps that would drop them."""
 
 from __future__ import annotations
 
-import sys
+import copy
 from collections.abc import Callable
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from .origin import DynamoFrame
+from .scope import ScopedVar
 
 if TYPE_CHECKING:
     from .protocols import CompilationSettings
+
+# By the id of a node's `nn_module_stack`: that stack, and a copy to pop from.
+STACK_COPIES: ScopedVar[dict[int, tuple[Any, Any]] | None] = ScopedVar(None)
 
 
 class RecoveredStack(dict[str, Any]):
@@ -42,24 +44,18 @@ def trace_with_origins(
     return result
 
 
-def find_dynamo_frame() -> DynamoFrame:
-    """Work out where in the model the graph that torch.compile is compiling sits.
+def stack_to_pop(stack: Any) -> Any:
+    """A copy of an `nn_module_stack` for `get_node_name`, which may pop from it.
 
-    Dynamo tells a backend nothing of that, but it compiles while the model runs. So the
-    modules whose calls are on Python's stack are the ones around the graph.
+    Nodes share stacks, so one node's pop changes the next node's name. Refit finds weights
+    by those names, so within a compile the copies are shared in the same way.
     """
-    running = []  # innermost first
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_name != "compile_wrapper":
-        if frame.f_code is torch.nn.Module._call_impl.__code__:
-            running.append(frame.f_locals["self"])
-        frame = frame.f_back
-
-    paths: dict[int, list[str]] = {}
-    module = ""
-    if frame and running:
-        for path, part in running[-1].named_modules(remove_duplicate=False):
-            paths.setdefault(id(part), []).append(path)
-        module = next(paths[id(part)][0] for part in running if id(part) in paths)
-    tag = torch._guards.CompileContext.current_compile_id()
-    return DynamoFrame(str(tag or "0/0"), module, paths)
+    if not stack or isinstance(stack, RecoveredStack):
+        return None
+    copies = STACK_COPIES.get()
+    if copies is None:
+        return copy.copy(stack)
+    if id(stack) not in copies:
+        # The stack itself is held so that no other object can get its id.
+        copies[id(stack)] = stack, copy.copy(stack)
+    return copies[id(stack)][1]

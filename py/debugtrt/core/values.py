@@ -5,12 +5,10 @@ Symbolic sizes are only ever passed to `str`: `int()` or `bool()` would add a sh
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeGuard, cast
+from typing import Any, cast
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.passes.shape_prop import TensorMetadata
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -92,48 +90,3 @@ _PLAIN = (
 
 def _is_array(value: Any) -> bool:
     return type(value).__module__ == "numpy" and hasattr(value, "shape")
-
-
-def brief(value: Any, size: Callable[[Any], str] = str) -> str:
-    """`describe` for tables: `(2, 8)@float32`. `size` is for symbolic sizes."""
-    if type(value) is FakeTensor and not value._has_symbolic_sizes_strides:
-        return _static_brief(value.shape, value.dtype)
-    return describe(value, size).replace("@torch.", "@")
-
-
-@functools.lru_cache(maxsize=1024)
-def _static_brief(shape: torch.Size, dtype: torch.dtype) -> str:
-    return f"{format_shape(map(str, shape))}@{str(dtype).removeprefix('torch.')}"
-
-
-def is_itensor(value: object) -> TypeGuard[Any]:
-    return type(value).__name__ == "ITensor"
-
-
-def tensorrt_type(tensor: Any) -> tuple[tuple[int, ...] | None, str]:
-    """An ITensor's shape, None if TensorRT rejects it, and its dtype in torch's words."""
-    try:
-        dims = tensor.shape
-        shape = tuple([dims[axis] for axis in range(len(dims))])  # iterating is slow
-    except (ValueError, RuntimeError):  # which one depends on TensorRT's version
-        return None, "unknown"
-    return shape, _dtype_name(tensor.dtype)
-
-
-@functools.cache
-def _dtype_name(tensorrt_dtype: object) -> str:
-    from torch_tensorrt._enums import dtype
-
-    try:
-        return str(dtype._from(tensorrt_dtype).to(torch.dtype))
-    except TypeError:
-        return str(tensorrt_dtype)
-
-
-def layer_type(layer: Any) -> str:
-    return _enum_name(layer.type)
-
-
-@functools.lru_cache(maxsize=None, typed=True)
-def _enum_name(member: Any) -> str:
-    return str(member.name)  # the bindings search all members on each call

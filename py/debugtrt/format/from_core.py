@@ -1,6 +1,6 @@
 """The plain data and text that the fork defines, and that recordings share with it."""
 
-from ..core import layer_metadata, partition_text
+from ..core import partition_text
 from ..core.explanation import (
     code_row,
     failure_headline,
@@ -8,11 +8,14 @@ from ..core.explanation import (
     layout,
     row_lines,
 )
-from ..core.naming import branch_key, is_engine, is_segment
-from ..core.node_versions import SLOT, differences
-from ..core.partitions import Fallback, PartitionReport, percent
+from ..core.naming import branch_key
+from ..core.partitions import Fallback, percent
 from ..core.source_lines import SourceLine
 from ..core.text import printable
+from . import layer_metadata
+from .names import is_engine, is_segment
+from .node_versions import SLOT, differences
+from .partition_report import PartitionReport
 
 __all__ = [
     "SLOT",

@@ -6,9 +6,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ..core.partitions import PartitionReport, causes_of, worth_trying
+from ..core.partitions import causes_of, worth_trying
 from .checking import checked, require
 from .findings import FAULT_KINDS
+from .partition_report import PartitionReport
 from .remedy import Remedy
 
 Record = dict[str, Any]

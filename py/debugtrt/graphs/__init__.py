@@ -1,5 +1,6 @@
 """FX graphs, as tools use them.
 
+hook_api/        the hook interface, and what the tools add to it
 frozen.py        a copy of a graph that later stages can't change
 execution.py     run one node by node, with a callback for each value
 operations.py    call one node's op in PyTorch

@@ -22,7 +22,7 @@ from torch_tensorrt.dynamo.conversion._conversion import (
 )
 from torch_tensorrt.dynamo.partitioning import construct_submodule_inputs
 
-from ..graphs.hook_api import GraphHookInfo, Phase, is_engine
+from ..graphs.hook_api import GraphHookInfo, Phase, is_engine, without_hooks
 from .definition import Network
 
 
@@ -79,7 +79,7 @@ def unbuilt_context(gm: GraphModule, settings: Any) -> Any:
             twin,
             inputs,
             output_dtypes=infer_module_output_dtypes(twin, settings.truncate_double),
-            compilation_settings=copy.copy(settings),
+            compilation_settings=copy.copy(without_hooks(settings)),
         )
         interpreter._construct_trt_network_def()
     return interpreter.ctx

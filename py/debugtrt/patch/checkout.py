@@ -15,7 +15,7 @@ from pathlib import Path
 from .fork import Files, unified_diff
 from .installed import Package
 from .rewrite import PatchError
-from .series import PACKAGE_FOLDER, Commit, commits, description
+from .series import PACKAGE_FOLDER, Commit, commits, descriptions
 
 
 class Checkout(Package):
@@ -81,6 +81,12 @@ class Checkout(Package):
     def read(self, path: str) -> str | None:
         return self.file(f"{PACKAGE_FOLDER}/{path}")
 
+    def files_with(self, word: str) -> list[str]:
+        pattern = f"{PACKAGE_FOLDER}/*.py"
+        found = self.git("grep", "-lzF", word, "HEAD", "--", pattern, check=False)
+        paths = filter(None, found.split("\0"))
+        return [path.removeprefix(f"HEAD:{PACKAGE_FOLDER}/") for path in paths]
+
     @property
     def version(self) -> str:
         return (self.file("version.txt") or super().version).strip()
@@ -92,8 +98,8 @@ def diff(root: Path) -> str:
     return unified_diff(last.files, checkout.file)
 
 
-def patch(root: Path, branch: str, folder: Path | None = None) -> Path:
-    """Make `branch`, and return the path of the pull request's text. Raises PatchError."""
+def patch(root: Path, branch: str, folder: Path | None = None) -> list[Path]:
+    """Make `branch`, and return the paths of the pull requests' texts. Raises PatchError."""
     checkout = Checkout(root)
     git, ref = checkout.git, f"refs/heads/{branch}"
     if not git("check-ref-format", "--normalize", ref, check=False):
@@ -112,7 +118,9 @@ def patch(root: Path, branch: str, folder: Path | None = None) -> Path:
         written: Files = {}
         for commit in series:
             new = {
-                p: text for p, text in commit.files.items() if written.get(p) != text
+                p: text
+                for p, text in commit.files.items()
+                if written.get(p, "") != text
             }
             heads.append(
                 _write_commit(checkout, Commit(commit.message, new), heads[-1], index)
@@ -120,20 +128,27 @@ def patch(root: Path, branch: str, folder: Path | None = None) -> Path:
             written = commit.files
 
     folder = folder or Path(git("rev-parse", "--absolute-git-dir").strip())
-    text_file = folder / f"{branch.replace('/', '-')}-pull-request.md"
     added = [checkout.lines_added(head) for head in heads[1:]]
-    text = description(series, added, checkout.file)
-    if text_file.exists() and text_file.read_text(encoding="utf-8") != text:
-        raise PatchError(f"{text_file} exists. Move it away, or choose another folder.")
+    texts = {
+        folder / f"{branch.replace('/', '-')}-{name}.md": text
+        for name, text in descriptions(series, added, branch, checkout.file).items()
+    }
+    for file, text in texts.items():
+        if file.exists() and file.read_text(encoding="utf-8") != text:
+            raise PatchError(f"{file} exists. Move it away, or choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    text_file.write_text(text, encoding="utf-8")
+    for file, text in texts.items():
+        file.write_text(text, encoding="utf-8")
     git("update-ref", ref, heads[-1], "")
-    return text_file
+    return list(texts)
 
 
 def _write_commit(checkout: Checkout, commit: Commit, parent: str, index: str) -> str:
     git, entries = checkout.git, []
     for path, text in commit.files.items():
+        if text is None:  # mode 0 takes the file out of the index
+            entries.append(f"0 {'0' * len(parent)}\t{path}\n")
+            continue
         mode = checkout.mode_of(path)
         blob = git("hash-object", "-w", "--stdin", text=text).strip()
         entries.append(f"{mode} {blob}\t{path}\n")

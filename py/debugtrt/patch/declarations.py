@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import textwrap
 from dataclasses import dataclass, field
 
 from .anchors import Anchor
@@ -109,3 +110,24 @@ class AddField(_Declaration):
             raise NoFit(f"{self.name} is a field already")
         source.insert(fields[-1], self.declaration(), after=True)
         self.document(source, body.node)
+
+
+@dataclass(frozen=True)
+class AddToMethod(SourceEdit):
+    """Add `code` at the end of a dataclass's method, and define the method if need be."""
+
+    name: str
+    code: str
+
+    def apply(self, source: SourceFile, body: Body) -> None:
+        methods = [s for s in body.node.body if isinstance(s, ast.FunctionDef)]
+        if not methods:
+            raise NoFit("found no method")
+        for method in methods:
+            if method.name == self.name:
+                source.insert(method.body[-1], self.code, after=True)
+                return
+        if (body.node, self.name) not in source.added_methods:
+            source.added_methods.add((body.node, self.name))
+            source.insert(methods[0], f"def {self.name}(self) -> None:")
+        source.insert(methods[0], textwrap.indent(self.code, INDENT))

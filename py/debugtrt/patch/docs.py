@@ -23,11 +23,11 @@ def _corrections(feature: str) -> list[tuple[str, str, str]]:
     if feature == "graph_hooks":
         text = f"Functions to call with the graph after each stage. {see}"
         return [(_SETTINGS, _DEBUG_ROW, _row("graph_hooks", "()", text))]
-    if feature == "layer_metadata":
+    if feature == "layer_names":
         text = f"Tie each layer to its module, node and source line. {see}"
         return [(_SETTINGS, _DEBUG_ROW, _row("name_layers", "True", text))]
     if feature == "dryrun":
-        reading = (_TEXTS / "12_dryrun/reading.rst").read_text("utf-8")
+        reading = (_TEXTS / "10_dryrun/reading.rst").read_text("utf-8")
         return [
             (_DRY_RUN, r"(?s)(?<=-\n\n)A typical .*?\n(?=\n----\n)", reading),
             (

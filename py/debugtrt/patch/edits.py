@@ -239,7 +239,6 @@ class Decorate(SourceEdit):
 
     decorator: str
     outermost: bool = False
-    wraps: bool = True  # False if it only marks the function
 
     def apply(self, source: SourceFile, body: Body) -> None:
         function = function_of(body)
@@ -248,7 +247,7 @@ class Decorate(SourceEdit):
         source.insert_line(line, f"{' ' * function.col_offset}@{self.decorator}")
         # Warnings must still point at the caller. In a running process, `live.decorate`
         # sees to that.
-        if self.wraps and not source.is_live:
+        if not source.is_live:
             for level in _stack_levels(body):
                 deeper = str(ast.literal_eval(level) + 1)
                 source.splice(level.lineno, level.col_offset, _end(level), deeper)

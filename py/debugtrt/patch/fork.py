@@ -6,21 +6,28 @@ import ast
 import difflib
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 
 import black
 from black.mode import TargetVersion
 
-from .earlier import module_as_of
-from .fork_modules import FORK_FOLDER, FORK_PACKAGE
+from .edits import Place
+from .fork_modules import FORK_FOLDER, FORK_PACKAGE, core_module
 from .imports import update_imports
 from .installed import Package
 from .rewrite import PatchError, rewrite
+from .source import NoFit, SourceFile
 from .table import FEATURES, Feature
 
-Files = dict[str, str]  # the new text, by path
+Files = dict[str, str | None]  # the new text by path, or None to delete the file
 
+# Where the real classes are that `core/protocols.py` stands in for.
+_STAND_INS = {
+    "CompilationSettings": "torch_tensorrt.dynamo._settings",
+    "ConversionContext": "torch_tensorrt.dynamo.conversion._ConversionContext",
+}
 _DEFINITION = re.compile(r"(?<=\n)\n\n(?=@|def |class )")  # the gap before one
 
 
@@ -53,8 +60,43 @@ def fork_files(package: Package, features: Sequence[Feature] = FEATURES) -> File
                 "changed. Check that it is without."
             ) from None
     for name in ("__init__", *(m for feature in features for m in feature.modules)):
-        files[f"{FORK_FOLDER}/{name}.py"] = formatted(module_as_of(name, features))
+        files[f"{FORK_FOLDER}/{name}.py"] = formatted(
+            _with_real_classes(core_module(name))
+        )
+    for place in (place for feature in features for place in feature.obsolete):
+        _remove_if_unused(place, package, files)
     return files
+
+
+def _with_real_classes(text: str) -> str:
+    def imports(found: re.Match[str]) -> str:
+        homes = sorted((_STAND_INS[name], name) for name in found[1].split(", "))
+        return "".join(f"    from {home} import {name}\n" for home, name in homes)
+
+    return re.sub(r"    from \.protocols import (.*)\n", imports, text)
+
+
+def _remove_if_unused(place: Place, package: Package, files: Files) -> None:
+    """Remove a module or a function of upstream's, unless the package still mentions it."""
+
+    def text_of(path: str) -> str:
+        return files.get(path, package.read(path)) or ""
+
+    word = place.qualname or PurePath(place.file).stem
+    others = set(package.files_with(word)) - {place.file}
+    text = text_of(place.file)
+    if not text or any(re.search(rf"\b{word}\b", text_of(path)) for path in others):
+        return
+    if not place.qualname:
+        files[place.file] = None
+    elif len(re.findall(rf"\b{word}\b", text)) == 1:
+        source = SourceFile(place.file, text)
+        with suppress(NoFit):
+            function = source.body(word).node
+            assert not isinstance(function, ast.Module)
+            source.remove(function)
+            shorter = "\n".join(line.text for line in source.render())
+            files[place.file] = _tidied(text, shorter, ())
 
 
 @functools.lru_cache(maxsize=128)  # each commit of a series asks again
@@ -101,14 +143,14 @@ def _hunks(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
     return [step[1:] for step in steps if step[0] != "equal"]
 
 
-def unified_diff(files: Mapping[str, str], read: Callable[[str], str | None]) -> str:
+def unified_diff(files: Files, read: Callable[[str], str | None]) -> str:
     """A patch that `git apply` takes."""
     lines: list[str] = []
     for path, new in sorted(files.items()):
         old = read(path)
         before, after = ((text or "").splitlines(keepends=True) for text in (old, new))
         source = "/dev/null" if old is None else f"a/{path}"
-        target = f"b/{path}"
+        target = "/dev/null" if new is None else f"b/{path}"
         for line in difflib.unified_diff(before, after, source, target):
             ended = line.endswith("\n")
             lines.append(line if ended else f"{line}\n\\ No newline at end of file\n")

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .fork_modules import FORK_FOLDER, versions_in
+from .fork_modules import FORK_FOLDER
 
 
 class Package:
@@ -26,10 +26,13 @@ class Package:
     def is_fork(self) -> bool:
         return self.read(f"{FORK_FOLDER}/__init__.py") is not None
 
-    def interface_versions(self) -> dict[str, int] | None:
-        """The features that are built in; None if it is a fork that does not say."""
-        text = self.read(f"{FORK_FOLDER}/__init__.py")
-        return {} if text is None else versions_in(text)
+    def fork_module(self, name: str) -> str | None:
+        """The text of one of core's modules, if it is built in."""
+        return self.read(f"{FORK_FOLDER}/{name}.py")
+
+    def files_with(self, word: str) -> list[str]:
+        """The paths of the Python files that mention `word`."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Folder(Package):
             return (self.root / path).read_text(encoding="utf-8")
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def files_with(self, word: str) -> list[str]:
+        paths = (p.relative_to(self.root).as_posix() for p in self.root.rglob("*.py"))
+        return [path for path in paths if word in (self.read(path) or "")]
 
 
 def installed() -> Package | None:

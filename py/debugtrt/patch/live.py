@@ -20,12 +20,12 @@ from contextlib import ExitStack
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
-from .declarations import AddConstant, AddField, AddParameter
+from .declarations import AddConstant, AddField, AddParameter, AddToMethod
 from .edits import Decorate, SourceEdit
 from .fork_modules import FORK_PACKAGE
 from .rewrite import PatchError, Rewrite, module_name
 from .source import Line, SourceFile, last_line
-from .table import DEFAULTS, FEATURES, IMPORTS
+from .table import DEFAULTS
 
 _CORE = "debugtrt.core"
 _MISSING = object()
@@ -39,51 +39,21 @@ def apply(rewrite: Rewrite) -> ExitStack:
     for fit in rewrite.applied():
         edits[fit.place.file].append((fit.place.qualname, fit.edit))
     imports = rewrite.imports()
-    in_part = 0 < len(rewrite.built_in) < len(FEATURES)
 
     with ExitStack() as undo:
         name = FORK_PACKAGE
         try:
-            if in_part:
-                _take_over(rewrite, undo)
             # The other files use the new constants of this one.
             for path in sorted(edits, key=lambda path: path != DEFAULTS.file):
                 name = module_name(path)
                 module = _Module(rewrite.sources[path], undo)
                 module.patch(edits[path], imports.get(path, {}))
-            if in_part:
-                _renew_defaults(rewrite, undo)
         except Exception as error:
             raise PatchError(
                 f"Could not patch {name} of Torch-TensorRT {rewrite.version}: "
                 f"{error!r}. Nothing was changed. Run `debugtrt doctor`."
             ) from error
         return undo.pop_all()
-
-
-def _take_over(rewrite: Rewrite, undo: ExitStack) -> None:
-    """Make the features that are built in use core/, as the attached ones will.
-
-    Their own modules are earlier versions of core's, without what later features add.
-    """
-    for feature in rewrite.built_in:
-        for name in feature.modules:
-            theirs = vars(importlib.import_module(f"{FORK_PACKAGE}.{name}"))
-            for key, value in vars(importlib.import_module(f"{_CORE}.{name}")).items():
-                if not key.startswith("__"):
-                    _put(theirs, key, value, undo)
-    for path in rewrite.built_in_places():
-        module = _Module(rewrite.source(path), undo)
-        for name, home in IMPORTS.items():
-            if home.startswith(".") and name in module.names:
-                _put(module.names, name, _imported(name, home), undo)
-
-
-def _renew_defaults(rewrite: Rewrite, undo: ExitStack) -> None:
-    """A dataclass has captured its default factories, which may be the earlier classes."""
-    for path, classes in rewrite.built_in_places().items():
-        for name in classes:
-            _Module(rewrite.source(path), undo).add_fields(name, [])
 
 
 def _imported(name: str, home: str) -> object:
@@ -101,7 +71,7 @@ def decorate(
     bare = FunctionType(
         code, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    # Shared and not copied, because Debugger writes to it.
+    # The defaults are shared and not copied, because Debugger writes to them.
     bare.__kwdefaults__ = function.__kwdefaults__
     functools.update_wrapper(bare, function)
     del vars(bare)["__wrapped__"]
@@ -110,7 +80,7 @@ def decorate(
     decorated = decorator(bare)
     if decorated is bare:  # the decorator only marks the function
         for name, value in vars(bare).items():
-            _set(function, name, value, undo)
+            set_attribute(function, name, value, undo)
         return
     # A function's code can be swapped but not its closure, so it calls through a global.
     key = f"_decorated_{next(_TRAMPOLINES)}"
@@ -126,8 +96,8 @@ def decorate(
         seen = SimpleNamespace(**{**vars(warnings), "warn": _warn_past_decorators})
         _put(function.__globals__, "warnings", seen, undo)
     _put(function.__globals__, key, decorated, undo)
-    _set(function, "__wrapped__", bare, undo)
-    _set(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
+    set_attribute(function, "__wrapped__", bare, undo)
+    set_attribute(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
 
 
 def _code_in(code: CodeType) -> CodeType:
@@ -178,7 +148,7 @@ class _Module:
             self._add_constant(edit)
         for qualname, own in by_place.items():
             if any(isinstance(edit, AddField) for edit in own):
-                self.add_fields(qualname, own)
+                self._add_fields(qualname, own)
             else:
                 self._swap(qualname, own)
 
@@ -189,7 +159,7 @@ class _Module:
         for name, value in defined.items():
             _put(self.names, name, value, self.undo)
 
-    def add_fields(self, name: str, edits: list[SourceEdit]) -> None:
+    def _add_fields(self, name: str, edits: list[SourceEdit]) -> None:
         """Define the edited dataclass afresh, and move what changed to the live one."""
         defined: dict[str, Any] = {}
         exec(self._compile(name), self.names, defined)
@@ -200,11 +170,11 @@ class _Module:
             *(
                 e.name
                 for e in edits
-                if isinstance(e, AddField) and e.name in vars(twin)
+                if isinstance(e, (AddField, AddToMethod)) and e.name in vars(twin)
             ),
         ]
-        for attribute in moved:
-            _set(live, attribute, getattr(twin, attribute), self.undo)
+        for attribute in dict.fromkeys(moved):
+            set_attribute(live, attribute, getattr(twin, attribute), self.undo)
 
     def _swap(self, qualname: str, edits: list[SourceEdit]) -> None:
         function = self._live_function(qualname)
@@ -215,7 +185,7 @@ class _Module:
                 for c in code.co_consts
                 if isinstance(c, CodeType) and c.co_name == name
             )
-        _set(function, "__code__", code, self.undo)
+        set_attribute(function, "__code__", code, self.undo)
 
         for edit in edits:
             if isinstance(edit, AddParameter):
@@ -224,10 +194,10 @@ class _Module:
                     _put(function.__kwdefaults__, edit.name, default, self.undo)
                 else:
                     defaults = (*function.__defaults__, default)
-                    _set(function, "__defaults__", defaults, self.undo)
+                    set_attribute(function, "__defaults__", defaults, self.undo)
                 _put(function.__annotations__, edit.name, edit.annotation, self.undo)
                 for documented in {function, self.names.get(qualname, function)}:
-                    _set(documented, "__doc__", code.co_consts[0], self.undo)
+                    set_attribute(documented, "__doc__", code.co_consts[0], self.undo)
         for edit in edits:
             if isinstance(edit, Decorate):
                 decorate(function, eval(edit.decorator, self.names), self.undo)
@@ -282,7 +252,7 @@ def _move(statements: list[ast.stmt], lines: list[Line]) -> None:
 
 
 def _place(node: Any, first: int, last: int) -> None:
-    """Lines but no columns: a traceback must not underline text that is not this code."""
+    """Give `node` lines but no columns, so that a traceback underlines no unrelated text."""
     if hasattr(node, "lineno"):
         node.lineno, node.end_lineno = first, last
         node.col_offset = node.end_col_offset = -1
@@ -296,7 +266,7 @@ def _put(names: dict[str, Any], key: str, value: Any, undo: ExitStack) -> None:
     names[key] = value
 
 
-def _set(owner: Any, name: str, value: Any, undo: ExitStack) -> None:
+def set_attribute(owner: Any, name: str, value: Any, undo: ExitStack) -> None:
     old = getattr(owner, name, _MISSING)
     if old is _MISSING:
         undo.callback(delattr, owner, name)

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..core import INTERFACE_VERSIONS
-from .declarations import AddField
 from .edits import Place, Release, SourceEdit
+from .fork_modules import missing_definitions
 from .installed import Package
 from .source import NoFit, SourceFile
 from .table import FEATURES, IMPORTS, NEWEST, OLDEST, Feature
@@ -61,16 +60,6 @@ class Rewrite:
     def left_out(self) -> list[Fit]:
         return [fit for fit in self.fits if fit.state == "left out"]
 
-    def built_in_places(self) -> dict[str, list[str]]:
-        """The files that the built-in features edit, each with its extended dataclasses."""
-        places: dict[str, list[str]] = {}
-        for edit in (edit for feature in self.built_in for edit in feature.edits):
-            for place in edit.places:
-                classes = places.setdefault(place.file, [])
-                if isinstance(edit, AddField) and place.qualname not in classes:
-                    classes.append(place.qualname)
-        return {p: found for p, found in places.items() if self.package.read(p)}
-
     def check(self) -> None:
         misfits = [fit for fit in self.fits if fit.state == "does not fit"]
         if misfits:
@@ -110,24 +99,24 @@ def module_name(path: str) -> str:
 
 
 def built_in_features(package: Package) -> list[Feature]:
-    """Raises PatchError, naming the feature, if one can't be combined with this debugtrt."""
-    theirs = package.interface_versions()
-    if theirs is None:
-        raise PatchError(
-            "This Torch-TensorRT has an instrumentation package that does not say which "
-            "features it has. Nothing was changed. "
-            "Install a stock Torch-TensorRT, or make the fork again with `debugtrt patch`."
-        )
-    for name, version in theirs.items():
-        if version != INTERFACE_VERSIONS.get(name):
-            known = INTERFACE_VERSIONS.get(name)
-            ours = f"works with version {known}" if known else "does not know it"
-            raise PatchError(
-                f"This Torch-TensorRT has version {version} of the feature {name} built "
-                f"in, and this debugtrt {ours}. Nothing was changed. Upgrade the older of "
-                "the two, or install a stock Torch-TensorRT."
-            )
-    return [feature for feature in FEATURES if feature.name in theirs]
+    """The features whose modules `package` has.
+
+    Raises PatchError, naming the feature, if those modules lack something that ours define.
+    """
+    found = []
+    for feature in FEATURES:
+        texts = {name: package.fork_module(name) for name in feature.modules}
+        if not any(texts.values()):
+            continue
+        for name, text in texts.items():
+            if missing := missing_definitions(name, text or ""):
+                raise PatchError(
+                    f"This Torch-TensorRT has another version of the feature {feature.name} "
+                    f"built in: its {name}.py lacks {missing[0]}. Nothing was changed. Install "
+                    "a stock Torch-TensorRT, or make the fork again with `debugtrt patch`."
+                )
+        found.append(feature)
+    return found
 
 
 def rewrite(

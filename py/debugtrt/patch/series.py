@@ -1,6 +1,7 @@
 """The commit series for upstream: each feature's code with its tests, docs and message.
 
 These live in `upstream/`, in one numbered folder for each feature of the edit table.
+`upstream/pull_requests/` has a description for each group of features.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from .docs import corrected_docs
 from .fork import Files, fork_files, formatted
 from .fork_modules import FORK_FOLDER, FORK_PACKAGE
 from .installed import Package
-from .table import FEATURES
+from .table import FEATURES, PULL_REQUESTS
 
 PACKAGE_FOLDER = "py/torch_tensorrt"
 TEST_FOLDER = "tests/py/dynamo"
@@ -88,16 +89,34 @@ def _list_example(read: Read, label: str) -> Files:
     return {path: changed} if changed != text else {}
 
 
-def description(series: Sequence[Commit], added: Sequence[int], read: Read) -> str:
-    """The pull request's text, under the headings and check list of upstream's template.
+def descriptions(
+    series: Sequence[Commit], added: Sequence[int], branch: str, read: Read
+) -> dict[str, str]:
+    """Each pull request's text, by its number and name.
 
     `added` has the number of lines that each commit adds to the package.
     """
-    subjects = (commit.message.partition("\n")[0] for commit in series)
-    rows = enumerate(zip(subjects, added, strict=True), 1)
-    listed = "\n".join(f"{n}. {subject} (+{lines})" for n, (subject, lines) in rows)
-    text = (UPSTREAM / "description.md").read_text("utf-8").replace("{commits}", listed)
+    texts, folder = {}, UPSTREAM / "pull_requests"
+    for number, (name, features) in enumerate(PULL_REQUESTS.items(), 1):
+        places = [FEATURES.index(feature) for feature in features]
+        rows = [
+            f"{n}. {series[place].message.splitlines()[0]} (+{added[place]})"
+            for n, place in enumerate(places, 1)
+        ]
+        later = len(FEATURES) - places[-1] - 1
+        tip = f"{branch}~{later}" if later else branch
+        commits = "\n".join(rows) + (
+            "\n\nThe numbers are the lines added under `py/`. This is pull request "
+            f"{number} of {len(PULL_REQUESTS)}, and ends at `{tip}`."
+        )
+        text = (folder / f"{name}.md").read_text("utf-8").replace("{commits}", commits)
+        testing = (folder / "testing.md").read_text("utf-8")
+        texts[f"{number}-{name}"] = _under_template(f"{text}\n{testing}", read)
+    return texts
 
+
+def _under_template(text: str, read: Read) -> str:
+    """`text` with the further headings and the check list of upstream's template."""
     template = read(".github/pull_request_template.md") or ""
     kinds = re.findall(r"(?m)^- (?:New feature|This change requires a doc).*", template)
     if kinds:

@@ -100,6 +100,7 @@ class SourceFile:
         self.path = path
         self.is_live = is_live  # it is edited for the running process, not for the fork
         self.lines = text.split("\n")
+        self.added_methods: set[tuple[Definition, str]] = set()  # each with its class
         self._text = text
         self._bodies: dict[str, Body] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)

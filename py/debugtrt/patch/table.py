@@ -1,7 +1,7 @@
 """The patch: every edit to Torch-TensorRT, grouped into features, one for each commit.
 
-Each feature works without the later ones. A name in an edit's code is imported from the
-module that `IMPORTS` gives for it.
+Each feature adds whole modules of core/, and works without the later features.
+A name in an edit's code is imported from the module that `IMPORTS` gives for it.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from .anchors import (
     StartOf,
     Using,
 )
-from .declarations import AddConstant, AddEntry, AddField, AddParameter
+from .declarations import AddConstant, AddEntry, AddField, AddParameter, AddToMethod
 from .edits import (
     Around,
     Decorate,
@@ -41,9 +41,11 @@ OLDEST, NEWEST = (2, 11), (2, 15)
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    name: str  # its key in core's INTERFACE_VERSIONS
+    name: str
     modules: tuple[str, ...]  # of core/, first needed here
-    edits: tuple[SourceEdit, ...] = ()
+    edits: tuple[SourceEdit, ...]
+    # Upstream's modules and functions that the fork removes, if nothing uses them any more.
+    obsolete: tuple[Place, ...] = ()
 
 
 # fmt: off
@@ -74,6 +76,7 @@ POST_LOWERING = Place(_LOWERING, "post_lowering")
 RUN_NODE = Place(_INTERPRETER, "TRTInterpreter.run_node")
 RUN_BRANCH_NODE = Place("dynamo/conversion/_SubgraphInterpreter.py", "TRTSubgraphInterpreter.run_node")
 REGISTRY = Place("dynamo/conversion/_ConverterRegistry.py", "ConverterRegistry.__getitem__")
+CONTEXT = Place("dynamo/conversion/_ConversionContext.py", "ConversionContext")
 SUPPORT_TESTS = (Place(_GLOBAL, "TorchTensorRTOperatorSupport.is_node_supported"), Place(_FAST, "OpSupportTester.is_node_supported"))
 HOOKS_TYPE = "Union[GraphHook, Sequence[GraphHook]]"
 Places = Place | tuple[Place, ...]
@@ -94,20 +97,17 @@ def stage(call: str, phase: str, graph: str, inside: Places) -> SourceEdit:
     return Around(call, context, "stage.result", inside=inside, optional=True)
 
 
-def step(call: str, inside: Places, more: str = "", graph: str = "{0}", since: Release = (0, 0)) -> Around:
-    """Any other call that may change the graph. `more` has further arguments for `hooks.step`."""
-    arguments = filter(None, (f'"{call.rpartition(".")[2]}"', graph, more))
-    return Around(call, f"hooks.step({', '.join(arguments)})", "stage.result", inside=inside, since=since, optional=True)
+def step(call: str, inside: Places, phase: str = "", graph: str = "{0}", since: Release = (0, 0)) -> Around:
+    """Any other call that may change the graph. By default it belongs to the present phase."""
+    arguments = filter(None, (f'"{call.rpartition(".")[2]}"', graph, phase and f"Phase.{phase}"))
+    return Around(call, f"steps.stage({', '.join(arguments)})", "stage.result", inside=inside, since=since, optional=True)
 
 
-def signature(change: str, phase: str = "") -> str:
-    return f"{phase and f'Phase.{phase}, '}changes_signature=SignatureChange.{change}"
-
-
-GRAPH_HOOKS = Feature("graph_hooks", ("hook_info", "hook_calls", "naming", "hooks"), (
+GRAPH_HOOKS = Feature("graph_hooks", ("hook_info", "hook_calls", "hooks"), (
     *option("graph_hooks", HOOKS_TYPE, "()", "Functions to call as hook(gm, info) with the graph after each stage of the compile. They must not edit it, and are not saved with the engine."),
-    Insert('state.pop("graph_hooks", None)  # keep them out of engines and caches', after=Calling("__dict__.copy"), inside=Place(SETTINGS.file, "CompilationSettings.__getstate__")),
-    Insert("aot_settings.graph_hooks = settings.graph_hooks  # copying drops them", after=Assigning("aot_settings"), inside=BACKEND, since=(2, 12)),
+    AddToMethod("__post_init__", "self.graph_hooks = checked_hooks(self.graph_hooks)", inside=SETTINGS),
+    Insert('# Hooks that were assigned after __init__ must stay out of pickles too\nstate["graph_hooks"] = checked_hooks(self.graph_hooks)', after=Calling("__dict__.copy"), inside=Place(SETTINGS.file, "CompilationSettings.__getstate__")),
+    Insert("settings = hooks.without_hooks(settings)  # the runtime module stores them", after=Calling("interpret_module_to_result"), inside=Place("dynamo/conversion/_conversion.py", "convert_module")),
     Redirect("_pass", "hooks.run_pass", "self, {}", inside=PASS_MANAGER),
     stage("run_decompositions", "DECOMPOSITION", "{self}", EXPORT_PATHS),
     stage("aot_export_joint_simple", "DECOMPOSITION", "gm", PRETRACED),
@@ -115,21 +115,34 @@ GRAPH_HOOKS = Feature("graph_hooks", ("hook_info", "hook_calls", "naming", "hook
     Insert("hooks.show_submodules(partitioned_module, settings)\n", before=LoopCalling("convert_module"), inside=COMPILE_MODULE),
 ))
 
-WHOLE_COMPILE = Feature("whole_compile", ("deferred", "scope", "run", "compiles"), (
+WHOLE_COMPILE = Feature("whole_compile", ("scope", "compile_info", "graph_state", "compile_run", "compiles"), (
     # Debugger changes the keyword defaults of the function that its decorator was given.
     Decorate("compiles.entry_point", outermost=True, inside=COMPILE_MODULE),
     Decorate("compiles.entry_point", inside=(*EXPORT_PATHS, BACKEND, PRETRACED, PASS_MANAGER)),
     Insert("compiles.start(exported_program, settings, trt_arg_inputs, trt_kwarg_inputs)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS),
     Insert("compiles.start_or_continue(gm, settings, sample_arg_inputs, sample_kwarg_inputs, Phase.PARTITION)", before=Start(), inside=COMPILE_MODULE),
+    Insert("compiles.start_passes(self, gm, settings)", before=Start(), inside=PASS_MANAGER),
     Insert("compiles.enter_submodule(name, submodule)", after=First(IfTesting("submodule_node_dict")), inside=COMPILE_MODULE),
     Insert("\ncompiles.enter_phase(Phase.FINALIZE, partitioned_module)", after=LoopCalling("convert_module"), inside=COMPILE_MODULE),
-    Insert("compiles.start_backend(gm, settings, sample_inputs)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
+    Insert("compiles.start(gm, settings, sample_inputs)", after=Calling("parse_dynamo_kwargs"), inside=BACKEND),
     Insert("compiles.begin_aot_autograd(gm)", before=Calling("aot_autograd"), inside=BACKEND),
     Insert("compiles.resume_backend(gm, settings, sample_inputs)\n", before=Start(), inside=PRETRACED),
     InHandler("RuntimeError", "compiles.report_failure(error)", inside=PRETRACED),
 ))
 
-HOOK_BLOCKS = Feature("hook_blocks", ("hook_blocks", "backend_errors"), (
+BUILDS = Feature("builds", ("naming", "tensorrt_types", "converted", "tensorrt_log", "builds"), (
+    AddField("converted_nodes", "ConvertedNodes", "field(default_factory=ConvertedNodes)", "What each node converted so far has become: its result, layers and converter", inside=CONTEXT),
+    Around("super().run_node", "self.ctx.converted_nodes.add(self.ctx, n)", "converted.result", inside=RUN_NODE),
+    Around("super().run_node", "self.ctx.converted_nodes.add(self.ctx, n)", "converted.result", inside=RUN_BRANCH_NODE, since=(2, 15)),
+    Insert("self.ctx.converted_nodes.note_converter(converter)", before=IfTesting("calling_convention"), inside=tuple(Place(_INTERPRETER, f"TRTInterpreter.call_{kind}") for kind in ("function", "method", "module"))),
+    Around("_construct_trt_network_def", "builds.converting(self.ctx)", inside=Place(_INTERPRETER, "TRTInterpreter.run")),
+    Around("convert_module", "builds.stage({name}, {0}, {1})", "stage.result", inside=COMPILE_MODULE),
+    Around("interpret_module_to_result", 'builds.stage("interpret_module_to_result", {0}, {1})', "stage.result", inside=TO_ENGINE),
+    AddConstant("# Each is told of every message, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
+    Insert("for listener in tuple(MESSAGE_LISTENERS):\n    listener(severity, msg)\n", before=Start(), inside=Place("logging.py", "_TRTLogger.log")),
+))
+
+HOOK_BLOCKS = Feature("hook_blocks", ("hook_blocks",), (
     Insert("hook_blocks.check_front_end(module, ir, kwargs)", before=Calling("_get_target_fe"), inside=FRONT_DOORS),
     AddParameter("graph_hooks", HOOKS_TYPE, "GRAPH_HOOKS", "Graph hooks for every compile and refit inside the context.", inside=Place(_DEBUGGER, "Debugger.__init__")),
     Insert("self.graph_hooks = checked_hooks(graph_hooks)", before=Start(), inside=Place(_DEBUGGER, "Debugger.__init__")),
@@ -142,55 +155,39 @@ HOOK_BLOCKS = Feature("hook_blocks", ("hook_blocks", "backend_errors"), (
     *(stage(f"{kind}_partition", "PARTITION", "{0}", REFIT) for kind in ("fast", "global")),
     Insert("hooks.show_submodules(new_partitioned_module, settings)\n", before=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
     Insert("compiles.enter_submodule(name, new_submodule)", before=Calling("construct_submodule_inputs"), inside=REFIT),
+    Around("_refit_single_trt_engine_with_gm", "builds.stage(name, {0}, {input_list}, is_refit=True)", inside=REFIT),
     Insert("\ncompiles.enter_phase(Phase.FINALIZE, new_partitioned_module)", after=LoopCalling("_refit_single_trt_engine_with_gm"), inside=REFIT),
 ))
 
-OTHER_STAGES = Feature("other_stages", (), (
-    Decorate('hooks.changes_precision(when="enable_autocast")', wraps=False, inside=Place("dynamo/lowering/passes/rule_based_autocast.py", "rule_based_autocast"), optional=True),
-    step("inline_autocast_regions", PRE_LOWERING, "changes_precision=True", since=(2, 15)),
+OTHER_STAGES = Feature("other_stages", ("steps",), (
+    step("inline_autocast_regions", PRE_LOWERING, since=(2, 15)),
     step("remove_alias_from_exported_program", (*EXPORT_PATHS, REFIT), since=(2, 15)),
-    step("exported_program.module", EXPORT_PATHS, signature("UNLIFTED", "POST_LOWERING"), "{self}"),
-    step("new_weight_module.module", REFIT, signature("UNLIFTED", "POST_LOWERING"), "{self}"),
-    step("lift_mutated_buffers", (COMPILE, TO_ENGINE), signature("BUFFERS_LIFTED"), since=(2, 14)),
+    step("exported_program.module", EXPORT_PATHS, "POST_LOWERING", "{self}"),
+    step("new_weight_module.module", REFIT, "POST_LOWERING", "{self}"),
+    step("lift_mutated_buffers", (COMPILE, TO_ENGINE), since=(2, 14)),
     step("flush_deferred_graph_cleanup", POST_LOWERING, since=(2, 15)),
     step("incremental_update", POST_LOWERING, graph="gm"),
-    *(step(call, COMPILE_MODULE, "Phase.CONVERSION", since=(2, 15)) for call in ("erase_export_guards", "reset_folded_constructors")),
-    step("_insert_complex_io_adapters", COMPILE_MODULE, signature("COMPLEX_RESTORED", "FINALIZE"), since=(2, 12)),
-    *(step(call, COMPILE_MODULE, "Phase.FINALIZE", since=(2, 15)) for call in ("restore_reshape", "pin_torch_executed_state")),
-    step("inline_lifted_buffers_into_gm", COMPILE, signature("BUFFERS_INLINED", "FINALIZE"), since=(2, 14)),
-    step("hide_copyback_outputs", COMPILE, signature("UPDATES_HIDDEN", "FINALIZE"), since=(2, 14)),
+    *(step(call, COMPILE_MODULE, "CONVERSION", since=(2, 15)) for call in ("erase_export_guards", "reset_folded_constructors")),
+    step("_insert_complex_io_adapters", COMPILE_MODULE, "FINALIZE", since=(2, 12)),
+    *(step(call, COMPILE_MODULE, "FINALIZE", since=(2, 15)) for call in ("restore_reshape", "pin_torch_executed_state")),
+    step("inline_lifted_buffers_into_gm", COMPILE, "FINALIZE", since=(2, 14)),
+    step("hide_copyback_outputs", COMPILE, "FINALIZE", since=(2, 14)),
     *(step(call, PRETRACED) for call in ("repair_input_aliasing", "remove_detach")),
-    step("remove_sym_nodes", PRETRACED, signature("SYMBOLS_REMOVED")),
+    step("remove_sym_nodes", PRETRACED),
     *(step(call, PRETRACED, since=(2, 12)) for call in ("fold_get_attr_item_calls", "_cast_bool_sdpa_attn_masks")),
     # Its second call comes after a failure, which ends the compile.
-    replace(step("_strip_trt_sdpa_kwargs", PRETRACED, "Phase.FINALIZE", since=(2, 12)), first_only=True),
-))
-
-CHANGES = Feature("changes", ("values", "graph_state"), (
-    Around("repair_double_inputs", "hooks.double_repair({0}, {1})", inside=(COMPILE_MODULE, REFIT), optional=True),
-))
-
-BUILDS = Feature("builds", ("converted", "input_specs", "tensorrt_log", "builds"), (
-    AddField("converted_nodes", "ConvertedNodes", "field(default_factory=ConvertedNodes)", "What each node converted so far has become: its result, layers and converter", inside=Place("dynamo/conversion/_ConversionContext.py", "ConversionContext")),
-    Around("super().run_node", "self.ctx.converted_nodes.add(self.ctx, n)", "converted.result", inside=RUN_NODE),
-    Around("super().run_node", "self.ctx.converted_nodes.add(self.ctx, n)", "converted.result", inside=RUN_BRANCH_NODE, since=(2, 15)),
-    Insert("self.ctx.converted_nodes.note_converter(converter)", before=IfTesting("calling_convention"), inside=tuple(Place(_INTERPRETER, f"TRTInterpreter.call_{kind}") for kind in ("function", "method", "module"))),
-    Around("_construct_trt_network_def", "builds.converting(self.ctx)", inside=Place(_INTERPRETER, "TRTInterpreter.run")),
-    Insert("input_specs.note_bounds(user_symbol_bounds)", after=Assigning("user_symbol_bounds"), inside=COMPILE_MODULE, since=(2, 14), optional=True),
-    Around("convert_module", "builds.stage({name}, {0}, {1})", "stage.result", inside=COMPILE_MODULE),
-    Around("interpret_module_to_result", 'builds.stage("interpret_module_to_result", {0}, {1})', "stage.result", inside=TO_ENGINE),
-    Around("_refit_single_trt_engine_with_gm", "builds.stage(name, {0}, {input_list}, is_refit=True)", inside=REFIT),
-    AddConstant("# Each is told of every message, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
-    Insert("for listener in tuple(MESSAGE_LISTENERS):\n    listener(severity, msg)\n", before=Start(), inside=Place("logging.py", "_TRTLogger.log")),
+    replace(step("_strip_trt_sdpa_kwargs", PRETRACED, "FINALIZE", since=(2, 12)), first_only=True),
+    Around("repair_double_inputs", "steps.double_repair({0}, {1})", inside=(COMPILE_MODULE, REFIT), optional=True),
 ))
 
 _LOG_NODE = """\
-if node_io.is_logged(_LOGGER):
+if self.ctx.node_log.is_on():
     io_text = get_node_io(n, node_io.types_around(n, RESULT, self.env))
-    node_io.log_line(_LOGGER, f"Converted node {self._cur_node_name} [{n.target}] ({io_text})")"""
-_LOG_FAILURE = "node_io.logging_failure(_LOGGER, self._cur_node_name, n, self.env)"
+    self.ctx.node_log.write(f"Converted node {self._cur_node_name} [{n.target}] ({io_text})")"""
+_LOG_FAILURE = "self.ctx.node_log.on_failure(self._cur_node_name, n, self.env)"
 
-NODE_IO = Feature("node_io", ("text", "node_io"), (
+NODE_IO = Feature("node_io", ("text", "values", "node_io"), (
+    AddField("node_log", "NodeLog", "field(default_factory=NodeLog)", "Where the interpreters log each node that they convert", inside=CONTEXT),
     ReplaceBody("return node_io.describe_io(node, constant_mapping)", inside=Place(_UTILS, "get_node_io")),
     Insert(_LOG_NODE.replace("RESULT", "trt_node"), before=Calling("get_node_io"), inside=RUN_NODE),
     Remove(Using("const_mapping"), inside=(RUN_NODE, Place(_INTERPRETER, "TRTInterpreter.__init__"))),
@@ -199,14 +196,12 @@ NODE_IO = Feature("node_io", ("text", "node_io"), (
     Around("super().run_node", _LOG_FAILURE, inside=RUN_BRANCH_NODE, since=(2, 15)),
 ))
 
-LAYER_METADATA = Feature("layer_metadata", ("source_lines", "replayed_views", "origin", "tracing", "layer_metadata", "layer_origins"), (
+LAYER_NAMES = Feature("layer_names", ("source_lines", "origin", "tracing", "layer_metadata", "layer_names"), (
     *option("name_layers", "bool", "True", "Tie each TensorRT layer to its module, FX node and source line. If False, tracing keeps no extra origins, and layers stay as converters leave them."),
     Redirect("aot_export_joint_simple", "tracing.trace_with_origins", "{}, settings", inside=PRETRACED, optional=True),
-    PassResult("meta.get", "layer_origins.stack_to_pop", inside=Place(_UTILS, "get_node_name")),
-))
-
-LAYER_NAMES = Feature("layer_names", ("layer_names",), (
-    Around("super().run", "layer_names.naming(self.module, self.compilation_settings)", inside=Place(_INTERPRETER, "TRTInterpreter._construct_trt_network_def")),
+    PassResult("meta.get", "tracing.stack_to_pop", inside=Place(_UTILS, "get_node_name")),
+    Insert("layer_names.share_names_between_engines()", before=Start(), inside=(COMPILE_MODULE, REFIT)),
+    Around("super().run", "layer_names.naming(self.module, self.ctx)", inside=Place(_INTERPRETER, "TRTInterpreter._construct_trt_network_def")),
     Redirect("get_node_name", "layer_names.name_for_converter", inside=RUN_NODE),
     Redirect("get_node_name", "layer_names.name_for_converter", inside=RUN_BRANCH_NODE, since=(2, 15)),
     SetThrough("name", "layer_names.set_name", inside=tuple(Place(_UTILS, name) for name in ("cast_trt_tensor", "create_constant", "prepend_ones", "set_layer_name"))),
@@ -235,22 +230,22 @@ FALLBACK_REASONS = Feature("fallback_reasons", ("decisions",), (
 ))
 
 PARTITION_REPORT = Feature("partition_report", ("settings_table", "partitions", "partition_summary", "partition_notes"), (
-    Insert("partition_notes = PartitionNotes(gm, settings)\n", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
+    Insert("partition_notes = PartitionNotes(gm, settings)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     Insert("partition_notes.note_support(num_supported_ops, total_ops)", after=Using("total_ops_in_graph"), inside=COMPILE_MODULE),
     Insert("partition_notes.note_single_engine(gm)", before=StartOf(IfTesting("_placeholders_are_engine_bindings")), inside=COMPILE_MODULE, since=(2, 15)),
     *(Insert("partition_notes.note_partitions(partitioned_module)", after=Calling(f"{kind}_partition"), inside=COMPILE_MODULE) for kind in ("fast", "global", "resource")),
 ))
 
-DRYRUN = Feature("dryrun", ("input_names", "partition_text", "dryrun"), (
+DRYRUN = Feature("dryrun", ("partition_text", "dryrun_report"), (
+    Insert("dryrun_report.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
-))
+), obsolete=(Place("dynamo/_DryRunTracker.py"), Place("dynamo/utils.py", "parse_graph_io"), Place("dynamo/utils.py", "get_graph_io_attrs")))
 
-EXTENSIONS = Feature("extensions", ("extensions",))
-NODE_LINKS = Feature("node_links", ("node_versions", "node_text", "lineage"))
-NODE_MATCHING = Feature("node_matching", ("matching",))
-
-DEBUG = Feature("debug", ("log", "explanation", "failure", "debug", "kernels"), (
+DEBUG = Feature("debug", ("explanation", "failure", "debug_log"), (
     *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
+    AddToMethod("__post_init__", "self.graph_hooks = debug_log.with_stage_log(self)", inside=SETTINGS),
+    Insert("if debug_log.is_on():\n    self.ctx.node_log = debug_log.ForcedNodeLog()", after=Assigning("self.ctx"), inside=Place(_INTERPRETER, "TRTInterpreter.__init__")),
+    Insert("debug_log.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
     Insert("if self.compilation_settings.debug:\n    # Only at this verbosity does layer metadata reach the engine\n    builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED\n", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
     Insert('# These engines hold layer details. The keys of all others stay as they were.\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
@@ -258,19 +253,25 @@ DEBUG = Feature("debug", ("log", "explanation", "failure", "debug", "kernels"), 
     Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, PRE_LOWERING)),
 ))
 
-FEATURES = (
-    GRAPH_HOOKS, WHOLE_COMPILE, HOOK_BLOCKS, OTHER_STAGES, CHANGES, BUILDS, NODE_IO, LAYER_METADATA, LAYER_NAMES,
-    FALLBACK_REASONS, PARTITION_REPORT, DRYRUN, EXTENSIONS, NODE_LINKS, NODE_MATCHING, DEBUG,
-)
+# Each pull request builds on the one before it.
+PULL_REQUESTS = {
+    "hooks": (GRAPH_HOOKS, WHOLE_COMPILE, BUILDS, HOOK_BLOCKS, OTHER_STAGES),
+    "node-io": (NODE_IO,),
+    "layer-names": (LAYER_NAMES,),
+    "dry-run": (FALLBACK_REASONS, PARTITION_REPORT, DRYRUN),
+    "debug": (DEBUG,),
+}
+FEATURES = tuple(feature for features in PULL_REQUESTS.values() for feature in features)
 
 # A module that starts with a dot is in core/, and "." is core itself.
 IMPORTS = {
     name: module
     for module, names in {
-        ".": "builds compiles decisions hook_blocks hooks input_specs layer_names layer_origins node_io tracing",
+        ".": "builds compiles debug_log decisions dryrun_report hook_blocks hooks layer_names node_io steps tracing",
         ".converted": "ConvertedNodes",
         ".hook_calls": "checked_hooks",
-        ".hook_info": "GraphHook Phase SignatureChange",
+        ".hook_info": "GraphHook Phase",
+        ".node_io": "NodeLog",
         ".partition_notes": "PartitionNotes",
         "torch_tensorrt.dynamo._defaults": "NAME_LAYERS GRAPH_HOOKS DEBUG",
         "torch_tensorrt.dynamo.conversion.converter_utils": "get_node_io",

@@ -29,6 +29,10 @@ class Wheel(Package):
     def read(self, path: str) -> str | None:
         return self.member(_PACKAGE + path)
 
+    def files_with(self, word: str) -> list[str]:
+        paths = (n.removeprefix(_PACKAGE) for n in self.names if n.endswith(".py"))
+        return [path for path in paths if word in (self.read(path) or "")]
+
     def member(self, name: str) -> str | None:
         if name not in self.names:
             return None
@@ -100,7 +104,7 @@ def _write(
     # The metadata goes last, as the wheel format recommends.
     for name in sorted({*members, *changes}, key=lambda n: (n.startswith(old_stem), n)):
         text = changes.get(name, "")
-        if name.endswith("/") or ".dist-info/RECORD" in name:
+        if text is None or name.endswith("/") or ".dist-info/RECORD" in name:
             continue
         data = text.encode() if name in changes else wheel.archive.read(name)
         new_name = stem + name[len(old_stem) :] if name.startswith(old_stem) else name

@@ -42,7 +42,8 @@ class EngineRunner:
         from torch_tensorrt.dynamo.conversion import convert_module
         from torch_tensorrt.dynamo.partitioning import construct_submodule_inputs
 
-        plain: Any = copy.copy(settings)  # a copy has no hooks
+        plain: Any = copy.copy(settings)
+        plain.graph_hooks = ()
         plain.lazy_engine_init = False
         plain.cache_built_engines = plain.reuse_cached_engines = False
         gm = graph.module()

@@ -1,13 +1,14 @@
+import copy
 import pickle
 import unittest
 
 import torch
 from parameterized import parameterized
 from torch_tensorrt.dynamo import CompilationSettings
-from torch_tensorrt.dynamo.instrumentation.hooks import GraphHookError
+from torch_tensorrt.dynamo.instrumentation.hook_info import GraphHookError
 from torch_tensorrt.dynamo.lowering import ATEN_POST_LOWERING_PASSES
 
-from ..instrumentation_utils import FRONTENDS, compile_function, infos_of
+from ..instrumentation_utils import FRONTENDS, InfoList, compile_function, infos_of
 
 
 class TestGraphHooks(unittest.TestCase):
@@ -44,3 +45,22 @@ class TestGraphHooks(unittest.TestCase):
     def test_not_pickled(self):
         settings = CompilationSettings(graph_hooks=[lambda gm, info: None])
         self.assertEqual(pickle.loads(pickle.dumps(settings)).graph_hooks, ())
+
+    def test_kept_by_copies_and_not_by_runtime_modules(self):
+        infos = InfoList()
+        settings = CompilationSettings(graph_hooks=infos)
+        for duplicate in (copy.copy, copy.deepcopy):
+            self.assertIs(duplicate(settings).graph_hooks[0], infos)
+        compiled = compile_function(torch.cos, graph_hooks=infos)
+        self.assertEqual(compiled._run_on_acc_0.settings.graph_hooks, ())
+
+    def test_a_hook_may_compile_with_the_same_hooks(self):
+        calls = []
+
+        def compile_again(gm, info):
+            if info.name == "fast_partition":
+                calls.append(info)
+                compile_function(torch.sin, graph_hooks=compile_again, dryrun=True)
+
+        compile_function(torch.cos, graph_hooks=compile_again, dryrun=True)
+        self.assertEqual(len(calls), 1)

@@ -28,6 +28,10 @@ class TestCompileHooks(unittest.TestCase):
         self.assertEqual([info.index for info in infos], list(range(len(infos))))
         self.assertEqual(len({info.compile_id for info in infos}), 1)
 
+    def test_the_aot_autograd_path_has_a_decomposition(self):
+        infos = infos_of(torch.cos, "torch_compile", use_distributed_mode_trace=True)
+        self.assertEqual(infos.names("decomposition"), ["aot_autograd"])
+
     @mock.patch.object(ATEN_POST_LOWERING_PASSES, "passes", [broken])
     def test_a_failure_is_the_last_event(self):
         infos = InfoList()
