@@ -143,7 +143,8 @@ def test_a_constant_that_overflows_when_it_is_folded():
         assert "network_mismatch" not in kinds
         return
     (found,) = kinds["network_mismatch"]
-    assert "a constant that the converter folded overflows float16" in found["message"]
+    how = "computes from the weights" if RELEASE == (2, 11) else "folded"
+    assert f"a constant that the converter {how} overflows float16" in found["message"]
     assert (found["module"], found["fault_of"]) == ("0", "Torch-TensorRT")
     assert found["converter"].startswith("aten_ops_converters.py:")
 

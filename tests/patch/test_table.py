@@ -82,8 +82,8 @@ def test_the_patched_source_compiles_and_differs_only_by_our_edits(
         before, after = definitions(originals[path] or text), definitions(text)
         assert set(after) - set(before) <= {"CompilationSettings.__post_init__"}
         for name, old in before.items():
-            if (path, name) in obsolete:
-                assert name not in after
+            if (path, name) in obsolete and name not in after:
+                assert not any(name in (other or "") for other in changes.values())
                 continue
             own = edits.get((path, name.removesuffix(".__post_init__")), [])
             if not own:

@@ -59,10 +59,10 @@ def extend_core(undo: ExitStack) -> None:
         usual = getattr(module, name)
         set_attribute(module, name, functools.partial(wrapper, usual), undo)
 
-    set_attribute(compile_run, "CompileRun", ToolRun, undo)
+    set_attribute(compiles, "CompileRun", ToolRun, undo)
     set_attribute(decisions, "Decisions", _ExplainedDecisions, undo)
     set_attribute(partition_notes, "UnsplitGraph", _GraphAsTheUserKnowsIt, undo)
-    wrap(compile_run, "hooks_for", _hooks_for)
+    wrap(compiles, "hooks_for", _hooks_for)
     wrap(compiles, "new_scope", _entry_scope)
     wrap(compiles, "start", _start)
     wrap(compiles, "enter_submodule", _enter_submodule)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torch.fx import GraphModule
 
-from . import compiles
+from . import compiles, hooks
 from .compile_info import Layer
 from .compile_run import current_run, idle_run, path_of
 from .hook_info import Phase
@@ -25,16 +25,17 @@ def stage(
     name: str, gm: GraphModule, inputs: Sequence[object], is_refit: bool = False
 ) -> Iterator[RunningStage]:
     """The block builds, finds or refits the engine for `gm`."""
-    facts = {"inputs": tuple(inputs), "is_build": True, "is_refit": is_refit}
-    running, run = RunningStage(name, Phase.CONVERSION, gm, facts), idle_run()
+    run = idle_run()
     if run is None:
-        yield running
+        yield RunningStage(name, Phase.CONVERSION, gm)  # no hook will see it
         return
-    with contextmanager(run.follow)(running), tensorrt_log() as messages:
+    facts = {"inputs": tuple(inputs), "is_build": True, "is_refit": is_refit}
+    building = hooks.stage(name, Phase.CONVERSION, gm, run.settings, **facts)
+    with building as running, tensorrt_log() as messages:
         try:
             yield running
         finally:
-            facts["messages"] = tuple(messages)
+            running.facts["messages"] = tuple(messages)
     if not path_of(running):  # the whole graph was one engine
         compiles.enter_phase(Phase.FINALIZE, run.top)
 

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from torch.fx import GraphModule
 
-from . import compile_run
-from .compile_run import CompileRun, current_run, idle_run
+from .compile_run import CompileRun, current_run, hooks_for, idle_run
 from .hook_info import Phase
 from .hooks import CURRENT_RUN, Graph, Run, RunningStage, phase_of
 from .scope import current_scope, new_scope
@@ -121,11 +120,11 @@ def _start_run(
     graph: Graph, settings: CompilationSettings, phase: Phase, inputs: Sequence[object]
 ) -> CompileRun | None:
     """The run lasts for the current scope. Returns None if the compile has no hooks."""
-    exits, hooks, run = current_scope().exits, compile_run.hooks_for(settings), None
+    exits, hooks, run = current_scope().exits, hooks_for(settings), None
     # If the caller passed something that is no graph, let the compiler say so.
     if hooks and isinstance(graph, Graph):
         at = RunningStage("compile", phase, graph)
-        run = compile_run.CompileRun(hooks, settings, at, inputs)
+        run = CompileRun(hooks, settings, at, inputs)
     exits.callback(CURRENT_RUN.reset, CURRENT_RUN.set(run or Run((), settings)))
     if run is not None:
         exits.push(run.on_exit)

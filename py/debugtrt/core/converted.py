@@ -32,9 +32,9 @@ class ConvertedNodes(dict[str, ConvertedNode]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._open: list[ConvertedNode] = []  # a torch.cond, then a node of its branch
+        self._open: list[ConvertedNode] = []  # being converted; torch.cond nests them
         self._paths: dict[Graph, str] = {}
-        self._claimed = 0  # the layers before this one have an owner
+        self._claimed = 0  # how many layers have an owner
 
     @contextmanager
     def add(self, ctx: ConversionContext, node: Node) -> Iterator[ConvertedNode]:

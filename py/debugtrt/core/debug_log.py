@@ -17,7 +17,7 @@ from .compile_info import CompileInfo
 from .compile_run import current_run
 from .explanation import NOTE_TITLE, add_note
 from .failure import note_for
-from .hook_calls import checked_hooks
+from .hook_calls import CheckedHooks, checked_hooks
 from .hook_info import GraphHook, Phase
 from .node_io import NodeLog
 from .partition_notes import PartitionNotes
@@ -67,9 +67,7 @@ def with_stage_log(settings: CompilationSettings) -> tuple[GraphHook, ...]:
     """The hooks of `settings`, with a `StageLog` if and only if `debug` is set."""
     given = checked_hooks(settings.graph_hooks)
     hooks = [hook for hook in given if not isinstance(hook, StageLog)]
-    if len(given) - len(hooks) == bool(settings.debug):
-        return given
-    return checked_hooks([*hooks, StageLog()] if settings.debug else hooks)
+    return CheckedHooks([*hooks, StageLog()] if settings.debug else hooks)
 
 
 def is_on() -> bool:

@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
 
 class Decisions:
-    """About the nodes of one graph, by name. Holds no node."""
+    """What was decided about each node of one graph. It keeps names, and no nodes."""
 
     def __init__(self, settings: CompilationSettings) -> None:
         self.settings = settings

@@ -169,7 +169,7 @@ def engine_edges(gm: GraphModule) -> Iterator[tuple[Node, str]]:
 
 
 def _op_to_exclude(node: Node | None) -> str | None:
-    """An op that is left to PyTorch is not converted, so it can't fail that way."""
+    """The op of `node`, if `torch_executed_ops` can keep it away from its converter."""
     if node is None or not isinstance(node.target, torch._ops.OpOverload):
         return None
     return op_name(node.target)

@@ -110,7 +110,7 @@ class SplitGraph:
     """The graph after it is split."""
 
     decisions: Decisions
-    no_advice: str | None  # why `min_block_size` does not settle the engines
+    no_advice: str | None  # the reason, if there can be no advice on `min_block_size`
     parts: list[_Part] = field(default_factory=list)
     fallbacks: list[Fallback] = field(default_factory=list)
     torch_parts: int = 0
@@ -118,7 +118,7 @@ class SplitGraph:
     def add_graph(self, gm: GraphModule) -> None:
         """The submodules that `gm` calls, and the runs of its own ops between them."""
         pending: list[Node] = []
-        calls: set[Node] = set()  # of submodules, and what only unpacks their results
+        calls: set[Node] = set()  # the calls of submodules
         for node in gm.graph.nodes:
             name, part = str(node.target) if node.op == "call_module" else "", None
             if name:  # `get_submodule` is slow, and is needed for a dotted name only

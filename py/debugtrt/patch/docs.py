@@ -36,7 +36,7 @@ def _corrections(feature: str) -> list[tuple[str, str, str]]:
                 "Folders are created. A file that is in the way stays, and the report is\n"
                 "saved as ``report.1.txt``, ``report.2.txt`` and so on.\n\n",
             ),
-            # The examples' sample reports are cut to the part that stays as it was.
+            # Two examples quote the old report. Keep only the part that is still printed.
             (
                 "examples/dynamo/custom_kernel_plugins.py",
                 r"(?m)(?<=% coverage\n)(?:#\n|# {7}.*\n)*# {7}.*\n",

@@ -24,9 +24,9 @@ class Place(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class SourceEdit:
     inside: Place | tuple[Place, ...]
-    # The edit must fit releases from this one on, and is applied wherever else it does.
+    # The edit must fit this release and later ones. It is also applied to others that it fits.
     since: Release = (0, 0)
-    # If it only adds a stage or a reason, the patch goes on where it does not fit.
+    # An optional edit only adds a stage or a reason, and is skipped where it does not fit.
     optional: bool = False
 
     @property
@@ -245,8 +245,8 @@ class Decorate(SourceEdit):
         others = function.decorator_list if self.outermost else []
         line = others[0].lineno if others else function.lineno
         source.insert_line(line, f"{' ' * function.col_offset}@{self.decorator}")
-        # Warnings must still point at the caller. In a running process, `live.decorate`
-        # sees to that.
+        # The decorator adds a frame, and warnings must still point at the caller. In a
+        # running process, `live.decorate` corrects their stack levels instead.
         if not source.is_live:
             for level in _stack_levels(body):
                 deeper = str(ast.literal_eval(level) + 1)

@@ -28,7 +28,7 @@ _STAND_INS = {
     "CompilationSettings": "torch_tensorrt.dynamo._settings",
     "ConversionContext": "torch_tensorrt.dynamo.conversion._ConversionContext",
 }
-_DEFINITION = re.compile(r"(?<=\n)\n\n(?=@|def |class )")  # the gap before one
+_DEFINITION = re.compile(r"(?<=\n)\n\n(?=@|def |class )")  # the gap before a definition
 
 
 def fork_files(package: Package, features: Sequence[Feature] = FEATURES) -> Files:

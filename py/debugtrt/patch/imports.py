@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping
 
 import isort
@@ -29,11 +30,14 @@ def update_imports(original: str, patched: str, needed: Mapping[str, str]) -> st
     remove = [bound[name].lstrip(".") for name in stale & bound.keys()]
     if not (add or remove):
         return patched
-    # As in upstream's pyproject.toml, whatever lies in the current folder.
+    # Some of upstream's files import `tensorrt` last, as if it were a package of their own.
+    is_last = re.search(r"\n\nimport tensorrt as trt\n\n", original) is not None
+    # The rest is as in upstream's pyproject.toml, whatever lies in the current folder.
     return isort.code(
         patched,
         profile="black",
         src_paths=(),
+        known_first_party=["tensorrt"] if is_last else [],
         known_third_party=["torch_tensorrt"],
         add_imports=add,
         remove_imports=remove,

@@ -43,7 +43,7 @@ def apply(rewrite: Rewrite) -> ExitStack:
     with ExitStack() as undo:
         name = FORK_PACKAGE
         try:
-            # The other files use the new constants of this one.
+            # _defaults.py goes first, because the other files use its new constants.
             for path in sorted(edits, key=lambda path: path != DEFAULTS.file):
                 name = module_name(path)
                 module = _Module(rewrite.sources[path], undo)

@@ -89,7 +89,7 @@ def release_of(version: str) -> Release:
     if found is None:
         return OLDEST
     major, minor = int(found[1]), int(found[2])
-    # A development version has the features of the release before it, and maybe more.
+    # A development version is only sure to have the features of the release before it.
     early = re.match(r"\d+\.\d+\.0(a|\.dev)", version) is not None
     return major, minor - early
 

@@ -143,7 +143,7 @@ class SourceFile:
         (self._after if after else self._before)[line] += text.split("\n")
 
     def insert(self, statement: ast.stmt, code: str, after: bool = False) -> None:
-        """What goes after a statement stays with it inside the `with` that wraps it."""
+        """Code that goes after a statement goes inside any `with` that wraps the statement."""
         text = textwrap.indent(code, " " * statement.col_offset)
         if after:
             self._following[statement] += text.split("\n")

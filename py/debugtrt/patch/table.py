@@ -116,7 +116,7 @@ GRAPH_HOOKS = Feature("graph_hooks", ("hook_info", "hook_calls", "hooks"), (
 ))
 
 WHOLE_COMPILE = Feature("whole_compile", ("scope", "compile_info", "graph_state", "compile_run", "compiles"), (
-    # Debugger changes the keyword defaults of the function that its decorator was given.
+    # Debugger changes the keyword defaults of the function under its decorator, so ours goes outside.
     Decorate("compiles.entry_point", outermost=True, inside=COMPILE_MODULE),
     Decorate("compiles.entry_point", inside=(*EXPORT_PATHS, BACKEND, PRETRACED, PASS_MANAGER)),
     Insert("compiles.start(exported_program, settings, trt_arg_inputs, trt_kwarg_inputs)", before=Calling("pre_export_lowering"), inside=EXPORT_PATHS),
@@ -138,7 +138,7 @@ BUILDS = Feature("builds", ("naming", "tensorrt_types", "converted", "tensorrt_l
     Around("_construct_trt_network_def", "builds.converting(self.ctx)", inside=Place(_INTERPRETER, "TRTInterpreter.run")),
     Around("convert_module", "builds.stage({name}, {0}, {1})", "stage.result", inside=COMPILE_MODULE),
     Around("interpret_module_to_result", 'builds.stage("interpret_module_to_result", {0}, {1})', "stage.result", inside=TO_ENGINE),
-    AddConstant("# Each is told of every message, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
+    AddConstant("# Functions to call with every message of TensorRT's, whatever the log level\nMESSAGE_LISTENERS: list[Callable[[Any, str], None]] = []", Assigning("_LOGGER"), inside=Place("logging.py")),
     Insert("for listener in tuple(MESSAGE_LISTENERS):\n    listener(severity, msg)\n", before=Start(), inside=Place("logging.py", "_TRTLogger.log")),
 ))
 
@@ -175,7 +175,7 @@ OTHER_STAGES = Feature("other_stages", ("steps",), (
     *(step(call, PRETRACED) for call in ("repair_input_aliasing", "remove_detach")),
     step("remove_sym_nodes", PRETRACED),
     *(step(call, PRETRACED, since=(2, 12)) for call in ("fold_get_attr_item_calls", "_cast_bool_sdpa_attn_masks")),
-    # Its second call comes after a failure, which ends the compile.
+    # Only the first call is a stage. The second comes after a failure has ended the compile.
     replace(step("_strip_trt_sdpa_kwargs", PRETRACED, "FINALIZE", since=(2, 12)), first_only=True),
     Around("repair_double_inputs", "steps.double_repair({0}, {1})", inside=(COMPILE_MODULE, REFIT), optional=True),
 ))
@@ -207,7 +207,6 @@ LAYER_NAMES = Feature("layer_names", ("source_lines", "origin", "tracing", "laye
     SetThrough("name", "layer_names.set_name", inside=tuple(Place(_UTILS, name) for name in ("cast_trt_tensor", "create_constant", "prepend_ones", "set_layer_name"))),
     SetThrough("name", "layer_names.set_name", inside=Place(_UTILS, "get_transposed_trt_tensor"), since=(2, 15)),
     SetThrough("name", "layer_names.set_name", inside=(Place("dynamo/conversion/impl/cast.py", "to_copy"), Place("dynamo/conversion/impl/shuffle.py", "reshape"))),
-    Insert('logger.info("A cached engine keeps the layer names of the compile that built it")', before=Calling("settings_are_compatible"), inside=Place("dynamo/conversion/_conversion.py", "pull_cached_engine"), optional=True),
 ))
 
 _FALLBACK_TESTS = (
@@ -239,7 +238,7 @@ PARTITION_REPORT = Feature("partition_report", ("settings_table", "partitions", 
 DRYRUN = Feature("dryrun", ("partition_text", "dryrun_report"), (
     Insert("dryrun_report.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
-), obsolete=(Place("dynamo/_DryRunTracker.py"), Place("dynamo/utils.py", "parse_graph_io"), Place("dynamo/utils.py", "get_graph_io_attrs")))
+), obsolete=(Place("dynamo/_DryRunTracker.py"), *(Place("dynamo/utils.py", name) for name in ("parse_graph_io", "get_graph_io_attrs", "unwrap_tensor_dtype"))))
 
 DEBUG = Feature("debug", ("explanation", "failure", "debug_log"), (
     *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
@@ -248,7 +247,7 @@ DEBUG = Feature("debug", ("explanation", "failure", "debug_log"), (
     Insert("debug_log.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
     Insert("if self.compilation_settings.debug:\n    # Only at this verbosity does layer metadata reach the engine\n    builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED\n", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
-    Insert('# These engines hold layer details. The keys of all others stay as they were.\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
+    Insert('# Only debug engines hold layer metadata, so they get keys of their own\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
     # logging.debug() gives the application's root logger a handler if it has none.
     Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, PRE_LOWERING)),
 ))

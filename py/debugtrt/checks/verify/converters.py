@@ -7,6 +7,7 @@ the one at fault.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -131,9 +132,8 @@ class ConverterCheck:
                     self.verdicts.as_floats.append(floats)
                 continue
             else:
-                wrong = WrongNode(
-                    ran.key, ran.node, converted, _with_cause(found, ran, converted)
-                )
+                explained = self._with_cause(found, ran, converted, evaluation)
+                wrong = WrongNode(ran.key, ran.node, converted, explained)
                 if found.absolute is not None and self._second_opinion(
                     ran, result, actual
                 ):
@@ -144,6 +144,28 @@ class ConverterCheck:
                 self._spoilt.add(ran.node)
             return
         self.verdicts.right.add(ran.key)
+
+    def _with_cause(
+        self,
+        found: Difference,
+        ran: NodeValue,
+        converted: NetworkNode,
+        evaluation: Evaluation,
+    ) -> Difference:
+        """Say so if the node's inputs are finite, and a constant of its layers is not."""
+        if not found.non_finite or _overflowed(tensors_in(list(ran.inputs.values()))):
+            return found
+        for layer in converted.layers:
+            how, dtype = "folded", _overflowed(tensors_in(list(layer.options.values())))
+            if dtype is None:  # the converter may leave the folding to TensorRT
+                constants = filter(self._network.is_constant, layer.outputs)
+                with suppress(CannotEvaluate, UndefinedResult):
+                    dtype = _overflowed(list(map(evaluation.value, constants)))
+                how = "computes from the weights"
+            if dtype is not None:
+                cause = f"a constant that the converter {how} overflows {dtype}"
+                return replace(found, text=f"{cause}: {found.text}", public=cause)
+        return found
 
     def _results(self, ran: NodeValue, converted: NetworkNode) -> Iterator[_Result]:
         if not isinstance(ran.value, (list, tuple)):
@@ -266,19 +288,6 @@ def numeric_difference(
             expected, tolerance = expected.double(), Tolerance(rtol=0.0, atol=0.0)
         actual = actual.double()
     return difference(expected, actual, replace(tolerance, recast=True))
-
-
-def _with_cause(
-    found: Difference, ran: NodeValue, converted: NetworkNode
-) -> Difference:
-    """Say so if the node's inputs are finite, and a weight of its layers is not."""
-    if not found.non_finite or _overflowed(tensors_in(list(ran.inputs.values()))):
-        return found
-    for layer in converted.layers:
-        if dtype := _overflowed(tensors_in(list(layer.options.values()))):
-            cause = f"a constant that the converter folded overflows {dtype}"
-            return replace(found, text=f"{cause}: {found.text}", public=cause)
-    return found
 
 
 def _overflowed(tensors: Sequence[torch.Tensor]) -> str | None:
