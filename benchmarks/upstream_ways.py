@@ -20,6 +20,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build/series"
 PACKAGE, TESTS = "py/torch_tensorrt", "tests/py/dynamo"
+PACKAGING = ("setup.py", "dev_dep_versions.yml")
 DOZEN = "dozen"  # the models of upstream_models.py
 # All of upstream's folders but `distributed`, which needs NCCL and several GPUs.
 FOLDERS = (
@@ -49,7 +50,9 @@ class Way:
         self.root = BUILD / hashlib.sha256(trees).hexdigest()[:12]
         if (self.root / "pytest.ini").exists():
             return
-        archive = io.BytesIO(git("archive", commit, PACKAGE, TESTS))
+        # Some tests read the repository's packaging files.
+        packaging = git("ls-tree", "--name-only", commit, *PACKAGING).decode().split()
+        archive = io.BytesIO(git("archive", commit, "py", TESTS, *packaging))
         with tarfile.open(fileobj=archive) as files:
             files.extractall(self.root, filter="data")
         # A build of the wheel writes this file.
