@@ -63,12 +63,45 @@ def seconds(function):
     return time.process_time() - started
 
 
-def agreement(run):
-    """How many of the top five are those of switching off, and of leaving on alone."""
+def top_five(run):
+    """By the ranking, and by switching each quantizer off in turn."""
     names = [quantizer.name for quantizer in ranked(run.quantizers.values())]
-    off = sorted(names, key=lambda name: run.error_with({name}))
-    alone = sorted(names, key=lambda name: -run.error_with(set(names) - {name}))
-    return [len(set(names[:5]) & set(order[:5])) for order in (off, alone)]
+    return set(names[:5]), set(
+        sorted(names, key=lambda name: run.error_with({name}))[:5]
+    )
+
+
+def with_ranges(graph, inputs, factors):
+    changed = list(inputs)
+    for quantizer, factor in factors:
+        at = graph.placeholders.index(
+            quantizer.node.args[range_position(quantizer.node)]
+        )
+        changed[at] = inputs[at] * factor
+    run = QuantizedRun(graph, changed)
+    run.measure()
+    return run
+
+
+def agreement(run):
+    """Switching a quantizer off also changes how all later ones round, which is noise. So this
+    also says how far that method agrees with itself, when each range moves by 0.1%.
+    """
+    quantizers = list(run.quantizers.values())
+    ours, off = top_five(run)
+    _, again = top_five(
+        with_ranges(run.graph, run.inputs, [(q, 1.001) for q in quantizers])
+    )
+    names = set(run.quantizers)
+    alone = set(sorted(names, key=lambda name: -run.error_with(names - {name}))[:5])
+    spoiled = [(q, 1 / 4) for q in random.Random(1).sample(quantizers, 5)]
+    both = set.intersection(*top_five(with_ranges(run.graph, run.inputs, spoiled)))
+    print(
+        f"  top five in common: {len(ours & alone)} with leaving each on alone; {len(ours & off)} "
+        f"with switching each off, which has {len(off & again)} with itself; {len(both)} with "
+        "switching each off when five ranges are too narrow",
+        flush=True,
+    )
 
 
 def plant(graph, inputs, healthy, recipe, places):
@@ -77,14 +110,10 @@ def plant(graph, inputs, healthy, recipe, places):
     for number, quantizer in enumerate(
         choose.sample(list(healthy.quantizers.values()), places)
     ):
-        node = quantizer.node.args[range_position(quantizer.node)]
         factor, cause = [(WIDER[recipe], "too wide"), (1 / NARROWER, "too narrow")][
             number % 2
         ]
-        at, changed = graph.placeholders.index(node), list(inputs)
-        changed[at] = inputs[at] * factor
-        run = QuantizedRun(graph, changed)
-        run.measure()
+        run = with_ranges(graph, inputs, [(quantizer, factor)])
         if run.error < 1.5 * healthy.error:
             continue
         diagnoses, top = diagnose(run), ranked(run.quantizers.values())[0]
@@ -110,7 +139,7 @@ def main():
     parser.add_argument("--formats", nargs="+", default=list(RECIPES))
     parser.add_argument("--places", type=int, default=20)
     parser.add_argument(
-        "--no-agreement", action="store_true", help="it takes two runs a quantizer"
+        "--no-agreement", action="store_true", help="it takes four runs a quantizer"
     )
     options = parser.parse_args()
     for name in options.models:
@@ -124,11 +153,7 @@ def main():
                 flush=True,
             )
             if not options.no_agreement:
-                print(
-                    "  top five: {} as by switching off, {} as by each alone".format(
-                        *agreement(run)
-                    )
-                )
+                agreement(run)
             plant(graph, inputs, run, recipe, options.places)
 
 

@@ -31,7 +31,7 @@ def plain_path(expression: str) -> str | None:
     steps = [root[0][3:-2]] if root[0] not in ("L['self']", "L['fn']") else []
     for found in _DYNAMO_STEP.finditer(expression, root.end()):
         steps += filter(None, found.groups()[1:])
-    return ".".join(step for step in steps if step != "_modules")
+    return ".".join(step for step in steps if step not in ("_modules", "__dict__"))
 
 
 def source_of(node: torch.fx.Node) -> SourceLine | None:
