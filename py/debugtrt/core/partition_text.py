@@ -37,7 +37,7 @@ def shares(report: PartitionReport) -> Iterator[str]:
 
 def _causes(report: PartitionReport) -> Iterator[str]:
     if report.causes:
-        yield "Left to PyTorch, by the number of engine splits caused:"
+        yield "Left to PyTorch, by the number of splits between engines that they are in:"
     members: defaultdict[tuple[str, str], list[Fallback]] = defaultdict(list)
     for fallback in report.fallbacks:
         if not fallback.unpacks:

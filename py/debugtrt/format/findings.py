@@ -91,6 +91,7 @@ class Raised:
     stack: list[SourceLine] = field(default_factory=list)
     # Its first line, less all that the compiler's own source does not spell out.
     public: str | None = None
+    dtype: str | None = None  # one that TensorRT refused, such as "uint8"
 
 
 @dataclass(frozen=True)

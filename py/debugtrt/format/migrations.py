@@ -97,6 +97,13 @@ def _stage_from_format_3(stage: Record, previous: Record | None) -> None:
         stage["type"] = "error"
 
 
+def _sizes_from_text(stage: Record) -> None:
+    """Until the `"work"` record, the ranges of sizes were only in the report's text."""
+    text = " ".join(stage["report"]["inputs"])
+    found = set(re.findall(r"\(min=(\d{1,19}), max=(\d{1,19})\)", text))
+    stage["sizes"] = sorted([int(least), int(most)] for least, most in found)
+
+
 class Migration:
     """Call it with each record of one file of format `version`, in order. It edits them.
 
@@ -112,6 +119,8 @@ class Migration:
             _from_format_1(record)
         if self._version <= 2:
             _from_format_2(record)
+        if self._version <= 4 and "report" in record:
+            _sizes_from_text(record)
         if self._version <= 3:
             if record["type"] == "compile":
                 _header_from_format_3(record)

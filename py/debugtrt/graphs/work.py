@@ -1,10 +1,11 @@
-"""How many multiply-adds each node does, by torch's own formulas for FLOPs."""
+"""How much a graph has to do: its multiply-adds, by torch's own formulas, and its inputs' sizes."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +14,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_unflatten
 from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
-from .analysis import is_custom
+from .analysis import is_custom, tensors_in
 from .hook_api import value_of
+from .hook_api.input_specs import INPUT_BOUNDS, input_specs
 from .operations import without_default_device
 
 # The ops that may have a formula, or be made of ops that have one.
@@ -41,6 +43,18 @@ def multiply_adds(graph: Graph) -> Iterator[tuple[Node, int | None]]:
                 count = None
             if count != 0:
                 yield node, count
+
+
+def input_ranges(graph: Graph) -> list[list[int]]:
+    """The distinct [least, most] that engines get for the dynamic sizes of the graph's inputs."""
+    tensors = tensors_in(list(map(value_of, graph.find_nodes(op="placeholder"))))
+    sizes = {str(s): s for t in tensors for s in t.shape if not str(s).isdecimal()}
+    ranges = set()
+    for size in sizes.values():
+        with suppress(Exception):  # such as a size that depends on data
+            shape = input_specs({"size": size}, INPUT_BOUNDS.get())[0].shape
+            ranges.add((int(shape["min_shape"][0]), int(shape["max_shape"][0])))
+    return sorted(map(list, ranges))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -110,6 +110,10 @@ class CompileDecoder:
         check(record.get("checks", []), list[str])
         self.compile.checks += record.get("checks", [])
         self.compile.from_dynamo |= record.get("from_dynamo") is True
+        if self.compile.sizes is None and (sizes := record.get("sizes")) is not None:
+            check(sizes, list[list[int]])
+            require(all(len(ends) == 2 for ends in sizes))
+            self.compile.sizes = sizes
 
     def _amend(self, record: Record) -> None:
         """Give the latest stage the findings and the error that `record` has."""

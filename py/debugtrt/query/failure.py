@@ -13,6 +13,13 @@ from .document import Answer, Rows
 from .model import Compile, RecordedStage
 from .trace import explain_node, line_rows, origin_rows, short_op
 
+_NONE_KNOWN = (
+    f"No workaround is known. `debugtrt fix` looks for options that work. Or {REDUCE}."
+)
+_BEFORE_A_GRAPH = (
+    "No workaround is known. Check the arguments of this call: `debugtrt fix` and "
+    "`debugtrt reduce` can only start once there is a graph."
+)
 _NOT_TRIED = (
     "That is not tried yet. `debugtrt fix` finds options that work, and proves them."
 )
@@ -62,7 +69,39 @@ def _finding_rows(finding: Finding) -> Rows:
     at = finding.place
     stage = None if at.index is None else f"{at.index}, {at.phase} {at.stage}"
     rows: Rows = [("stage", stage), *finding.rows]
-    return rows if finding.remedy is None else _with_caution(rows)
+    rows = rows if finding.remedy is None else _with_caution(rows)
+    return with_next_step(rows) if finding.is_fault else rows
+
+
+def with_next_step(rows: Rows, otherwise: str = _NONE_KNOWN) -> Rows:
+    """The next steps come last. With none, and with no workaround, say `otherwise`."""
+    steps: Rows = [row for row in rows if row[0] == "next" and row[1]]
+    is_answered = steps or any(
+        text for label, text in rows if label in ("workaround", "tried")
+    )
+    return [row for row in rows if row[0] != "next"] + (
+        steps if is_answered else [("next", otherwise)]
+    )
+
+
+def _dtype_rows(compile_: Compile, node: RecordedNode, dtype: str | None) -> Rows:
+    """The op that first gives a dtype that `node` only takes or hands on."""
+    maker, seen = node, set()
+    while dtype is not None and maker.id not in seen:
+        seen.add(maker.id)
+        inputs = (compile_.node(compile_.across_boundaries(n)) for n in maker.inputs)
+        maker = next((n for n in inputs if f"@{dtype}" in (n.value or "")), maker)
+    if maker is node or dtype is None:
+        return []
+    what = (
+        f"{maker.name} ({short_op(maker)})"
+        if maker.inputs
+        else f"the input {maker.name}"
+    )
+    line = dict(line_rows(compile_, maker)).get("your code") if maker.inputs else None
+    return [
+        (f"{dtype} from", "   ".join(filter(None, (what, line))))
+    ]
 
 
 def _with_caution(rows: Rows) -> Rows:
@@ -129,7 +168,9 @@ def _explain_error(compile_: Compile, stage: RecordedStage, failure: Finding) ->
             else []
         )
         rows: Rows = [*where, ("called at", compile_.caller), *details]
-        return Answer("failure", f"{what}: {reason}", rows, data)
+        return Answer(
+            "failure", f"{what}: {reason}", with_next_step(rows, _BEFORE_A_GRAPH), data
+        )
 
     inside = (
         f", in {stage.graph_path}" if stage.graph_path not in ("", stage.name) else ""
@@ -140,6 +181,7 @@ def _explain_error(compile_: Compile, stage: RecordedStage, failure: Finding) ->
         op = short_op(node)
         origin = [
             *_nearest_line(compile_, node, tripped),
+            *_dtype_rows(compile_, node, error.dtype),
             *origin_rows(compile_, node.id),
         ]
     logged = [] if "TensorRT says" in reason and node else error.tensorrt
@@ -147,8 +189,9 @@ def _explain_error(compile_: Compile, stage: RecordedStage, failure: Finding) ->
     rows += failure_rows(
         op, [*origin, *details], error.layer, reason, logged, failure.way_round
     )
-    rows = _with_caution(rows)
-    if node is None and stage.phase == "conversion":
+    if node is None and any(label == "option" for label, _ in details):
+        headline = f"The compile call is the cause: {reason}"
+        rows.insert(1, ("called at", compile_.caller))
+    elif node is None and stage.phase == "conversion":
         headline = f"Engine {stage.name} failed, and no node is named. {reason}"
-        rows.append(("next", REDUCE))
-    return Answer("failure", headline, rows, data)
+    return Answer("failure", headline, with_next_step(_with_caution(rows)), data)

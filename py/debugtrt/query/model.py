@@ -117,6 +117,7 @@ class Compile:
     links: dict[int, LinkRow] = field(default_factory=dict, repr=False)
     # The multiply-adds of each lowered node that has any. None is unknown.
     work: dict[int, int | None] | None = field(default=None, repr=False)
+    sizes: list[list[int]] | None = None  # [least, most] of its inputs' dynamic sizes
     replaced: dict[int, int] = field(default_factory=dict, repr=False)
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,12 @@ from ..graphs.hook_api import (
     running_hooks,
     settings_table,
 )
-from ..graphs.work import multiply_adds
+from ..graphs.work import input_ranges, multiply_adds
 from .arguments import takes_plain_values
 from .attempts import EarlyFailure
 from .causes.early import explain_early
 from .causes.failure import find_cause
+from .causes.sizes import size_makers
 from .causes.warnings import broken_engine_findings
 from .environment import gpu_name, run_id, versions
 from .graph_writer import GraphWriter
@@ -52,6 +54,7 @@ class CompileWriter:
         self._stages_written = self._findings_written = 0
         self._report_written: object = None
         self._has_work = False
+        self._size_makers: dict[str, int] = {}
         self._ended: tuple[object, ...] | None = (
             None  # the stage on the file's last line
         )
@@ -64,12 +67,8 @@ class CompileWriter:
     def begin(self, gm: GraphModule, info: GraphHookInfo) -> None:
         self._ended = None
         if not (self._has_work or info.graph_path or info.phase in _LOWERING):
-            self._has_work, ids = True, self._ids(gm, info)
-            counted = multiply_adds(gm.graph)
-            rows = [
-                [ids[node.name], count] for node, count in counted if node.name in ids
-            ]
-            self._journal.write({"type": "work", "multiply_adds": rows})
+            self._has_work = True
+            self._write_work(gm, self._ids(gm, info))
         self._journal.write({"type": "begin", **self._heading(info)})
 
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
@@ -103,6 +102,15 @@ class CompileWriter:
             record["error"] = self._error(gm, info)
         self._journal.write(record)
         self._stages_written += 1
+
+    def _write_work(self, gm: GraphModule, ids: Mapping[str, int]) -> None:
+        """`gm` is the lowered graph, before it is split."""
+        counted = multiply_adds(gm.graph)
+        rows = [[ids[node.name], count] for node, count in counted if node.name in ids]
+        sizes = input_ranges(gm.graph)
+        self._journal.write({"type": "work", "multiply_adds": rows, "sizes": sizes})
+        makers = size_makers(gm.graph).items()
+        self._size_makers = {size: ids[n.name] for size, n in makers if n.name in ids}
 
     def _heading(self, info: GraphHookInfo) -> dict[str, Any]:
         """The fields of a `StageHeading`."""
@@ -143,7 +151,7 @@ class CompileWriter:
 
     def _error(self, gm: GraphModule, info: GraphHookInfo) -> dict[str, Any]:
         ids, passes = self._ids(gm, info), self._graphs.pass_of if self._graphs else {}
-        record = error_record(find_cause(gm, info, ids, passes))
+        record = error_record(find_cause(gm, info, ids, passes, self._size_makers))
         if record["finding"] and self._hides_values:
             finding = record["finding"] = without_arguments(record["finding"])
             # The exception's text lays out the finding's rows.

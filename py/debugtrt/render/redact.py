@@ -35,10 +35,10 @@ T = TypeVar("T")
 
 # By class: fields that hold only names, ids, shapes and words of debugtrt's own.
 _KEPT = {
-    "Compile": "started rank versions gpu run checks links replaced work",
+    "Compile": "started rank versions gpu run checks links replaced work sizes",
     "RecordedStage": "phase name graph_path runs_in layers graphs kept",
     "RecordedNode": "name op target args inputs value module public",
-    "Raised": "type layer",
+    "Raised": "type layer dtype",
     "Remedy": "options skip_passes",
     "KernelList": "read_from rows",
     "PartitionReport": "inputs outputs segments causes",

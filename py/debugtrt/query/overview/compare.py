@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -23,7 +22,6 @@ _OUTCOMES = {
     "dynamo": "graph breaks or recompiles",
     "findings": "failures or findings",
 }
-_RANGE = re.compile(r"\(min=\d+, max=\d+\)")
 
 
 @without_gc()
@@ -146,11 +144,11 @@ def _compare_graphs(before: CompiledGraph, after: CompiledGraph) -> Item:
 
 def _sizes(before: CompiledGraph, after: CompiledGraph) -> Item | None:
     """The ranges of the inputs' dynamic sizes, if they differ. The ops have only symbols."""
-    reports = [graph.compile.report for graph in (before, after)]
-    if reports[0] is None or reports[1] is None:
+    sizes = before.compile.sizes, after.compile.sizes
+    if None in sizes or sizes[0] == sizes[1]:
         return None
-    old, new = (sorted({*_RANGE.findall(" ".join(r.inputs))}) for r in reports if r)
-    return None if old == new else {"before": old, "after": new}
+    old, new = ([f"(min={a}, max={b})" for a, b in each or ()] for each in sizes)
+    return {"before": old, "after": new}
 
 
 def _step(step: Step) -> Item:

@@ -34,11 +34,26 @@ def explain_early(failure: EarlyFailure) -> Finding:
 
     text = str(error)
     details: Rows = []
+    is_from_data = "data-dependent" in text.partition("\n")[0].lower()
     if _lacks_export_mode(error):
         reason = f"a quantizer of ModelOpt's was traced outside export_torch_mode(). {reason}"
         mode = "modelopt.torch.quantization.utils.export_torch_mode()"
         details = [("next", f"export and compile the model inside `with {mode}:`")]
-    elif "data-dependent" in text.partition("\n")[0].lower():
+    elif is_from_data and (made := _made_a_tensor(failure)):
+        name, kind = made
+        reason = (
+            f"Torch-TensorRT made a tensor of the {kind} argument {name}, and this line needs "
+            "its value."
+        )
+        export = "torch.export.export(model, args, kwargs)"
+        advice = (
+            f"export the model yourself, with {export}, which keeps the {kind} as it is"
+        )
+        details = [
+            ("argument", name),
+            ("next", f"{advice}; then call torch_tensorrt.dynamo.compile"),
+        ]
+    elif is_from_data:
         expression = re.search(r"expression (.*?) \(unhinted", text)
         which = f" ({expression[1]})" if expression else ""
         reason = f"this line needs a condition or a number that depends on data{which}."
@@ -82,6 +97,32 @@ def _lacks_export_mode(error: BaseException) -> bool:
         "_quantizer." in str(error)
         or any(name.startswith(_MODELOPT) for name in modules)
     )
+
+
+def _made_a_tensor(failure: EarlyFailure) -> tuple[str, str] | None:
+    """The name and type of a Python argument that the model's failing line got as a tensor."""
+    frames = frames_of(failure.error)
+    own = [(f, line) for f, line in frames if _is_of_the_model(f.f_code.co_filename)]
+    forward = next((f for f, _ in own if f.f_code.co_name == "forward"), None)
+    if forward is None:
+        return None
+    last, line = own[-1]
+    words = re.findall(r"\w+", linecache.getline(last.f_code.co_filename, line))
+    used = [last.f_locals.get(word) for word in words]
+    names = forward.f_code.co_varnames[1 : forward.f_code.co_argcount]
+    given = {**dict(zip(names, failure.args, strict=False)), **failure.kwargs}
+    for name, value in given.items():
+        got = forward.f_locals.get(name)
+        is_changed = isinstance(value, (bool, int, float)) and isinstance(
+            got, torch.Tensor
+        )
+        if is_changed and any(got is each for each in used):
+            return name, type(value).__name__
+    return None
+
+
+def _is_of_the_model(file: str) -> bool:
+    return not (is_library_file(file) or is_ours(file) or is_generated(file))
 
 
 def _explained(error: BaseException, reason: str, details: Rows) -> Finding:
@@ -137,7 +178,7 @@ def _stack(error: BaseException) -> Sequence[SourceLine]:
     stack = [
         source_line(file, line, linecache.getline(file, line))
         for file, line in places
-        if not (is_library_file(file) or is_ours(file) or is_generated(file))
+        if _is_of_the_model(file)
     ]
     told = str(error).partition("User stack:")[2].partition("\n\n")[0]
     return stack or lines_in(told)

@@ -36,7 +36,9 @@ from .frames import (
     place_of,
     raised_at,
 )
+from .options import bad_option
 from .public import public_text
+from .sizes import bad_range
 from .wording import binding_error, short_reason
 
 _LOGGER = logging.getLogger("debugtrt")
@@ -47,10 +49,12 @@ def find_cause(
     info: GraphHookInfo,
     ids: Mapping[str, int],
     passes: Mapping[int, str],
+    makers: Mapping[str, int],
 ) -> Finding:
     """The stage's failure. Its place names the guilty node, if the evidence does.
 
     `ids` number the nodes by name, and `passes` name the lowering pass that made a node.
+    `makers` are the ids of the ops that make each size that depends on data.
     """
     assert info.error is not None
     search = _Search(gm, info, info.error)
@@ -58,7 +62,7 @@ def find_cause(
         search.look_further({k: passes[n] for k, n in ids.items() if n in passes})
     except Exception:  # a graph that failed may be broken in any way
         _LOGGER.warning("Looking for the failure's cause went wrong.", exc_info=True)
-    return search.result(ids)
+    return search.result(ids, makers)
 
 
 class _Search:
@@ -68,7 +72,7 @@ class _Search:
         self, gm: GraphModule, info: GraphHookInfo, error: BaseException
     ) -> None:
         self._info, self._error, self._nodes = info, error, nodes_by_name(gm)
-        first = blame(gm, info)
+        self._gm, first = gm, blame(gm, info)
         self._reason, self._layer, self._logged = (
             first.reason,
             first.layer,
@@ -78,16 +82,20 @@ class _Search:
         self._remedy: Remedy | None = None  # not tried
         self._details: list[tuple[str, str]] = []
         self._of_a_check: Finding | None = None
+        # What is to be followed back to its maker, which may be in another graph.
+        self._size = ""
+        self._dtype: torch.dtype | None = None
 
-    def result(self, ids: Mapping[str, int]) -> Finding:
+    def result(self, ids: Mapping[str, int], makers: Mapping[str, int]) -> Finding:
         raised = Raised(
             type(self._error).__name__,
             outside_text(self._error),
-            ids.get(self._guilty or ""),
+            makers.get(self._size, ids.get(self._guilty or "")),
             ids.get(self._tripped or ""),
             self._layer,
             list(map(outside_text, self._logged)),
             public=public_text(self._error, ids),
+            dtype=str(self._dtype).removeprefix("torch.") if self._dtype else None,
         )
         if self._of_a_check is not None:
             return replace(self._of_a_check, raised=raised)
@@ -118,7 +126,10 @@ class _Search:
             self._reason, node, self._layer
         )
         self._note_who_raised()
+        if self._from_a_range(node):
+            return
         if node is None:
+            self._from_an_option()
             self._from_small_builds()
             return
         if node.op == "placeholder" and not info.is_build:
@@ -177,6 +188,30 @@ class _Search:
             self._guilty = self._tripped = found[0]
             self._details.append(("evidence", found[1]))
 
+    @property
+    def _said(self) -> str:
+        """The exception's words and TensorRT's, without the listing of a node."""
+        said = str(self._error).partition("\n\nWhile executing")[0]
+        return " ".join([said, *self._logged])
+
+    def _from_a_range(self, node: Node | None) -> bool:
+        info = self._info
+        found = info.is_build and bad_range(
+            self._gm.graph, info.inputs, node, self._said
+        )
+        if found:
+            self._size, self._tripped, self._layer = found.symbol, self._guilty, None
+            self._reason = f"{found.what} Then {self._reason}"
+            self._remedy = excluding(found.carriers, info.settings)
+            self._details = [("next", found.next_step)]
+        return bool(found)
+
+    def _from_an_option(self) -> None:
+        if found := bad_option(self._said, self._info.settings, self._gm):
+            self._reason = f"the option {found.why}. Then {self._reason}"
+            self._remedy = found.remedy
+            self._details.insert(0, ("option", found.name))
+
     def _from_small_builds(self) -> None:
         if not (self._info.is_build and any(map(is_quantizer, self._nodes.values()))):
             return
@@ -210,8 +245,7 @@ class _Search:
 
     def _follow_values(self, node: Node, made_by: Mapping[str, str]) -> None:
         """`node` may only have tripped over a value that something else made."""
-        said = str(self._error).partition("\n\nWhile executing")[0]
-        text = values.complaint_in(" ".join([said, *self._logged]))
+        text = values.complaint_in(self._said)
         nodes = self._nodes
         passes = {nodes[key]: name for key, name in made_by.items() if key in nodes}
         bad = (
@@ -222,6 +256,10 @@ class _Search:
         )
         if bad is not None:
             self._blame(bad)
+        elif self._info.is_build and (dtype := values.refused_dtype(node, text)):
+            # Excluding this op alone would hand the same dtype to the next one.
+            having = (n for n in nodes.values() if values.has_dtype(n, dtype))
+            self._dtype, self._remedy = dtype, excluding(having, self._info.settings)
         elif (
             "truncate_double" in text
             and node.op == "call_function"
@@ -255,6 +293,8 @@ class _Search:
             self._details = [
                 ("pass", f"{bad.by_pass}, at {place or 'an unknown line'}")
             ]
+        if bad.next_step is not None:
+            self._details.append(("next", bad.next_step))
         self._reason = f"{bad.what} Then {self._reason}"
         self._tripped, self._layer = self._guilty, None
         self._guilty = self._key_of(bad.node)

@@ -44,6 +44,7 @@ class BadValue:
     what: str  # is wrong with it, as the start of a reason
     converter: str | None = None  # file.py:LINE, if a converter is at fault
     by_pass: str | None = None
+    next_step: str | None = None
 
 
 def complaint_in(text: str) -> str:
@@ -145,6 +146,14 @@ def without_a_shape(
     return BadValue(maker, what, converter=place)
 
 
+def refused_dtype(victim: Node, text: str) -> torch.dtype | None:
+    """An unusual dtype of the node's, if `text` complains of it."""
+    unusual = (
+        t.dtype for t in _tensors_at(victim) if t.dtype not in (*_SPELLINGS, torch.bool)
+    )
+    return next((dtype for dtype in unusual if mentions(text, dtype)), None)
+
+
 def at_the_output(victim: Node, text: str) -> BadValue | None:
     """A result that is no tensor and no integer, if `text` finds an output's dtype missing."""
     if victim.op != "output" or "output dtypes" not in text:
@@ -199,7 +208,8 @@ def from_data(
                     what = (
                         f"it gives the size {size}, which depends on data and may be 0."
                     )
-                    return BadValue(maker, what)
+                    step = "if it is never 0, say so after this line with torch._check(size >= 1)"
+                    return BadValue(maker, what, next_step=step)
     return None
 
 

@@ -66,7 +66,7 @@ export function partitionSheet(scene) {
     h("p.dim", {}, coverage),
     notes.map((note) => h("div.notice.finding", {}, note)),
     causes.length > 0 && h("h3", {}, "Left to PyTorch"),
-    table(["op", "reason", "splits", "nodes", ""], causes, 30, causeCells),
+    table(["op", "reason", "in splits", "nodes", ""], causes, 30, causeCells),
     advice.length > 0 && h("h3", {}, "Advice"),
     advice.map((line) => h("p", {}, line)),
     h("h3", {}, "Segments in execution order"),
