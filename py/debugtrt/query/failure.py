@@ -99,9 +99,7 @@ def _dtype_rows(compile_: Compile, node: RecordedNode, dtype: str | None) -> Row
         else f"the input {maker.name}"
     )
     line = dict(line_rows(compile_, maker)).get("your code") if maker.inputs else None
-    return [
-        (f"{dtype} from", "   ".join(filter(None, (what, line))))
-    ]
+    return [(f"{dtype} from", "   ".join(filter(None, (what, line))))]
 
 
 def _with_caution(rows: Rows) -> Rows:

@@ -53,7 +53,9 @@ def bad_range(
             continue
         what = f"it gives the size {size}, which depends on data. "
         if most:
-            what += f"That may be {least} to {most}, and it was given the optimum {usual}."
+            what += (
+                f"That may be {least} to {most}, and it was given the optimum {usual}."
+            )
             step = (
                 f"after this line, let torch._check allow {most // 2} to {most}: the optimum is "
                 "the least size plus half the greatest, and must not pass the greatest"
