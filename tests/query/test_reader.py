@@ -221,7 +221,7 @@ def test_a_line_that_exhausts_memory_is_refused(tmp_path):
     ("piece", "mebibytes"),
     [
         *((b"\n", 100), (b"\n", 200), (b"[],", 100), (b"[],", 180)),
-        (b'{"type":"finding","finding":{"a":[' + b"0," * 50_000 + b"0]}}\n", 100),
+        (b'{"type":"later","a":[' + b"[]," * 50_000 + b"0]}\n", 100),
     ],
     ids=lambda value: str(value)[:12],
 )

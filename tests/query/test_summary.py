@@ -240,7 +240,7 @@ def test_a_decorated_forward_goes_by_its_own_name(tmp_path):
     assert of(recording.summary()["graphs"], "function", "source") == [
         ("Decorated.forward", line)
     ]
-    assert recording.compile().title == f"forward ({line})"
+    assert recording.compile().title == f"Decorated.forward ({line})"
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import pytest
 
 from debugtrt.cli import main
 from debugtrt.render.html import render
+from programs import exported
 from render.compiles import MARKUP
 from render.reading import box, current_stage, find, in_sight, lit
 
@@ -13,10 +14,10 @@ expect = pytest.importorskip("playwright.sync_api").expect
 
 @pytest.fixture
 def compare(page, recorded, tmp_path):
-    """Open the page of two named recordings, and return what `compare` says."""
+    """Open the page of two recordings, or named ones, and return what `compare` says."""
 
     def open_page(*names):
-        before, after = map(recorded, names)
+        before, after = (recorded(x) if isinstance(x, str) else x for x in names)
         file = tmp_path / "page.html"
         arguments = ["compare", before.path, after.path, "-o", file]
         assert main(list(map(str, arguments))) == 0
@@ -81,6 +82,23 @@ def test_two_recordings_side_by_side(page, compare):
     expect(second.locator(".box", has_text="aten.sin")).to_have_count(1)
     assert lit(page) == ["mul", "mul"]
     expect(page.get_by_role("status")).to_have_count(0)
+
+
+def test_a_fallback_and_an_engine_lead_to_their_ops(page, compare, tmp_path):
+    source = "def block(x):\n    return x.sin().cos().tanh()\n"
+    excluded = {"torch_executed_ops": {"torch.ops.aten.cos.default"}}
+    compare(
+        exported(tmp_path / "a", source), exported(tmp_path / "b", source, **excluded)
+    )
+    page.get_by_role("button", name="the op was in TensorRT").click()
+    assert lit(page) == ["cos", "cos"]
+    expect(page.locator(".box.moved .badge")).to_have_text(["⇄", "⇄"])
+    expect(page.locator("#details")).to_contain_text("PyTorch, _run_on_gpu_1")
+    page.get_by_role("button", name="+ _run_on_acc_2").click()
+    expect(page.locator("#details")).to_contain_text("TensorRT, _run_on_acc_2")
+    assert lit(page) == ["tanh", "tanh"]
+    page.keyboard.press("n")
+    expect(page.locator("#details h2")).to_have_text("cos")
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from programs import exported
-from render.reading import box, current_stage, find, lit
+from programs import by_dynamo, exported
+from render.reading import box, current_stage, find, group, in_sight, lit
 from support import extra_pass
 
 pytestmark = pytest.mark.browser
@@ -82,6 +82,73 @@ def test_up_from_an_engines_result_leads_to_its_own_maker(page, visit, tmp_path)
         expect(page.locator("#details h2")).not_to_have_text(result.name)
         makers += lit(page)
     assert sorted(makers) == ["cos", "lgamma", "lgamma_1", "sin"]
+
+
+def test_an_engines_result_has_the_value_and_the_line_of_its_maker(
+    page, visit, tmp_path
+):
+    source = """
+        def block(x):
+            a = x.sin()
+            b = x.sum(0)
+            return a.lgamma() + b.lgamma()
+    """
+    recording = exported(tmp_path, source)
+    last = recording.compile().stages[-1]
+    said = [
+        recording.why(f"{name}@{last.index}").data for name in ("getitem", "getitem_1")
+    ]
+    assert {(x["value"], x["source"], x["parents"][0]["name"]) for x in said} == {
+        ("(2, 4)@float32", "model.py:2", "sin"),
+        ("(4,)@float32", "model.py:3", "sum_1"),
+    }
+    visit(recording, f"stage={last.index}&node={said[0]['id']}")
+    expect(box(page, "getitem")).to_contain_text(said[0]["value"])
+    expect(page.locator("#details")).to_contain_text(said[0]["source"])
+
+
+def test_recompiles_are_told_apart(page, visit, stand_in, tmp_path):
+    source = """
+        class Scale(torch.nn.Module):
+            def forward(self, x, up, down):
+                return x * 2 if up else x * 3 if down else x * 4
+        block = Scale()
+    """
+    calls = [((4,), False, False), ((4,), False, True), ((4,), True, True)]
+    recording = visit(by_dynamo(tmp_path, source, calls))
+    assert {c.title for c in recording.compiles} == {"Scale.forward (model.py:2)"}
+    guards = [event["reason"] for event in recording.summary()["recompiles"]]
+    assert len(set(guards)) == 2
+    expect(page.locator("tr:has(td):not(.event)")).to_have_count(2)
+    for number, guard in enumerate(guards, 1):
+        row = page.locator(".event").nth(number - 1)
+        expect(row).to_contain_text(f"Scale.forward, as #{number}: {guard}")
+        expect(page.locator(f'#compiles [value="{number}"]')).to_contain_text(guard)
+
+
+@pytest.mark.parametrize(
+    ("stage", "nodes"),
+    [
+        ("decomposition", ["conv2d_5", "convolution_5"]),
+        ("partition", ["convolution_5", "convolution_5"]),
+    ],
+)
+def test_an_opened_group_comes_into_view_on_both_sides(
+    page, visit, recorded, stage, nodes
+):
+    visit(
+        "resnet", f"stage={recorded('resnet').compile().stage(stage).index}&view=diff"
+    )
+    panes = page.locator(".canvas").all()
+    for label in ("layer2", "layer2.0"):
+        group(panes[0], label).dispatch_event("click")
+    assert in_sight(box(panes[1], nodes[1])) and box(panes[0], nodes[0]).count()
+
+
+def test_a_graph_that_drifts_sideways_opens_on_its_start(page, visit, recorded):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    visit("resnet", f"stage={recorded('resnet').compile().stages[-1].index}")
+    assert all(in_sight(box(page, name)) for name in ("x", "getitem", "getitem_1"))
 
 
 def test_a_stage_has_as_many_nodes_as_the_terminal_says(page, visit, split):

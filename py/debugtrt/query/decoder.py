@@ -28,6 +28,7 @@ from ..format.records import (
     row_reader,
 )
 from ..format.runs import LogHeader, RunEnd, Trace
+from .boundaries import GETITEM, tie_results
 from .graph_history import GraphsAfterStage
 from .model import Compile, RecordedStage, RecordingError, RunLog
 
@@ -81,6 +82,7 @@ class CompileDecoder:
         self._stacks: dict[int | None, tuple[SourceLine, ...]] = {None: ()}
         self._strings: dict[int | None, Any] = {None: None}
         self._sources: dict[int | None, SourceLine | None] = {None: None}
+        self._getitems: list[int] = []  # those that the latest record wrote
         self._note_context(first)
 
     def add(self, record: Record) -> None:
@@ -92,6 +94,8 @@ class CompileDecoder:
         elif record["type"] == "stage":
             self.compile.stages.append(self._stage(record))
             self.compile.running = None
+            tie_results(self.compile, self.compile.stages[-1], self._getitems)
+            self._getitems.clear()
             self._amend(record)
         elif record["type"] == "error":
             self._amend(record)
@@ -204,6 +208,8 @@ class CompileDecoder:
                 history[row.id].append(node)
             used += row.inputs
             used.append(row.id)
+            if node.target == GETITEM:
+                self._getitems.append(row.id)
 
         for link in map(LinkRow._make, self._rows(record, "links")):
             # A parent is older than its child, so lineage has no cycles.

@@ -23,8 +23,14 @@ class NodeNames:
             at = compile_.stages[stage : stage + 1]
             held = [n for n in found if at and at[0].holds(n) is not None]
             found = {n: found[n] for n in held if compile_.node(n, stage).name == name}
-        # A submodule's input has the name of the node outside that it stands for.
-        real = {n: v for n, v in found.items() if compile_.across_boundaries(n) == n}
+        # A submodule's input has the name of the node outside that it stands for. The
+        # `getitem` that unpacks a submodule's result has a name of its own.
+        real = {
+            n: v
+            for n, v in found.items()
+            if (other := compile_.across_boundaries(n)) == n
+            or (v.op == "call_function" and other not in found)
+        }
         ancestors = {older for n in real for older in ancestry(compile_, n)[1:]}
         return [v for n, v in reversed((real or found).items()) if n not in ancestors]
 

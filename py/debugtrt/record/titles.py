@@ -64,6 +64,20 @@ def function_of(attempt: TraceAttempt) -> tuple[str, SourceLine, bool]:
     return name, line_at(code.co_filename, int(line)), bool(resumed)
 
 
+def qualified_name(attempt: TraceAttempt) -> str:
+    """`Detector.forward`"""
+    return ".".join(filter(None, (_class_of(attempt), function_of(attempt)[0])))
+
+
+def _class_of(attempt: TraceAttempt) -> str | None:
+    """The module's own class, since its `forward` may be inherited or a decorator's wrapper."""
+    if owner := module_class(attempt):
+        return owner.__name__
+    # After a break, `self` is there only if it is still needed. Python 3.10 has no such name.
+    *outer, _ = getattr(attempt.code, "co_qualname", "").split(".")
+    return str(outer[-1]) if outer and outer[-1] != "<locals>" else None
+
+
 def line_at(file: str, number: int) -> SourceLine:
     return source_line(file, number, linecache.getline(file, number))
 
@@ -73,7 +87,7 @@ def title_of(
 ) -> tuple[str | None, SourceLine | None]:
     """The function and its line under torch.compile, and else the model and the `caller`."""
     if (attempt := current_attempt()) is not None:
-        return function_of(attempt)[:2]
+        return qualified_name(attempt), function_of(attempt)[1]
     nodes = gm.graph.nodes if gm else ()
     stacks = (node.meta.get("nn_module_stack") for node in nodes)
     # The model itself has the empty path. Export's own checks of sizes have another.

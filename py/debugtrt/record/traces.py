@@ -14,7 +14,7 @@ from ..format.runs import EAGER, LIMIT, RAISED, TRACED, DynamoReason, Trace
 from ..graphs.hook_api import is_library_file, lines_in
 from .attempts import TraceAttempt
 from .plain_data import outside_text
-from .titles import calling_line, function_of, line_at, module_class
+from .titles import calling_line, function_of, line_at, qualified_name
 
 _LIMIT_REACHED = "recompile limit exceeded"
 _MAX_REASON = 2000
@@ -30,11 +30,11 @@ _SIZES = re.compile(r"\.(size|stride|storage_offset)\(|len\(")
 
 def describe_attempt(attempt: TraceAttempt) -> Trace:
     """Call it while the traced function's caller is still on the stack."""
-    name, source, resumed = function_of(attempt)
+    _, source, resumed = function_of(attempt)
     error, guards = attempt.error, attempt.failed_guards
     return Trace(
         started=attempt.started.isoformat(),
-        function=".".join(filter(None, (_class_of(attempt), name))),
+        function=qualified_name(attempt),
         source=source,
         resumed=resumed,
         caller=calling_line(),
@@ -45,15 +45,6 @@ def describe_attempt(attempt: TraceAttempt) -> Trace:
         recompile=_of_guard(guards[0]) if guards else None,
         stopped=None if error is None else _of_error(error),
     )
-
-
-def _class_of(attempt: TraceAttempt) -> str | None:
-    """The module's own class, since its `forward` may be inherited or a decorator's wrapper."""
-    if owner := module_class(attempt):
-        return owner.__name__
-    # After a break, `self` is there only if it is still needed. Python 3.10 has no such name.
-    *outer, _ = getattr(attempt.code, "co_qualname", "").split(".")
-    return str(outer[-1]) if outer and outer[-1] != "<locals>" else None
 
 
 def _outcome(attempt: TraceAttempt) -> str:

@@ -9,6 +9,7 @@ from ..format.findings import NOTE
 from ..query.diff import diff_from_previous
 from ..query.failure import explain_failure
 from ..query.model import Compile
+from ..query.overview.graphs import CompiledGraph
 from ..query.pasted import clues
 from .drawings import Drawings
 from .findings import IdsByName, finding_row, range_rows
@@ -20,17 +21,29 @@ from .tables import Tables
 _AS_RECORDED = ("index", "phase", "name", "elapsed", "skipped", "cached", "messages")
 
 
-def summary(compile_: Compile) -> dict[str, Any]:
+def summary(graph: CompiledGraph) -> dict[str, Any]:
     """What the page needs of a compile before it is opened."""
-    levels = [f.level for f in compile_.findings if not compile_.was_stopped_by(f)]
+    compile_, function, source = (
+        graph.compile,
+        graph.heading["function"],
+        graph.heading["source"],
+    )
     return {
         "number": compile_.number,
         "status": compile_.status,
-        "title": compile_.title,
+        "title": f"{function} ({source})" if source else function,
+        "recompiledFor": graph.recompiled_for,
         "rank": compile_.rank,
         "started": compile_.started,
-        "findings": len(levels) - levels.count(NOTE),
+        "findings": count_findings(compile_),
     }
+
+
+def count_findings(compile_: Compile) -> int:
+    """Those that say something is wrong, less one that is told as the failure."""
+    return sum(
+        f.level != NOTE and not compile_.was_stopped_by(f) for f in compile_.findings
+    )
 
 
 def pack(compile_: Compile, kernels: Mapping[str, Any] | None = None) -> dict[str, Any]:

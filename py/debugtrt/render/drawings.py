@@ -34,7 +34,12 @@ class Drawings:
         return self.states.setdefault(state, len(self.states))
 
     def _graph(self, stage: RecordedStage, path: str) -> tuple[Any, ...]:
-        nodes = self._compile.graph(stage, path)
+        # What only hands a submodule's result on is drawn beside it, and in no module.
+        origin = self._compile.across_boundaries
+        nodes = [
+            node if origin(node.id) == node.id else node._replace(module=None)
+            for node in self._compile.graph(stage, path)
+        ]
         users: defaultdict[int, list[int]] = defaultdict(list)
         callers = {}
         for node in nodes:

@@ -19,7 +19,17 @@ class IdsByName:
         def ids(index: int, path: str) -> dict[str, int]:
             return {n.name: n.id for n in compile_.graph(compile_.stages[index], path)}
 
-        self._ids = ids
+        @cache
+        def op_ids(index: int) -> dict[str, int]:
+            nodes = compile_.nodes(compile_.stages[index])
+            real = (n for n in nodes if compile_.across_boundaries(n.id) == n.id)
+            return {n.name: n.id for n in real if n.op.startswith("call_")}
+
+        self._ids, self._op_ids = ids, op_ids
+
+    def find_op(self, name: str, stage: RecordedStage) -> int | None:
+        """In any graph, and not a node that stands for it in another."""
+        return self._op_ids(stage.index).get(name)
 
     def find(self, name: str, stage: RecordedStage, *paths: str) -> int | None:
         """In the first of `paths` that has it; else in the only graph that has."""

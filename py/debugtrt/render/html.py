@@ -12,15 +12,17 @@ from typing import Any
 from .._version import __version__
 from ..query.kernels.profiles import Paths
 from ..query.model import Compile
+from ..query.overview.graphs import graphs_of
 from ..query.recording import Recording
 from ..query.runs import RecordedRun, newest_run
 from ..query.verdict import verdict_of
 from ..query.why import READINGS
 from . import layout
 from .bundle import asset, bundle
-from .data import pack, summary
+from .comparison import comparison_sheet
+from .data import count_findings, pack, summary
 from .kernels import kernels_by_compile
-from .overview import comparison_sheet, run_sheet
+from .overview import run_sheet
 from .redact import shareable
 
 # How every report starts, and so how an earlier one is recognised.
@@ -60,12 +62,13 @@ def render_comparison(
 
 
 def _index(recording: Recording, source: bool) -> dict[str, Any]:
+    graphs = {g.compile.number: g for run in recording.runs for g in graphs_of(run)}
     return {
         "name": recording.path.resolve().name,
         "version": __version__,
         "hasSource": source,
         "sizes": layout.SIZES,
-        "compiles": list(map(summary, recording.compiles)),
+        "compiles": [summary(graphs[c.number]) for c in recording.compiles],
     }
 
 
@@ -98,7 +101,7 @@ def _first(run: list[Compile]) -> Compile:
     failed = [c for c in reversed(run) if c.status != "compiled"]
     faulty = {fault.compile for fault in verdict_of(RecordedRun(None, run)).faults}
     alarming = [c for c in run if c.number in faulty]
-    return [*failed, *alarming, *(c for c in run if summary(c)["findings"]), run[-1]][0]
+    return [*failed, *alarming, *(c for c in run if count_findings(c)), run[-1]][0]
 
 
 def _block(name: str, data: Any) -> str:

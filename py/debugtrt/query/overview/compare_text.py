@@ -41,14 +41,24 @@ def comparison_sections(
             (f"{side:<6}  {text}", None) for side, text in found["outcomes"].items()
         ),
         "Failures and findings": shorten(map(_finding, found["findings"])),
-        "Layers": shorten(_layers(found["layers"])),
-        "Fallbacks": shorten(_fallbacks(found["fallbacks"])),
-        "Engines": shorten(_signed(e, engine_span(e)) for e in found["engines"]),
+        **{
+            title: shorten(line for line, _ in rows)
+            for title, rows in placed_sections(found).items()
+        },
         "Under torch.compile": shorten(map(_event, found["dynamo"])),
         "Graphs": (line for graph in found["graphs"] for line in graph_lines(graph)),
         "Versions": map(_value, found["versions"]),
         "Settings": _settings(found["settings"]),
         "Passes": _passes(found["passes"]),
+    }
+
+
+def placed_sections(found: Item) -> dict[str, Iterable[tuple[Line, list[Item]]]]:
+    """The sections about parts of a graph. Each line comes with the items that it is about."""
+    return {
+        "Layers": _layers(found["layers"]),
+        "Fallbacks": _fallbacks(found["fallbacks"]),
+        "Engines": ((_signed(e, engine_span(e)), [e]) for e in found["engines"]),
     }
 
 
@@ -173,17 +183,17 @@ def _named(items: list[Item]) -> str:
     return ", ".join(shown) + (f" {and_more(rest)}" if rest else "")
 
 
-def _fallbacks(fallbacks: list[Item]) -> Iterator[Line]:
+def _fallbacks(fallbacks: list[Item]) -> Iterator[tuple[Line, list[Item]]]:
     for first, group in by_place(
         fallbacks, "change", "reason", "in_tensorrt_otherwise"
     ):
         text = f"{where(first)}  {_named(group)}: {first['reason']}"
         if first["in_tensorrt_otherwise"]:
             text += f"; the op {'was' if first['change'] == 'added' else 'is now'} in TensorRT"
-        yield _signed(first, text)
+        yield _signed(first, text), group
 
 
-def _layers(layers: list[Item]) -> Iterator[Line]:
+def _layers(layers: list[Item]) -> Iterator[tuple[Line, list[Item]]]:
     """Only the layers that came or went, since most of an op's stay as they were."""
     rows = []
     for item in layers:
@@ -194,7 +204,7 @@ def _layers(layers: list[Item]) -> Iterator[Line]:
         what = " -> ".join(sides) if old != new else "the same layers in another order"
         rows.append({**item, "what": what})
     for first, group in by_place(rows, "what"):
-        yield f"~ {where(first)}  {_named(group)}: {first['what']}", "yellow"
+        yield (f"~ {where(first)}  {_named(group)}: {first['what']}", "yellow"), group
 
 
 def _event(event: Item) -> Line:

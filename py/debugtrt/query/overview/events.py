@@ -28,11 +28,17 @@ def grouped(events: Iterable[Item], by_call: bool = False) -> list[Item]:
     """The first of each set of repeats, with their `count` and `compiles`.
 
     With `by_call`, breaks at one line of a helper are repeats only if one line calls it.
+    Graphs that were recompiled for different guards are no repeats.
     """
     groups: dict[Hashable, list[Item]] = {}
+    first_guards: dict[Hashable, str] = {}
     for event in events:
-        call = event["call_source"] if by_call and event["kind"] == BREAK else None
-        groups.setdefault((_identity(event), call), []).append(event)
+        identity = _identity(event)
+        apart = event["call_source"] if by_call and event["kind"] == BREAK else None
+        if reason := event.get("recompiled_for"):
+            guard = _GUARDED_VALUE.sub("", reason)
+            apart = None if first_guards.setdefault(identity, guard) == guard else guard
+        groups.setdefault((identity, apart), []).append(event)
     return [
         {
             **group[0],
@@ -46,7 +52,8 @@ def grouped(events: Iterable[Item], by_call: bool = False) -> list[Item]:
 def _identity(event: Item) -> Hashable:
     kind = event["kind"]
     if kind == GRAPH:
-        return tuple(v for key, v in event.items() if key not in ("compile", "rank"))
+        others = ("compile", "rank", "recompiled_for")
+        return tuple(v for key, v in event.items() if key not in others)
     if kind == BREAK:  # each function on the way to a break is cut by it
         return kind, event["source"], event["reason"]
     reason = _GUARDED_VALUE.sub("", event["reason"])
@@ -55,7 +62,8 @@ def _identity(event: Item) -> Hashable:
 
 def _graph(graph: CompiledGraph) -> Item:
     resumed = graph.trace and graph.trace.resumed
-    return {"kind": GRAPH, **graph.heading, "resumed": resumed, **graph.figures}
+    facts = {"resumed": resumed, "recompiled_for": graph.recompiled_for}
+    return {"kind": GRAPH, **graph.heading, **facts, **graph.figures}
 
 
 def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]:

@@ -55,6 +55,13 @@ class CompiledGraph:
         return self.compile.from_dynamo or self.trace is not None
 
     @property
+    def recompiled_for(self) -> str | None:
+        """The guard that failed, if the function had been compiled before."""
+        return (
+            self.trace.recompile.text if self.trace and self.trace.recompile else None
+        )
+
+    @property
     def is_dry_run(self) -> bool:
         settings = {name: value for name, value, _ in self.compile.settings}
         return bool(settings.get("dryrun", "False") != "False")

@@ -158,8 +158,10 @@ def event_label(event: Item) -> str:
 
 def event_subject(event: Item) -> str:
     """What comes before the event's reason."""
+    as_compiles = f", as #{numbers(event['compiles'])}" if event["compiles"] else ""
     return {
         BREAK: "",
+        RECOMPILE: f"{event['function']}{as_compiles}: ",
         LIMIT: f"{event['function']} hit the recompile limit, and is eager for new inputs: ",
     }.get(event["kind"], f"{event['function']}: ")
 

@@ -27,7 +27,7 @@ class ComparisonPage {
     this.#recordings = comparison.sides.map((index, side) => new Recording(index, `side${side}`));
     this.#list = new Differences(comparison, (spot) => this.visit(spot));
     fill(byId("stages"), this.#list.element);
-    byId("next").hidden = !comparison.pairs.some(({ stages }) => stages.length);
+    byId("next").hidden = !comparison.pairs.some((pair) => changedOps(pair).length);
     byId("next").addEventListener("click", () => this.#step(1));
     window.addEventListener("hashchange", () => this.visit(null));
     document.addEventListener("keydown", (event) => this.#press(event));

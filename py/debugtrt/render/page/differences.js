@@ -1,4 +1,4 @@
-// What `debugtrt compare` says, as a list in which each graph, stage and op leads to a drawing.
+// What `debugtrt compare` says, as a list in which each graph, stage, op and engine leads to a drawing.
 
 import { count, h, paged } from "./dom.js";
 
@@ -6,9 +6,15 @@ import { count, h, paged } from "./dom.js";
 const TONES = { green: "created", red: "erased", yellow: "edited", dim: "dim" };
 const OPEN_UP_TO = 8; // lines in a section
 
-/** Each changed op of a pair, as its node on either side. @param {GraphPair} pair */
-export function changedOps({ stages }) {
+/** Each op of a pair that came, went or was edited, as its node on either side. @param {GraphPair} pair */
+export function editedOps({ stages }) {
   return stages.flatMap(({ changes }) => changes.flatMap(({ nodes }) => nodes));
+}
+
+/** Those, and then the ops that only moved. @param {GraphPair} pair */
+export function changedOps(pair) {
+  const all = [...editedOps(pair), ...pair.moved];
+  return [...new Map(all.map((nodes) => [`${nodes}`, nodes])).values()];
 }
 
 /** @param {number} pair @param {Both} stages @param {Both} [nodes] @returns {Spot} */
@@ -36,9 +42,9 @@ export class Differences {
       {},
       h("strong", {}, headline),
       notes.map((note) => h("p.dim", {}, note)),
-      sections.slice(0, ofGraphs).map(section),
+      sections.slice(0, ofGraphs).map((one) => this.#section(one)),
       differing.length > 0 && [h("h3", {}, "Graphs"), graphs(differing)],
-      sections.slice(ofGraphs + 1).map(section),
+      sections.slice(ofGraphs + 1).map((one) => this.#section(one)),
       same.length > 0 &&
         h("details", {}, h("summary", {}, count(same.length, "equal graph")), graphs(same)),
     );
@@ -46,7 +52,8 @@ export class Differences {
 
   /** @param {Spot} spot */
   show(spot) {
-    const current = this.#rows.findLast(({ isAt }) => isAt(spot))?.row;
+    const here = this.#rows.filter(({ isAt }) => isAt(spot)).map(({ row }) => row);
+    const current = here.find((row) => row === document.activeElement) ?? here.at(-1);
     for (const { row } of this.#rows) row.setAttribute("aria-current", `${row === current}`);
     if (spot.choice) current?.scrollIntoView({ block: "nearest" });
   }
@@ -74,13 +81,20 @@ export class Differences {
       ]),
     ];
   }
-}
 
-/** @param {[string, Line[]]} section */
-function section([title, lines]) {
-  const rows = paged(lines, 40, ([text, style]) =>
-    h(`div.difference.${TONES[style ?? ""] ?? ""}`, {}, text),
-  );
-  const open = lines.length <= OPEN_UP_TO && lines.every(([text]) => text.length < 200) ? "" : null;
-  return lines.length > 0 && h("details", { open }, h("summary", {}, title), rows);
+  /** @param {Comparison["sections"][number]} section */
+  #section([title, lines]) {
+    const rows = paged(lines, 40, ([line, spot]) =>
+      spot
+        ? this.#row(
+            line,
+            spot,
+            (now) => now.side === spot.side && now.choice?.key === spot.choice?.key,
+          )
+        : h(`div.difference.${TONES[line[1] ?? ""] ?? ""}`, {}, line[0]),
+    );
+    const isShort = lines.length <= OPEN_UP_TO && lines.every(([[text]]) => text.length < 200);
+    const open = isShort ? "" : null;
+    return lines.length > 0 && h("details", { open }, h("summary", {}, title), rows);
+  }
 }

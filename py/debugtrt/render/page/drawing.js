@@ -1,3 +1,4 @@
+import { litBy } from "./choice.js";
 import { fill, h } from "./dom.js";
 import { gauges } from "./gauges.js";
 import { Opening } from "./opening.js";
@@ -78,7 +79,7 @@ export class Drawing {
     const other = this.#partner ?? this;
     const [larger, smaller] =
       other.#plan.height > this.#plan.height ? [other, this] : [this, other];
-    larger.#viewport.fit(larger.#whole, readable);
+    larger.#fit(larger.#whole, readable);
     smaller.#align(larger);
   }
 
@@ -125,9 +126,9 @@ export class Drawing {
     this.#target = this.#trail.anchor = target;
     if (fresh && followed && target) viewport.hold(followed, target);
     else if (landmark && same) viewport.hold(landmark, same);
-    else if (fresh) viewport.fit(this.#whole, true);
+    else if (fresh) this.#fit(this.#whole, true);
     const frame = !wanted.length && this.#plan.boxes.find((box) => box.item === graph);
-    if (aimed && target && frame) viewport.fit(frame, true);
+    if (aimed && target && frame) this.#fit(frame, true);
     else if (aimed && target && !pressed) {
       if (sights.length || (hidden && !fresh)) {
         viewport.reveal(target, Infinity);
@@ -135,10 +136,16 @@ export class Drawing {
       } else viewport.reveal(target, CLEARANCE);
     } else if (pressed && target && !viewport.shows(target)) viewport.reveal(target, CLEARANCE);
     if (fresh && !this.#plan.boxes.some((box) => viewport.shows(box))) {
-      viewport.fit(this.#whole, true);
+      this.#fit(this.#whole, true);
     }
     this.#trail.update(viewport);
     return aimed;
+  }
+
+  /** @param {Rect} area @param {boolean} readable */
+  #fit(area, readable) {
+    const ops = this.#plan.boxes.filter((box) => box.kind === "op" && !box.open);
+    this.#viewport.fit(area, readable, ops);
   }
 
   get #whole() {
@@ -203,16 +210,42 @@ export class Drawing {
   #bring(item) {
     const frame = this.#find(item);
     if (!frame) return;
-    const first = this.#plan.boxes.find((x) => x.item?.parent === frame.item && x.kind === "op");
-    const core = { ...(first ?? frame), ...this.#breadth(frame.item) };
     this.#trail.anchor = frame;
-    this.#viewport.bring(frame, core);
+    this.#viewport.bring(frame, { ...this.#coreOf(frame), ...this.#breadth(frame.item) });
     this.#viewport.moved = true;
     const other = this.#partner;
     if (!other) return;
-    const twin = other.#find(item);
+    const twin = other.#find(item) ?? other.#uncoverPartOf(item, this.#subject?.scene.model);
     other.#trail.anchor = twin;
-    if (twin) other.#align(this, frame, twin);
+    if (!twin) return;
+    other.#align(this, frame, twin);
+    other.#viewport.reveal(other.#coreOf(twin), 0);
+  }
+
+  /** The first op in a frame. @param {Box} frame */
+  #coreOf(frame) {
+    const inside = this.#plan.boxes.filter((box) => box.item?.parent === frame.item);
+    return inside.find((box) => box.kind === "op") ?? frame;
+  }
+
+  /**
+   * For a group that this stage lacks, as after partitioning: the box of its first op.
+   * @param {Item} group @param {Model | undefined} model the one that the group is of
+   */
+  #uncoverPartOf(group, model) {
+    if (!this.#subject || !model || model !== this.#subject.scene.model) return undefined;
+    const { stage } = this.#subject;
+    /** @param {Item} item @returns {Id[]} */
+    const idsIn = (item) => (item.group ? item.items.flatMap(idsIn) : [item.node ?? 0]);
+    const ops = idsIn(group).filter((id) => model.node(id).op.startsWith("call_"));
+    for (const key of ops) {
+      const item = model.tree(stage).nodes.get(litBy(model, { kind: "node", key }, stage)[0]);
+      if (!item) continue;
+      this.#opening.uncover([item]);
+      this.#draw();
+      return this.#find(item);
+    }
+    return undefined;
   }
 
   /** @param {Box} box */
@@ -282,7 +315,7 @@ function tally(tree, marks, lit) {
     for (let outer = tree.nodes.get(id)?.parent; outer; outer = outer.parent) {
       let found = tallies.get(outer);
       if (!found) {
-        found = { created: 0, erased: 0, edited: 0, trouble: 0, lit: 0 };
+        found = { created: 0, erased: 0, edited: 0, moved: 0, trouble: 0, lit: 0 };
         tallies.set(outer, found);
       }
       found[sort]++;

@@ -61,7 +61,8 @@ function installHeader(index) {
   Object.assign(byId("verdict"), { textContent: verdict, className: verdict, title });
   const options = compiles.map((compile) => {
     const { number } = compile;
-    const label = [compileName(index, number), outcome(compile)].filter(Boolean).join(" · ");
+    const why = compile.recompiledFor && `recompiled for ${compile.recompiledFor}`;
+    const label = [compileName(index, number), outcome(compile), why].filter(Boolean).join(" · ");
     return h("option", { value: number }, label);
   });
   const newest = options.filter((_, place) => newestRun.includes(compiles[place].number));

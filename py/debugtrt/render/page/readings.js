@@ -59,7 +59,10 @@ function byName(models, text) {
     const ids = [...model.tree(stage).nodes.keys()].filter(
       (n) => model.node(n, stage).name === name,
     );
-    const real = ids.filter((id) => model.lineage(id).standsFor < 0);
+    const real = ids.filter((id) => {
+      const { standsFor } = model.lineage(id);
+      return standsFor < 0 || (model.node(id).op === "call_function" && !ids.includes(standsFor));
+    });
     return (real.length ? real : ids).map((id) => ({ ...meaning(model, "node", id), stage }));
   });
 }

@@ -4,7 +4,7 @@ import { count, svg } from "./dom.js";
 import { HEADER } from "./plan.js";
 
 /** @type {Record<Mark, string>} */
-export const SIGNS = { created: "+", erased: "−", edited: "~", trouble: "!" };
+export const SIGNS = { created: "+", erased: "−", edited: "~", moved: "⇄", trouble: "!" };
 const LETTER = 6.7; // pixels, in the drawing's monospace font
 const SMALL_LETTER = 5.8;
 const NARROWEST = 1.42; // times as many letters

@@ -1,7 +1,7 @@
 // The two drawings of a comparison.
 
 import { chosenNode, litBy } from "./choice.js";
-import { changedOps } from "./differences.js";
+import { changedOps, editedOps } from "./differences.js";
 import { byId, fill, h } from "./dom.js";
 import { Drawing } from "./drawing.js";
 import { troubles } from "./notices.js";
@@ -34,10 +34,10 @@ export class Sides {
       return model && [this.#captions[side], element];
     });
     this.#element = h(both ? "div.pair" : "div.diff", {}, parts);
-    const ops = changedOps(pair);
     this.#marks = models.map((model, side) => {
       const marks = model ? troubles(model) : new Map();
-      for (const ids of ops) {
+      for (const ids of pair.moved) if (ids[side] !== null) marks.set(ids[side], "moved");
+      for (const ids of editedOps(pair)) {
         const own = side ? "created" : "erased";
         if (ids[side] !== null) marks.set(ids[side], ids[1 - side] === null ? own : "edited");
       }

@@ -8,7 +8,9 @@ import { go } from "./state.js";
 /** How the compile ended, all its findings, and what it ran with. @param {Scene} scene */
 export function summarySheet(scene) {
   const { model, index, compile } = scene;
-  const { status, started, rank } = /** @type {Heading} */ (headingOf(index, compile));
+  const { status, started, rank, recompiledFor } = /** @type {Heading} */ (
+    headingOf(index, compile)
+  );
   const { settings, environment } = model.data;
   const findings = model.stages.flatMap((stage) => told(stage).map((found) => ({ stage, found })));
   findings.sort((a, b) => Number(a.found.level === "note") - Number(b.found.level === "note"));
@@ -32,6 +34,7 @@ export function summarySheet(scene) {
     failureNotice(scene),
     facts([
       ["the run", index.newestRun.includes(compile) && index.run.outcome],
+      ["recompiled for", recompiledFor],
       ["started", `${started.slice(0, 19).replace("T", " ")} UTC`],
       ["rank", rank],
       ["time", `${duration(total)} in ${count(model.stages.length, "stage")}`],

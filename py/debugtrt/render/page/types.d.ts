@@ -26,6 +26,7 @@ interface Heading {
   number: number;
   status: string;
   title: string | null;
+  recompiledFor: string | null;
   rank: string | null;
   started: string;
   findings: number;
@@ -255,13 +256,15 @@ interface GraphPair {
   lowered: Both;
   parting: Both | null;
   twins: [Id, Id][];
+  /** The ops that went from TensorRT to PyTorch, or back. */
+  moved: Both[];
   stages: { name: string; stages: Both; changes: { line: Line; nodes: Both[] }[] }[];
 }
 
 interface Comparison {
   headline: string;
   notes: string[];
-  sections: [title: string, lines: Line[]][];
+  sections: [title: string, lines: [Line, Spot | null][]][];
   pairs: GraphPair[];
   /** Each lacks what only the report of one recording uses. */
   sides: Index[];
@@ -281,7 +284,7 @@ type Model = import("./compile.js").Compile;
 type Content = Node | string | null | undefined | false | Content[];
 type View = "run" | "graph" | "diff" | "text" | "partitions" | "summary" | "time" | "precision";
 type Side = "stages" | "side";
-type Mark = "created" | "erased" | "edited" | "trouble";
+type Mark = "created" | "erased" | "edited" | "moved" | "trouble";
 
 /** `key` is a node's id, or an index into the layers, the kernels, the sources or the strings. */
 interface Choice {

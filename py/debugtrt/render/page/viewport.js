@@ -6,6 +6,23 @@ const TOP = 34; // leaves room for the trail
 /** The least scale at which the text in a box is easy to read. */
 const READABLE = 0.78;
 
+/**
+ * From where to where the highest of the boxes in `area` reach, taking no more than fit in `room`.
+ * @param {Rect[]} boxes @param {Rect} area @param {number} room
+ */
+function topmost(boxes, area, room) {
+  /** @param {Rect} box */
+  const isInside = ({ x, y }) =>
+    x >= area.x && x < area.x + area.width && y >= area.y && y < area.y + area.height;
+  const [first = area, ...others] = boxes.filter(isInside).sort((a, b) => a.y - b.y);
+  let [left, right] = [first.x, first.x + first.width];
+  for (const { x, width } of others) {
+    const [from, to] = [Math.min(left, x), Math.max(right, x + width)];
+    if (to - from <= room) [left, right] = [from, to];
+  }
+  return { left, right };
+}
+
 /** An SVG that pans and zooms. A point `p` of the drawing is at `p * scale + (x, y)`. */
 export class Viewport {
   x = 0;
@@ -78,16 +95,20 @@ export class Viewport {
   }
 
   /**
-   * Show all of `area` or, where it must stay readable, its top.
-   * @param {Rect} area @param {boolean} readable
+   * Show all of `area` or, where it must stay readable, its top: as many of `boxes` as fit.
+   * @param {Rect} area @param {boolean} readable @param {Rect[]} boxes
    */
-  fit(area, readable) {
+  fit(area, readable, boxes) {
     const across = (this.width - 2 * MARGIN) / area.width;
     const whole = Math.min(across, (this.height - TOP - MARGIN) / area.height);
     const least = readable ? Math.max(READABLE, Math.min(0.9, across)) : 0.01;
     const scale = Math.min(1, Math.max(least, whole || 1));
-    const x = this.width / 2 - (area.x + area.width / 2) * scale;
-    this.moveTo(x, TOP - area.y * scale, scale);
+    const [width, height] = [this.width - MARGIN, this.height].map((size) => size / scale);
+    const { left, right } =
+      area.width <= width
+        ? { left: area.x, right: area.x + area.width }
+        : topmost(boxes, { ...area, height }, width);
+    this.moveTo(this.width / 2 - ((left + right) / 2) * scale, TOP - area.y * scale, scale);
     this.moved = false;
   }
 
