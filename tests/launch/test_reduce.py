@@ -294,3 +294,14 @@ def test_the_command_gives_a_cuda_model_the_software_gpu(tmp_path, monkeypatch):
     plugin = CONVERTERS + "assert torch.ones(1).cuda().is_cuda\n"
     done = run(tmp_path, chain(torch.atan), plugin, "--set", "min_block_size=1")
     assert done.returncode == 0 and ops_in(tmp_path) == ["atan"], done.stderr
+
+
+@pytest.mark.slow
+def test_the_script_has_the_roundest_values_that_still_fail(tmp_path):
+    def sign_of(card):
+        return torch.where(card > 7712, card, -card)
+
+    cards = torch.tensor([4111222233330444, 4111222233330445] * 8)
+    script = reduce(job(tmp_path, (InBlock(sign_of), [cards]))).script
+    assert f"torch.randint(1, {2**40}, (16,))" in script.text
+    assert not script.tensors and not script.own and "7712" not in script.text

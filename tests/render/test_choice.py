@@ -83,7 +83,7 @@ def test_a_profile_reaches_the_page_and_its_path_does_not(tmp_path, report_of):
     page = json.dumps(
         blocks(report_of(recording, "--profile", str(file), "--no-source"))
     )
-    assert "0.123456" in page and "marked" not in page and "x.sin()" not in page
+    assert "0.123 ms" in page and "marked" not in page and "x.sin()" not in page
 
 
 @pytest.mark.browser

@@ -331,6 +331,17 @@ def test_a_message_that_is_put_together_before_it_is_raised_stays(tmp_path):
     assert "data-dependent expression u0" in headline
 
 
+def test_pythons_words_about_the_compilers_own_line_stay(tmp_path):
+    def a_pass(gm, settings):
+        return torch.fx.node.Node.is_impure(WORD)
+
+    with extra_pass(a_pass), pytest.raises(AttributeError) as raised:
+        by_export(
+            InBlock(torch.sin), [torch.ones(2)], graph_hooks=debugtrt.Recorder(tmp_path)
+        )
+    assert str(raised.value) in shareable(debugtrt.load(tmp_path)).why().headline
+
+
 def test_a_workaround_keeps_its_pattern():
     remedy = Remedy({"autocast_excluded_nodes": [r"block(\.|$)"]})
     said = {

@@ -52,10 +52,9 @@ def _check_depth(level: list[Any], depth: int) -> None:
     while level:
         if depth > MAX_DEPTH:
             raise RecursionError
-        nested = (v for v in level if type(v) is list or type(v) is dict)
-        level = list(
-            chain.from_iterable(v if type(v) is list else v.values() for v in nested)
-        )
+        lists = (value for value in level if type(value) is list)
+        dicts = (value.values() for value in level if type(value) is dict)
+        level = [*chain.from_iterable(lists), *chain.from_iterable(dicts)]
         depth += 1
 
 

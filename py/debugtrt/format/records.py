@@ -21,7 +21,7 @@ FORMAT = 4
 # A reader refuses more, so a writer stops before. All but the last also hold for a whole archive.
 MAX_FILE_BYTES = 128 << 20
 MAX_LINES = 400_000
-MAX_WEIGHT = 24_000_000  # see `weight_of`
+MAX_WEIGHT = 32_000_000  # see `weight_of`
 MAX_LINE_BYTES = 16 << 20
 
 T = TypeVar("T")

@@ -33,6 +33,10 @@ _LAYOUT = frozenset(
     approximate rounding_mode mode reduce indexing side equation
     """.split()  # noqa: SIM905
 )
+# Dynamo's graphs call functions and methods that have no schema. These take only axes and sizes.
+_RESHAPING = frozenset(
+    "view reshape expand repeat permute transpose squeeze unsqueeze flatten unflatten".split()  # noqa: SIM905
+)
 _PLAIN = (int, float, complex, str, bytes)
 # What Dynamo takes no number or string from, or what is a part of the model.
 _NO_DATA = (
@@ -64,9 +68,10 @@ def arguments_of(node: Node) -> Iterator[tuple[int | str, Any, bool]]:
     is_torchs = node.op == "call_method" or _is_torchs(node.target)
     schema = getattr(node.target, "_schema", None)
     names: Sequence[str] = [given.name for given in schema.arguments] if schema else ()
+    reshapes = getattr(node.target, "__name__", node.target) in _RESHAPING
     for place, value in enumerate(node.args):
-        is_layout = is_torchs and place < len(names) and names[place] in _LAYOUT
-        yield place, value, is_layout or _unpacks(node)
+        is_layout = reshapes or (place < len(names) and names[place] in _LAYOUT)
+        yield place, value, (is_torchs and is_layout) or _unpacks(node)
     kwargs: Mapping[str, Any] = node.kwargs
     for key, value in kwargs.items():
         yield key, value, is_torchs and key in _LAYOUT

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import linecache
 import re
 from collections.abc import Container, Iterable
 
@@ -33,7 +34,7 @@ def public_text(error: BaseException, names: Container[str] = ()) -> str:
     stays, as does a name of torch's own.
     """
     kind, _, text = first_line(error).partition(": ")
-    if not text or _ABOUT_TYPES.fullmatch(text):
+    if not text or _ABOUT_TYPES.fullmatch(text) or _is_librarys_attribute(error):
         return first_line(error)
     phrases: set[str] = set()
     for frame, line in frames_of(error):
@@ -52,8 +53,20 @@ def public_text(error: BaseException, names: Container[str] = ()) -> str:
     for place, gap in list(enumerate(pieces))[::2]:
         word = gap.strip(" .,:;'\"`()[]%")
         if word and word not in names and not _TORCHS_NAME.fullmatch(word):
-            pieces[place] = gap.replace(word, LEFT_OUT)
+            is_nested = re.search(r"""['"`()\[\]]""", word)  # its closing mark goes too
+            pieces[place] = gap.replace(
+                gap.strip(" .,:;") if is_nested else word, LEFT_OUT
+            )
     return f"{kind}: {''.join(pieces)}"
+
+
+def _is_librarys_attribute(error: BaseException) -> bool:
+    """Whether it is Python's own message about an attribute that the library's line names."""
+    missing = re.fullmatch(r"'[\w.]+' object has no attribute '(\w+)'", str(error))
+    if not missing or not (frames := frames_of(error)):
+        return False
+    file, line = frames[-1][0].f_code.co_filename, frames[-1][1]
+    return is_library_file(file) and f".{missing[1]}" in linecache.getline(file, line)
 
 
 def _strings(statements: Iterable[ast.stmt]) -> set[str]:
