@@ -354,6 +354,12 @@ def test_a_workaround_keeps_its_pattern():
     assert shared["way_round"] == str(remedy) and "range" not in shared
 
 
+def test_a_workaround_loses_the_range_that_it_measured():
+    code = 'model.get_submodule("layer2.0.input_quantizer").amax.fill_({})'
+    said = {"kind": "precision", "index": 3, "way_round": code.format(NUMBER + 0.5)}
+    assert public_finding(Finding.from_dict(said)).way_round == code.format("<float>")
+
+
 def test_shapes_stay_where_plain_values_go():
     forms = "((min=2, max=12), Max(1, (s0//2)))@float32, s3 + 1@SymInt, (min=2, max=9)@SymInt"
     assert without_python_values(

@@ -39,6 +39,13 @@ def without_strings(text: str) -> str:
     )
 
 
+def without_numbers(text: str) -> str:
+    """The same, but strings stay."""
+    return _VALUE.sub(
+        lambda found: found[0] if found["string"] else _type_of(found), text
+    )
+
+
 def strings_in(text: str) -> Iterator[str]:
     """The stretches of its strings that are spelled as they would be in a message."""
     for found in _VALUE.finditer(text):

@@ -12,7 +12,7 @@ from typing import Any
 
 from .findings import FAILURE, Finding, Place
 from .from_core import PartitionReport
-from .python_values import without_python_values
+from .python_values import without_numbers, without_python_values
 
 LEFT_OUT = "[left out]"
 
@@ -113,6 +113,9 @@ def _public_of_a_hook(finding: Finding) -> Finding:
         at, code=None, library=at.library and at.library.partition("   ")[0]
     )
     facts = {key: finding.facts[key] for key in _HARMLESS if key in finding.facts}
+    if finding.kind == "precision" and finding.remedy is None and "way_round" in facts:
+        # It sets a quantizer's range to what the model's values reach.
+        facts["way_round"] = without_numbers(finding.way_round or "")
     return replace(
         finding, message=message, place=place, facts=without_arguments(facts)
     )
@@ -125,7 +128,7 @@ def _how(finding: Finding) -> str:
     sizes = shapes.items() if isinstance(shapes, dict) else ()
     at = ", ".join(f"{name} {shape}" for name, shape in sizes)
     how = facts.get("difference")
-    if finding.kind == "precision":
+    if finding.kind == "precision" and not how:
         how = f"{facts.get('cause') or 'digits'} in {facts.get('dtype')}"
     return (f", for {at}" if at else "") + (f": {how}" if how else "")
 

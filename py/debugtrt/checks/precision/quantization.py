@@ -192,6 +192,8 @@ class QuantizationCheck:
             "cause": "quantization",
             "preview": False,
             "dtype": guilty.format,
+            "difference": f"the {guilty.format} quantizer {first} costs most"
+            + (f" (its range: {diagnosis.cause})" if diagnosis else ""),
             "range": [-guilty.peak, guilty.peak]
             if math.isfinite(guilty.peak)
             else None,
