@@ -4,10 +4,10 @@ import { byId, count, duration, fill, h } from "./dom.js";
 import { Drawing } from "./drawing.js";
 import { banner, linkNotice, troubles } from "./notices.js";
 import { partitionSheet } from "./partitions.js";
+import { precisionSheet } from "./precision.js";
 import { runSheet } from "./run.js";
 import { go, viewsOf } from "./state.js";
 import { summarySheet } from "./summary.js";
-import { precisionSheet } from "./precision.js";
 import { timeSheet } from "./time.js";
 import { ownSize } from "./tree.js";
 
