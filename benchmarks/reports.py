@@ -25,9 +25,16 @@ def cases():
     lines = source.splitlines()
     for function in ast.parse(source).body:
         for decorator in getattr(function, "decorator_list", ()):
-            numbers = range(function.lineno, function.end_lineno + 1)
+            # A marker stands on the last line of its statement.
+            simple = (
+                s
+                for s in ast.walk(function)
+                if isinstance(s, ast.stmt) and not hasattr(s, "body")
+            )
             guilty = [
-                f"{SCRIPTS.name}:{n}" for n in numbers if "# guilty" in lines[n - 1]
+                f"{SCRIPTS.name}:{s.lineno}"
+                for s in simple
+                if "# guilty" in lines[s.end_lineno - 1]
             ]
             yield (
                 function.name,

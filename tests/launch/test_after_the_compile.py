@@ -109,3 +109,42 @@ def test_fix_sees_later_calls():
 def test_bad_flags_are_refused(flags, said, tmp_path, capsys):
     assert main(["run", "-o", str(tmp_path), *flags, PROGRAM]) == 2
     assert said in capsys.readouterr().err
+
+
+ENDINGS = {
+    "model(x)": ["fails before the model starts", "mask", "compiled with"],
+    "model(x.cpu(), mask=x)": ["the input x is on the CPU", "x.cuda()"],
+    "torch_tensorrt.dynamo.refit_module_weights(model, program)": [
+        "torch_tensorrt.refit_module_weights (script.py:15) fails",
+        "immutable_weights=False",
+    ],
+    "torch_tensorrt.save(model, 'one.ep', inputs=[x], kwarg_inputs={'mask': x}); assert False": [
+        "torch_tensorrt.save (script.py:15) saves the model for the example's sizes only",
+    ],
+}
+MASKED = """
+import torch, torch_tensorrt
+
+class Masked(torch.nn.Module):
+    def forward(self, x, mask):
+        return torch.lgamma(x).copysign(mask).sin()
+
+x, size = torch.rand(4).cuda(), {0: torch.export.Dim("size", min=2, max=8)}
+shapes = {"x": size, "mask": size}
+program = torch.export.export(Masked(), (x,), {"mask": x + 1}, dynamic_shapes=shapes)
+left = {"torch.ops.aten.copysign.Tensor"}
+model = torch_tensorrt.dynamo.compile(
+    program, [x], kwarg_inputs={"mask": x + 1}, min_block_size=1, torch_executed_ops=left
+)
+"""
+
+
+@pytest.mark.parametrize(("ending", "said"), ENDINGS.items())
+def test_what_ends_a_program_after_its_compile_is_explained_once(
+    ending, said, tmp_path
+):
+    (tmp_path / "script.py").write_text(MASKED + ending)
+    done, recording = run(tmp_path, "script.py")
+    answer = recording.why()
+    assert done.returncode == 1 and all(words in answer.text for words in said)
+    assert "script.py:15" in answer.text and len(recording.check().problems) == 1

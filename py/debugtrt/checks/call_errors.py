@@ -21,10 +21,12 @@ from ..format.from_core import layer_metadata
 from ..graphs.calls import Call, CallWatch, ended_the_program
 from ..graphs.hook_api import GraphHookInfo, Phase, first_line, is_engine, value_of
 from ..graphs.node_facts import about_line, about_node, about_stage
+from ..record.causes.frames import is_users
 from ..record.kernels import kernels_of
-from ..record.titles import line_of_call
+from ..record.titles import line_at, line_of_call
 
 _MOST_REFUSALS = 20  # that are reported for one module
+_CHECK_OF_ARGUMENTS = "torch.export._unlift"  # the module in which export makes it
 _UNBOUNDED = 1 << 62
 
 
@@ -77,7 +79,9 @@ def explain_calls(
     def explain(call: Call, error: Exception) -> None:
         line = line_of_call()
         found, caller = (
-            _refusal(call, error, engines) or _failure(error),
+            _refusal(call, error, engines)
+            or _on_another_device(call, error)
+            or _failure(error),
             about_line(line),
         )
         facts: Facts = {"call": call.number}
@@ -91,7 +95,9 @@ def explain_calls(
         key = f"{line} {found.facts.get('input')}"
         if found.kind != "call_refused":
             report_if_uncaught(error, found, watch.report)
-        elif key not in refusals and len(refusals) < _MOST_REFUSALS:
+            return
+        report_if_uncaught(error, found, lambda _: None)  # it needs no second report
+        if key not in refusals and len(refusals) < _MOST_REFUSALS:
             refusals.add(key)
             watch.report(found)
 
@@ -123,13 +129,48 @@ class _Report:
 
 @functools.cache
 def _at_exit() -> None:
-    def report() -> None:
-        for error in ended_the_program():
-            if found := getattr(error, _UNCAUGHT, None):
-                found.send()
-                return
+    atexit.register(_send_report)
 
-    atexit.register(report)
+
+def _send_report() -> None:
+    if found := next(_reports(), None):
+        found.send()
+
+
+def _reports() -> Iterator[_Report]:
+    return filter(
+        None, (getattr(error, _UNCAUGHT, None) for error in ended_the_program())
+    )
+
+
+def unexplained_ending() -> Finding | None:
+    """At exit: an uncaught error that came out of Torch-TensorRT, or of a compiled module's
+    check of its arguments, and that no watched call has explained.
+    """
+    error = next(ended_the_program(), None)
+    if not isinstance(error, Exception) or any(_reports()):
+        return None
+    line, entry = None, None
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        if is_users(code.co_filename):
+            line, entry = line_at(code.co_filename, number), None
+        elif module == _CHECK_OF_ARGUMENTS:
+            entry = entry or module
+        elif module.startswith("torch_tensorrt.") and code.co_name != "wrapper":
+            entry = entry or code.co_name
+    if entry is None:
+        return None
+    at, facts = f"({line or 'line unknown'})", Facts()
+    if entry != _CHECK_OF_ARGUMENTS:
+        message = f"torch_tensorrt.{entry} {at} fails with {first_line(error)}"
+    else:
+        message = f"A call {at} fails before the model starts, with {first_line(error)}"
+        facts["way_round"] = (
+            "Pass the arguments that the model was compiled with, by position and by keyword "
+            "as then. For other arguments, compile it again."
+        )
+    return Finding("call_failed", message, place=about_line(line), facts=facts)
 
 
 def _refusal(
@@ -155,17 +196,35 @@ def _refusal(
         ):
             continue
         if value.dtype is not accepted.dtype or not accepted.fits_shape(value):
-            return _about_refusal(who, maker, value, accepted)
+            return _about_refusal(who, maker, value, accepted, is_loaded=not engines)
+    return None
+
+
+def _on_another_device(call: Call, error: Exception) -> Finding | None:
+    if "device" not in str(error):
+        return None
+    with suppress(TypeError, ValueError, LookupError):
+        nodes = call.module.graph.find_nodes(op="placeholder")
+        for node, value in zip(nodes, call.flat_inputs(), strict=False):
+            traced = value_of(node)
+            if getattr(traced, "is_cuda", False) and getattr(value, "is_cpu", False):
+                message = (
+                    f"is refused: the input {node.name} is on the CPU, and not on cuda."
+                )
+                facts = {"input": node.name, "way_round": f"Pass {node.name}.cuda()."}
+                return Finding("call_refused", message, facts=facts)
     return None
 
 
 def _about_refusal(
-    who: str, maker: Node, value: torch.Tensor, accepted: Accepted
+    who: str, maker: Node, value: torch.Tensor, accepted: Accepted, is_loaded: bool
 ) -> Finding:
     got = f"{list(value.shape)} {_short(value.dtype)}"
     if maker.op == "placeholder":
         at, subject = Place(), f"the input {maker.name}"
         cure = _cure(maker.name, value, accepted)
+        if is_loaded and not accepted.fits_shape(value):
+            cure += " Give torch_tensorrt.save the same range, as dynamic_shapes."
     else:
         at = about_node(_op_behind(maker))
         subject = f"the result of {at}"

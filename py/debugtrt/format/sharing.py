@@ -45,7 +45,13 @@ _IN_OUR_WORDS = (
     "loaded",
 )
 # All other findings of ours give their stage.
-_OUTSIDE_STAGES = ("converter_failure", "call_refused", "call_failed", "loaded")
+_OUTSIDE_STAGES = (
+    "converter_failure",
+    "option_ignored",
+    "call_refused",
+    "call_failed",
+    "loaded",
+)
 # The facts of debugtrt's own findings that hold names, sizes and counts.
 _HARMLESS = (
     *("level", "layers", "converter", "fault_of", "was", "now", "altered", "unchecked"),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from torch.fx import GraphModule
 
+from ..checks.call_errors import unexplained_ending
 from ..format.findings import Finding
 from ..format.runs import COMPILED, FAILED, RUNNING, Trace
 from ..graphs.hook_api import GraphHookError, GraphHookInfo, Phase
@@ -25,6 +27,8 @@ class ReportingRecorder(Recorder):
     def __init__(self, directory: str) -> None:
         super().__init__(directory)
         self._noted: dict[int, Path | None] = {}
+        self._has_a_failure = False
+        atexit.register(self._explain_ending)
         self._on_terminal = os.isatty(2) and os.environ.get("TERM") != "dumb"
 
     def before_stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
@@ -76,7 +80,13 @@ class ReportingRecorder(Recorder):
         elif info.phase is Phase.COMPILED:
             self._tell(info.compile_id, COMPILED)
 
+    def _explain_ending(self) -> None:
+        """A compile that failed has its own explanation."""
+        if not self._has_a_failure and (found := unexplained_ending()):
+            self.after_compile(found)
+
     def _tell(self, compile_id: int, state: str) -> None:
+        self._has_a_failure |= state == FAILED
         if compile_id in self._noted:
             file = self._noted[compile_id]
             name = file.name if file else ""

@@ -12,32 +12,47 @@ import torch_tensorrt
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
-from ..checks.call_errors import explain_calls, report_if_uncaught
+from ..checks.call_errors import explain_calls
 from ..format.findings import Finding, Place
-from ..graphs.hook_api import first_line, in_hook
+from ..graphs.analysis import tensors_in
+from ..graphs.hook_api import in_hook, value_of
 from ..graphs.node_facts import about_line
 from ..patch.live import decorate
 from ..record.titles import calling_line
 
 Function = Callable[..., Any]
+_WITH_A_GRAPH = (GraphModule, ExportedProgram)
 
 
 def watch_saved_models(report: Callable[[Finding], None]) -> None:
     loaded: weakref.WeakSet[ExportedProgram] = weakref.WeakSet()
+    being_saved: list[Any] = []
 
-    def explained(function: Function) -> Function:
-        def explaining(*args: Any, **kwargs: Any) -> Any:
+    def saved(save: Function) -> Function:
+        def saving(module: Any, *args: Any, **kwargs: Any) -> Any:
+            was, being_saved[:] = list(being_saved), [module]
             try:
-                return function(*args, **kwargs)
-            except Exception as error:
-                what = f"fails with {first_line(error)}"
-                found = _about(
-                    "call_failed", f"torch_tensorrt.{function.__name__}", what
-                )
-                report_if_uncaught(error, found, report)
-                raise
+                return save(module, *args, **kwargs)
+            finally:
+                being_saved[:] = was
 
-        return functools.wraps(function)(explaining)
+        return functools.wraps(save)(saving)
+
+    def compared(save: Function) -> Function:
+        def saving(program: Any, *args: Any, **kwargs: Any) -> Any:
+            if being_saved and _is_dynamic(being_saved[0]) and not _is_dynamic(program):
+                what = (
+                    "saves the model for the example's sizes only, though it was compiled for "
+                    "dynamic ones."
+                )
+                found = _about("option_ignored", "torch_tensorrt.save", what)
+                cure = "Give it the same dynamic_shapes, or Input specs with the same ranges."
+                report(
+                    found.with_facts({"option": "dynamic_shapes", "way_round": cure})
+                )
+            return save(program, *args, **kwargs)
+
+        return functools.wraps(save)(saving)
 
     def noted(load: Function) -> Function:
         def loading(*args: Any, **kwargs: Any) -> Any:
@@ -65,10 +80,20 @@ def watch_saved_models(report: Callable[[Finding], None]) -> None:
 
         return unlifting
 
-    decorate(torch_tensorrt.save, explained)
-    decorate(torch_tensorrt.load, explained)
+    decorate(torch_tensorrt.save, saved)
+    decorate(torch.export.save, compared)
     decorate(torch.export.load, noted)
     decorate(ExportedProgram.module, watched)
+
+
+def _is_dynamic(model: Any) -> bool:
+    nodes = (
+        model.graph.find_nodes(op="placeholder")
+        if isinstance(model, _WITH_A_GRAPH)
+        else ()
+    )
+    tensors = tensors_in(list(map(value_of, nodes)))
+    return any(not str(size).isdecimal() for tensor in tensors for size in tensor.shape)
 
 
 def _has_engines(program: ExportedProgram) -> bool:

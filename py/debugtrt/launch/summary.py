@@ -68,7 +68,8 @@ def _account(
     explained = [
         answer
         for finding, answer in explanations(result.run, verdict)
-        if finding.compile is not None and finding.level != UNCHECKED
+        if finding.compile is not None
+        and (finding.is_fault or finding.facts.get("preview"))
     ]
     # A lone compile that failed has nothing to sum up, and what is wrong says what to change.
     # Nor is half a recording summed up.

@@ -13,6 +13,10 @@ REDUCE = (
     "save the model with torch.export.save; `debugtrt reduce model.pt2 -o DIR` then finds "
     "the ops that cause it"
 )
+_NO_STACK = (
+    "No cause is known. Check that memory did not run out; `debugtrt fix` looks for options "
+    "with which the compile ends."
+)
 _FRAME = re.compile(r'File "(?:.*[/\\])?(.*)", line (\d+) in (.*)')
 _FRAMES_SHOWN = 12
 
@@ -31,11 +35,12 @@ def explain_unfinished(compile_: Compile) -> Answer:
             f"The recording ends {place}: the process crashed or was killed there, its disk "
             "filled, or it is still running."
         )
-        return Answer("unfinished", headline, [], data)
+        step = "Run the program under `debugtrt run`, which records how a process dies."
+        return Answer("unfinished", headline, [("next", step)], data)
     frames = _frames(death.stack)
     running = _what_ran(frames)
     rows: Rows = [("running", running), *stack_rows(death.stack)]
-    rows.append(("next", REDUCE if frames else None))
+    rows.append(("next", REDUCE if frames else _NO_STACK))
     data["death"] = {**vars(death), "running": running}
     return Answer("unfinished", f"The process {death.how} {place}.", rows, data)
 

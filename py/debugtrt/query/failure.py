@@ -20,6 +20,10 @@ _BEFORE_A_GRAPH = (
     "No workaround is known. Check the arguments of this call: `debugtrt fix` and "
     "`debugtrt reduce` can only start once there is a graph."
 )
+_IN_A_CALL = (
+    "No workaround is known beyond what that error says. If an option may be the cause, "
+    "`debugtrt fix` looks for others."
+)
 _NOT_TRIED = (
     "That is not tried yet. `debugtrt fix` finds options that work, and proves them."
 )
@@ -70,7 +74,8 @@ def _finding_rows(finding: Finding) -> Rows:
     stage = None if at.index is None else f"{at.index}, {at.phase} {at.stage}"
     rows: Rows = [("stage", stage), *finding.rows]
     rows = rows if finding.remedy is None else _with_caution(rows)
-    return with_next_step(rows) if finding.is_fault else rows
+    otherwise = _IN_A_CALL if finding.kind == "call_failed" else _NONE_KNOWN
+    return with_next_step(rows, otherwise) if finding.is_fault else rows
 
 
 def with_next_step(rows: Rows, otherwise: str = _NONE_KNOWN) -> Rows:

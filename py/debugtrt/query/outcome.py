@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..format.findings import FAULT, UNCHECKED, Finding
+from ..format.findings import FAULT, UNCHECKED, WARNING, Finding
 from .deaths import stack_rows
-from .document import Answer, Rows
-from .failure import explain_failure, explain_finding
+from .document import Answer
+from .failure import explain_failure, explain_finding, with_next_step
 from .model import Compile
 from .runs import RecordedRun
 from .verdict import PASSED, PROGRAM, Verdict, verdict_of
 
+_AFTER_THE_PROGRAM = (
+    "No compile is known to be the cause. Read the program's own output, and any warning below. "
+    "If its results were wrong, `debugtrt run --verify` says where."
+)
 _HINT = "Give a node, layer, module or file.py:LINE to ask about."
 
 
@@ -51,7 +55,21 @@ def explanations(
 
     previews = [found for found in verdict.findings if found.facts.get("preview")]
     seen = set()
-    for finding in [*sorted(verdict.faults, key=rank), *verdict.doubts, *previews]:
+    # What went wrong outside any graph may follow from what was only a warning.
+    is_outside = any(
+        f.kind in (PROGRAM, "call_refused", "call_failed") for f in verdict.faults
+    )
+    suspects = [
+        found
+        for found in verdict.findings
+        if is_outside and found.level == WARNING and not found.facts.get("preview")
+    ]
+    for finding in [
+        *sorted(verdict.faults, key=rank),
+        *suspects,
+        *verdict.doubts,
+        *previews,
+    ]:
         ended = ended_by(finding)
         answer = explain_failure(ended) if ended else _explain(finding)
         # Ranks and recompiles often go wrong alike, but for the ids in their layers' names.
@@ -71,16 +89,18 @@ def _explain(finding: Finding) -> Answer:
     if finding.level == UNCHECKED:
         return Answer("unchecked", f"Unchecked. {finding}", [], data)
     if finding.compile is None and finding.kind == PROGRAM:
-        return Answer(
-            "failure", str(finding), stack_rows(finding.facts.get("stack", ())), data
+        rows = with_next_step(
+            stack_rows(finding.facts.get("stack", ())), _AFTER_THE_PROGRAM
         )
+        return Answer("failure", str(finding), rows, data)
     if finding.compile is None and (event := finding.facts.get("tracing")):
-        rows: Rows = [
+        rows = [
             ("your code", event["user_source"]),
             ("raised for", f"{event['source']}   {event['code']}"),
             ("Dynamo", event["explanation"]),
             ("Dynamo", event["hint"]),
         ]
+        rows = with_next_step(rows, "No workaround is known but to rewrite that line.")
         headline = f"Tracing {event['function']} failed: {event['reason']}"
         return Answer("failure", headline, rows, {**data, "tracing": event})
     return explain_finding(finding.compile, finding)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import difflib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.fx import GraphModule
@@ -23,9 +25,21 @@ _INSTEAD = {
 
 def ignored_options(info: GraphHookInfo) -> Iterator[Finding]:
     for name in getattr(info, "ignored_options", ()):
-        instead = _INSTEAD.get(name, "Check its spelling, or leave it out.")
-        message = f"This release of Torch-TensorRT ignores the option {name}. {instead}"
-        yield finding(_KIND, info, message, {"option": name})
+        known = (field.name for field in dataclasses.fields(cast(Any, info.settings)))
+        near = difflib.get_close_matches(name, [*known, "custom_engine_cache"], n=3)
+        guess = f"Did you mean {' or '.join(near)}?" if near else "Check its spelling."
+        message = f"This release of Torch-TensorRT ignores the option {name}."
+        yield _ignored(info, name, message, _INSTEAD.get(name, guess))
+    settings: Any = info.settings
+    for name in ("cache_built_engines", "reuse_cached_engines"):
+        if getattr(settings, name) and settings.immutable_weights:
+            message = f"{name} does nothing, since only a refittable engine is cached."
+            yield _ignored(info, name, message, "Set immutable_weights=False.")
+            break
+
+
+def _ignored(info: GraphHookInfo, name: str, message: str, cure: str) -> Finding:
+    return finding(_KIND, info, f"{message} {cure}", {"option": name})
 
 
 class AskedRanges:

@@ -39,20 +39,14 @@ def explain_early(failure: EarlyFailure) -> Finding:
         reason = f"a quantizer of ModelOpt's was traced outside export_torch_mode(). {reason}"
         mode = "modelopt.torch.quantization.utils.export_torch_mode()"
         details = [("next", f"export and compile the model inside `with {mode}:`")]
-    elif is_from_data and (made := _made_a_tensor(failure)):
-        name, kind = made
-        reason = (
-            f"Torch-TensorRT made a tensor of the {kind} argument {name}, and this line needs "
-            "its value."
-        )
-        export = "torch.export.export(model, args, kwargs)"
+    elif is_from_data and (made := list(_made_a_tensor(failure))):
+        named = " and ".join(f"the {kind} argument {name}" for name, kind in made)
+        reason = f"Torch-TensorRT made a tensor of {named}, and this line needs a plain value."
         advice = (
-            f"export the model yourself, with {export}, which keeps the {kind} as it is"
+            "export the model yourself with torch.export.export(model, args, kwargs), which "
+            "keeps plain values as they are; then call torch_tensorrt.dynamo.compile"
         )
-        details = [
-            ("argument", name),
-            ("next", f"{advice}; then call torch_tensorrt.dynamo.compile"),
-        ]
+        details = [*(("argument", name) for name, _ in made), ("next", advice)]
     elif is_from_data:
         expression = re.search(r"expression (.*?) \(unhinted", text)
         which = f" ({expression[1]})" if expression else ""
@@ -81,6 +75,13 @@ def explain_early(failure: EarlyFailure) -> Finding:
             text.partition("Suggested fixes:\n")[2].partition("\n\n")[0].splitlines()
         )
         details = [("next", f"torch suggests {fix.strip()}") for fix in fixes]
+        if "must always be equal" in text and (
+            specs := _specs_with_shared_sizes(inputs)
+        ):
+            share = (
+                f"name that size in {specs}, as in Input(shared_dims={{0: 'batch'}})"
+            )
+            details.insert(0, ("next", share))
     found = _explained(error, reason, details or [("next", _DRAFT)])
     raised = found.raised and replace(found.raised, stack=list(_stack(error)))
     return replace(found, raised=raised, place=Place(module=_module(error)))
@@ -99,13 +100,23 @@ def _lacks_export_mode(error: BaseException) -> bool:
     )
 
 
-def _made_a_tensor(failure: EarlyFailure) -> tuple[str, str] | None:
-    """The name and type of a Python argument that the model's failing line got as a tensor."""
+def _specs_with_shared_sizes(inputs: dict[str, Any]) -> str:
+    """The dynamic `Input` specs, if this release lets them share a size."""
+    dynamic = (
+        name
+        for name, spec in inputs.items()
+        if hasattr(spec, "shared_dims") and isinstance(spec.shape, dict)
+    )
+    return " and ".join(dynamic)
+
+
+def _made_a_tensor(failure: EarlyFailure) -> Iterator[tuple[str, str]]:
+    """The name and type of each Python argument that the model's failing line got as a tensor."""
     frames = frames_of(failure.error)
     own = [(f, line) for f, line in frames if _is_of_the_model(f.f_code.co_filename)]
     forward = next((f for f, _ in own if f.f_code.co_name == "forward"), None)
     if forward is None:
-        return None
+        return
     last, line = own[-1]
     words = re.findall(r"\w+", linecache.getline(last.f_code.co_filename, line))
     used = [last.f_locals.get(word) for word in words]
@@ -117,8 +128,7 @@ def _made_a_tensor(failure: EarlyFailure) -> tuple[str, str] | None:
             got, torch.Tensor
         )
         if is_changed and any(got is each for each in used):
-            return name, type(value).__name__
-    return None
+            yield name, type(value).__name__
 
 
 def _is_of_the_model(file: str) -> bool:

@@ -132,11 +132,17 @@ class _Search:
             self._from_an_option()
             self._from_small_builds()
             return
+        if info.phase is Phase.CONVERSION:
+            self._from_a_dtype(node)
         if node.op == "placeholder" and not info.is_build:
             kind = type(value_of(node)).__name__.removeprefix("Fake")
             self._details.insert(0, ("input", f"{node.name}, of type {kind}"))
             return
-        if info.phase is Phase.CONVERSION and (self._tripped or self._layer):
+        if (
+            info.phase is Phase.CONVERSION
+            and (self._tripped or self._layer)
+            and not self._dtype
+        ):
             self._exclude(node)
         elif info.phase is Phase.PARTITION and in_a_validator(error):
             # An excluded op is never shown to its validator.
@@ -206,6 +212,12 @@ class _Search:
             self._details = [("next", found.next_step)]
         return bool(found)
 
+    def _from_a_dtype(self, node: Node) -> None:
+        if dtype := values.refused_dtype(node, values.complaint_in(self._said)):
+            # Excluding one op alone would hand the same dtype to the next.
+            having = (n for n in self._nodes.values() if values.has_dtype(n, dtype))
+            self._dtype, self._remedy = dtype, excluding(having, self._info.settings)
+
     def _from_an_option(self) -> None:
         if found := bad_option(self._said, self._info.settings, self._gm):
             self._reason = f"the option {found.why}. Then {self._reason}"
@@ -256,10 +268,6 @@ class _Search:
         )
         if bad is not None:
             self._blame(bad)
-        elif self._info.is_build and (dtype := values.refused_dtype(node, text)):
-            # Excluding this op alone would hand the same dtype to the next one.
-            having = (n for n in nodes.values() if values.has_dtype(n, dtype))
-            self._dtype, self._remedy = dtype, excluding(having, self._info.settings)
         elif (
             "truncate_double" in text
             and node.op == "call_function"
