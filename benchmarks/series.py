@@ -34,6 +34,8 @@ from upstream_ways import FOLDERS, Way
 TESTS = Path(__file__).parents[1] / "tests"
 BRANCHES = [f"release/ngc/26.{month:02}" for month in range(2, 10)] + ["pull/4474/head"]
 BASE = "d7f2062"  # upstream's main branch, just before release 2.14
+# These tests fold uninitialised memory into a constant, which differs between any two runs.
+UNREPEATABLE = re.compile(r"::test_(lowering_)?empty_(stride|like)")
 FIRST_LIMIT, LIMIT, TOTAL_LIMIT = 425, 700, 3700
 
 
@@ -195,6 +197,10 @@ def differences(stock, results):
             was = before["outcome"] if before else "new"
             yield f"{test}: {was}, and now {after['outcome']}. {after['detail']}"
         elif before and before["networks"] != after["networks"]:
+            if UNREPEATABLE.search(test) and len(before["networks"]) == len(
+                after["networks"]
+            ):
+                continue
             yield f"{test} builds other networks"
 
 

@@ -52,7 +52,9 @@ def on_stock():
 @pytest.mark.parametrize("count", [1, 3])
 def test_the_missing_features_are_attached_on_top(count, on_stock, tmp_path):
     with_features(tmp_path, count)
-    assert observe(tmp_path) == on_stock
+    found = observe(tmp_path)
+    assert found["seen"] == on_stock["seen"]
+    assert found["home"].startswith("torch_tensorrt.")
 
 
 def test_a_feature_of_another_version_is_refused_by_name(tmp_path):

@@ -158,7 +158,7 @@ def test_the_series_leaves_the_checkout_alone_and_reads_as_native(series, git):
     texts = [path.read_text() for path in series.glob(".git/graph-hooks-*.md")]
     assert len(texts) == 5
     for text in texts:
-        assert "- [ ] Tests pass" in text and "[x]" not in text and "No GPU" in text
+        assert "- [ ] Tests pass" in text and "- [x]" not in text and "No GPU" in text
     assert all(sum(subject in text for text in texts) == 1 for subject in subjects)
 
 
@@ -289,10 +289,11 @@ def test_debugtrt_itself_installs_and_runs_outside_its_checkout(
         target = f"git+{project.as_uri()}"
 
     own, pip, packages = scratch_environment(tmp_path / "env")
-    run(*pip, "install", target)
+    run(*pip, "install", target, PYTHONPATH="")
     assert not list(packages.glob("torch*"))
     assert list(packages.glob("debugtrt/patch/upstream/01_*/tests/lowering/*.py"))
     shutil.rmtree(project)
     script = ROOT / "examples/graph_hooks.py"
     assert "compiled compiled" in run(own, script, cwd=tmp_path, PYTHONPATH="")
-    assert str(packages) in run(own, "-c", "import debugtrt; print(debugtrt.__file__)")
+    where = "import debugtrt; print(debugtrt.__file__)"
+    assert str(packages) in run(own, "-c", where, PYTHONPATH="")

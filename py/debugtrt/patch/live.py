@@ -10,6 +10,7 @@ import __future__
 import ast
 import functools
 import importlib
+import inspect
 import itertools
 import sys
 import traceback
@@ -91,10 +92,12 @@ def decorate(
     for node in ast.walk(call):
         _place(node, code.co_firstlineno, code.co_firstlineno)
     trampoline = _code_in(_code_in(compile(call, code.co_filename, "eval")))
-    is_upstreams = function.__globals__["__name__"].startswith("torch_tensorrt.")
-    if is_upstreams and function.__globals__.get("warnings") is warnings:
+    # In a fork, the function that warns is under a decorator from another module.
+    home = getattr(inspect.unwrap(function), "__globals__", function.__globals__)
+    is_upstreams = home["__name__"].startswith("torch_tensorrt.")
+    if is_upstreams and home.get("warnings") is warnings:
         seen = SimpleNamespace(**{**vars(warnings), "warn": _warn_past_decorators})
-        _put(function.__globals__, "warnings", seen, undo)
+        _put(home, "warnings", seen, undo)
     _put(function.__globals__, key, decorated, undo)
     set_attribute(function, "__wrapped__", bare, undo)
     set_attribute(function, "__code__", trampoline.replace(co_name=code.co_name), undo)
