@@ -14,4 +14,5 @@ class Invoice(torch.nn.Module):
 
 
 cents = torch.tensor([100, 250, 999], device="cuda")
-torch_tensorrt.compile(Invoice(), inputs=[cents], min_block_size=1)
+compiled = torch_tensorrt.compile(Invoice(), inputs=[cents], min_block_size=1)
+print(compiled(cents).item())

@@ -26,7 +26,7 @@ _OUTCOMES = {
 
 @without_gc()
 def compare(before: RecordedRun, after: RecordedRun, notes: list[str]) -> Item:
-    """See docsrc/compare.rst for the keys. `notes` are about the recordings as a whole."""
+    """See docsrc/summary.rst for the keys. `notes` are about the recordings as a whole."""
     old, new = changes.RunFacts(before), changes.RunFacts(after)
     paired = pair_graphs(old.graphs, new.graphs)
     graphs = [_compare_graphs(*pair) for pair in paired.pairs]
