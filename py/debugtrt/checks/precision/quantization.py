@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from torch.fx import GraphModule
+from torch.nn import Parameter
 
 from ...format.findings import UNCHECKED, Facts, Finding
 from ...graphs.analysis import tensors_in
@@ -111,13 +112,12 @@ class QuantizationCheck:
         module: FrozenGraph,
         flat: Sequence[Any],
     ) -> Iterator[Finding]:
-        # A warm-up on constants says nothing of real inputs.
-        if not any(
-            t.numel() and bool((t != t.flatten()[0]).any()) for t in tensors_in(flat)
-        ):
+        number = self._calls + 1
+        is_due = number <= _FIRST_CALLS or not number & (number - 1)
+        if is_due and _is_a_warm_up(flat):
             return
-        self._calls += 1
-        if self._calls > _FIRST_CALLS and self._calls & (self._calls - 1):
+        self._calls = number
+        if not is_due:
             return
         title = call.title(line_of_call())
         try:
@@ -219,6 +219,19 @@ class QuantizationCheck:
         return finding(
             "precision", self._info, message, facts, at=about_node(guilty.node)
         )
+
+
+def _is_a_warm_up(inputs: Sequence[Any]) -> bool:
+    """Constant inputs say nothing of real ones. torch.compile passes the weights as inputs too."""
+    given = (
+        tensor
+        for tensor in tensors_in(inputs)
+        if not (
+            isinstance(tensor, Parameter)
+            or hasattr(tensor, "_dynamo_static_input_type")
+        )
+    )
+    return not any(t.numel() and bool((t != t.flatten()[0]).any()) for t in given)
 
 
 def _rows(
