@@ -76,6 +76,9 @@ class ToolRun(CompileRun):
             check_hook(hook.before_stage, f"{name_of(hook)}.before_stage")
 
     def begin(self, stage: RunningStage) -> None:
+        if self._hook_error is not None:
+            # 2.11's conversion to a serialized engine logs any error, and then goes on.
+            raise self._hook_error
         super().begin(stage)
         self._say_what_it_is(stage)
         self._network = None

@@ -88,6 +88,11 @@ def _wrap_module(cls: Any, chosen: Mode) -> None:
         for given in (*args, *kwargs.values()):
             if isinstance(given, plans.Plan) and not _is_runnable(self):
                 self.serialized_engine = given
+        # Up to 2.12, refit tells the two runtimes apart by this setting, and not by class.
+        is_python = cls.__name__ == "PythonTorchTensorRTModule"
+        if is_python and not getattr(self.settings, "use_python_runtime", True):
+            self.settings = copy.copy(self.settings)
+            self.settings.use_python_runtime = True
 
     def setup_engine(usual: Method, self: Any) -> None:
         vars(self).setdefault(COMPILED_ON, compiling_on())
