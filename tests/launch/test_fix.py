@@ -88,8 +88,16 @@ def test_a_crash_that_names_no_op_is_bisected(found):
 def test_a_model_that_compiles_gets_more_into_tensorrt(found):
     call = found["too_small"]
     assert (call["options"], call["troubles"]) == ({"min_block_size": 1}, [])
-    assert call["before"] == {"engines": 0, "tensorrt_percent": 0}
-    assert call["after"] == {"engines": 1, "tensorrt_percent": 50}
+    assert call["before"] == {
+        "engines": 0,
+        "tensorrt_percent": 0,
+        "tensorrt_work_percent": None,
+    }
+    assert call["after"] == {
+        "engines": 1,
+        "tensorrt_percent": 50,
+        "tensorrt_work_percent": None,
+    }
 
 
 def test_none_found(done, found):

@@ -62,7 +62,9 @@ def test_every_convolution_of_resnet_is_in_a_kernel(tmp_path, capsys):
     assert line_of(type(model).forward, "conv1") in first["lines"]
 
     assert main(["kernels", str(tmp_path), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == {"engines": [engine], "time": None}
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["engines"], printed["time"]) == ([engine], None)
+    assert printed["precision"]["shares"]["float32"] > 95
     assert main(["kernels", str(tmp_path)]) == 0
     assert "layer1.0 (conv1, bn1" in capsys.readouterr().out
 

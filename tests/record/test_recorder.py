@@ -95,9 +95,8 @@ def test_what_a_recording_holds_and_what_it_does_not(tmp_path):
     )
     assert compile_["versions"]["torch"] == torch.__version__
     assert bool(compile_["gpu"]) == torch_has_gpu()
-    assert debugtrt.load(tmp_path).partitions() == [
-        {"compile": 0, **events[-1].report.to_dict()}
-    ]
+    (split,) = debugtrt.load(tmp_path).partitions()
+    assert split.items() >= {"compile": 0, **events[-1].report.to_dict()}.items()
 
 
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGSEGV])

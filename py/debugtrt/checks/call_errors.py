@@ -27,6 +27,10 @@ from ..record.titles import line_at, line_of_call
 
 _MOST_REFUSALS = 20  # that are reported for one module
 _CHECK_OF_ARGUMENTS = "torch.export._unlift"  # the module in which export makes it
+_SAME_ARGUMENTS = (
+    "Pass the arguments that the model was compiled with, by position and by keyword as then. "
+    "For other arguments, compile it again."
+)
 _UNBOUNDED = 1 << 62
 
 
@@ -80,7 +84,7 @@ def explain_calls(
         line = line_of_call()
         found, caller = (
             _refusal(call, error, engines)
-            or _on_another_device(call, error)
+            or _bad_arguments(call, error)
             or _failure(error),
             about_line(line),
         )
@@ -166,10 +170,7 @@ def unexplained_ending() -> Finding | None:
         message = f"torch_tensorrt.{entry} {at} fails with {first_line(error)}"
     else:
         message = f"A call {at} fails before the model starts, with {first_line(error)}"
-        facts["way_round"] = (
-            "Pass the arguments that the model was compiled with, by position and by keyword "
-            "as then. For other arguments, compile it again."
-        )
+        facts["way_round"] = _SAME_ARGUMENTS
     return Finding("call_failed", message, place=about_line(line), facts=facts)
 
 
@@ -200,19 +201,24 @@ def _refusal(
     return None
 
 
-def _on_another_device(call: Call, error: Exception) -> Finding | None:
-    if "device" not in str(error):
-        return None
-    with suppress(TypeError, ValueError, LookupError):
-        nodes = call.module.graph.find_nodes(op="placeholder")
-        for node, value in zip(nodes, call.flat_inputs(), strict=False):
-            traced = value_of(node)
-            if getattr(traced, "is_cuda", False) and getattr(value, "is_cpu", False):
-                message = (
-                    f"is refused: the input {node.name} is on the CPU, and not on cuda."
-                )
-                facts = {"input": node.name, "way_round": f"Pass {node.name}.cuda()."}
-                return Finding("call_refused", message, facts=facts)
+def _bad_arguments(call: Call, error: Exception) -> Finding | None:
+    """If the call has other arguments than the example, or one on another device."""
+    try:
+        given = call.flat_inputs()
+    except (TypeError, ValueError, LookupError):
+        message = f"fails before the model starts, with {first_line(error)}"
+        return Finding("call_failed", message, facts={"way_round": _SAME_ARGUMENTS})
+    nodes = call.module.graph.find_nodes(op="placeholder")
+    for node, value in zip(nodes, given, strict=False):
+        is_left = getattr(value_of(node), "is_cuda", False) and getattr(
+            value, "is_cpu", False
+        )
+        if is_left and "device" in str(error):
+            message = (
+                f"is refused: the input {node.name} is on the CPU, and not on cuda."
+            )
+            facts = {"input": node.name, "way_round": f"Pass {node.name}.cuda()."}
+            return Finding("call_refused", message, facts=facts)
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -91,22 +91,22 @@ class CheckPrecision:
         if info.phase is Phase.COMPILED:
             del self._checks[info.compile_id]
         info.findings.extend(each.for_users() for each in found)
-        for each in sorted(found, key=lambda each: each.is_fault):
-            self._keep(each)
+        self._keep(found)
 
-    def _keep(self, found: Finding) -> None:
-        if found.kind != "ranges":
-            self.findings.append(found.for_users())
-        if found.is_fault and not self._collect:
-            raise error_for(found)
+    def _keep(self, found: Sequence[Finding]) -> None:
+        self.findings += [each.for_users() for each in found if each.kind != "ranges"]
+        for each in found:
+            if each.is_fault and not self._collect:
+                raise error_for(each)
 
 
 class CheckProgram(CheckPrecision):
     """For `debugtrt run`. A quantized model goes on to its calls, which say more."""
 
-    def _keep(self, found: Finding) -> None:
-        if found.is_fault and found.facts.get("cause") != "quantization":
-            raise error_for(found)
+    def _keep(self, found: Sequence[Finding]) -> None:
+        for each in found:
+            if each.is_fault and each.facts.get("cause") != "quantization":
+                raise error_for(each)
 
 
 class CheckWithoutPreview(CheckPrecision):
@@ -127,7 +127,7 @@ class _PrecisionCheck:
     """
 
     def __init__(
-        self, gm: GraphModule, previews: bool, keep: Callable[[Finding], None]
+        self, gm: GraphModule, previews: bool, keep: Callable[[Sequence[Finding]], None]
     ) -> None:
         self.is_over = False
         self._top, self._previews = gm, previews

@@ -82,7 +82,7 @@ class QuantizationCheck:
         self,
         gm: GraphModule,
         origins: Sequence[str | None],
-        keep: Callable[[Finding], None],
+        keep: Callable[[Sequence[Finding]], None],
     ) -> None:
         """`origins` are those of the inputs of `gm`, the compiled module."""
         watch, module_graph = CallWatch.on(gm), FrozenGraph(gm.graph, {})
@@ -100,8 +100,7 @@ class QuantizationCheck:
                 findings = list(self._of_call(call, named, module_graph, flat))
             for found in findings:
                 watch.report(found)
-            for found in findings:
-                keep(found)
+            keep(findings)
 
         watch.before.append(before)
 
