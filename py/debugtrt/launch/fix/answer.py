@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...format.findings import FAULT, UNCHECKED, Finding
+from ...format.number_formats import QUANTIZE_OPS
 from ...format.remedy import Remedy
 from ...query.overview.wording import and_work
 from ...query.verdict import NO_GRAPH, NOTHING_COMPILED, PASSED, PROGRAM, Verdict
@@ -15,6 +16,9 @@ from .job import FixRun
 from .search import OptionSearch
 
 _LONGEST = 200
+_ROUNDS_IN_PYTORCH = (
+    "PyTorch then does the rounding, and those layers run in floating point."
+)
 
 
 def as_data(run: FixRun) -> dict[str, Any]:
@@ -197,6 +201,11 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
     else:
         label = "after" if call["options"] else "now"
         yield from _rows(label, [_split_text(call["after"])] if call["after"] else [])
+        left = (
+            op.removeprefix("torch.ops.") for op in call["options"].get(EXCLUDED, ())
+        )
+        if not QUANTIZE_OPS.keys().isdisjoint(left):
+            yield from _rows("but", [_ROUNDS_IN_PYTORCH])
         yield from _rows("or instead", call["advice"] if call["options"] else [])
         yield from _rows("checked", call["checked"])
         yield from _rows("not checked", call["not_checked"])

@@ -65,7 +65,7 @@ def result_of(trial: Trial, build: bool) -> TrialResult:
     summaries = [
         found
         for found in said
-        if found.level == NOTE and found.kind in ("summary", "calls")
+        if found.level == NOTE and found.kind in ("summary", "calls", "quantization")
     ]
     return TrialResult(
         tuple(troubles),

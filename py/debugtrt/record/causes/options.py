@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from torch.fx import GraphModule
@@ -45,9 +46,7 @@ def bad_option(text: str, settings: Settings, gm: GraphModule) -> BadOption | No
         if name != "cpu_memory_budget":
             why = f"{name} is {given}, and its default is {default}"
             return BadOption(name, setting(**{name: default}), why)
-        import psutil  # type: ignore[import-untyped]  # which Torch-TensorRT needs for this option
-
-        used = psutil.Process().memory_info().rss
+        used = _memory_in_use()
         weights = sum(tensor.nbytes for tensor in constants_of(gm).values())
         enough = ((used + _ROOM_FOR_WEIGHTS * weights) * 3 // 2 // _GIB + 1) * _GIB
         why = (
@@ -56,3 +55,15 @@ def bad_option(text: str, settings: Settings, gm: GraphModule) -> BadOption | No
         )
         return BadOption(name, setting(**{name: enough}), why)
     return None
+
+
+def _memory_in_use() -> int:
+    """A fork, such as a trial of `fix`, does not count the libraries that its parent has read in."""
+    import psutil  # type: ignore[import-untyped]  # Torch-TensorRT needs it for this option
+
+    own = psutil.Process()
+    used: int = own.memory_info().rss
+    with suppress(psutil.Error, AttributeError):
+        if own.parent().cmdline() == own.cmdline():
+            return max(used, int(own.parent().memory_info().rss))
+    return used
