@@ -9,6 +9,7 @@ counts as harmed if the error grows by half.
 """
 
 import argparse
+import itertools
 import random
 import time
 from contextlib import suppress
@@ -27,6 +28,7 @@ from debugtrt.graphs.quantizers import range_position
 # A float format loses nothing to a wide range until small values fall out of it.
 WIDER = {"FP8": 1e5, "INT8": 100, "NVFP4": 1e6}
 NARROWER = 30
+HARM = 1.5
 
 
 class Enough(BaseException):
@@ -94,12 +96,20 @@ def agreement(run):
     )
     names = set(run.quantizers)
     alone = set(sorted(names, key=lambda name: -run.error_with(names - {name}))[:5])
-    spoiled = [(q, 1 / 4) for q in random.Random(1).sample(quantizers, 5)]
+    narrowed = (
+        (q, 1 / 4) for q in random.Random(1).sample(quantizers, len(quantizers))
+    )
+    harmful = (
+        (q, factor)
+        for q, factor in narrowed
+        if with_ranges(run.graph, run.inputs, [(q, factor)]).error >= HARM * run.error
+    )
+    spoiled = list(itertools.islice(harmful, 5))
     both = set.intersection(*top_five(with_ranges(run.graph, run.inputs, spoiled)))
     print(
         f"  top five in common: {len(ours & alone)} with leaving each on alone; {len(ours & off)} "
         f"with switching each off, which has {len(off & again)} with itself; {len(both)} with "
-        "switching each off when five ranges are too narrow",
+        f"switching each off when {len(spoiled)} harmful ranges are too narrow",
         flush=True,
     )
 
@@ -114,7 +124,7 @@ def plant(graph, inputs, healthy, recipe, places):
             number % 2
         ]
         run = with_ranges(graph, inputs, [(quantizer, factor)])
-        if run.error < 1.5 * healthy.error:
+        if run.error < HARM * healthy.error:
             continue
         diagnoses, top = diagnose(run), ranked(run.quantizers.values())[0]
         tried = treatments(run, diagnoses)

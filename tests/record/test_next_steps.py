@@ -85,6 +85,7 @@ def test_a_size_from_data_leads_to_its_line_and_both_cures_work(
     assert_right_with(*advised)
 
 
+@pytest.mark.skipif(RELEASE >= (2, 15), reason="later releases keep uint8 in PyTorch")
 def test_a_refused_dtype_leads_to_its_cast(tmp_path):
     def encode(image):
         pixels = (image.clamp(0, 1) * 255).to(torch.uint8)

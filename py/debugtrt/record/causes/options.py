@@ -58,7 +58,7 @@ def bad_option(text: str, settings: Settings, gm: GraphModule) -> BadOption | No
 
 
 def _memory_in_use() -> int:
-    """A fork, such as a trial of `fix`, does not count the libraries that its parent has read in."""
+    """A fork, such as a trial of `fix`, does not count the libraries that its parent has read."""
     import psutil  # type: ignore[import-untyped]  # Torch-TensorRT needs it for this option
 
     own = psutil.Process()
