@@ -37,7 +37,6 @@ import debugtrt
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "examples")]
 
-from debugtrt.launch.notes import Notes  # noqa: E402
 
 import shapes  # noqa: E402
 from debugtrt.launch.progress import ReportingRecorder  # noqa: E402
@@ -49,7 +48,7 @@ HOOKS = {
     "attached": lambda folder: [],
     "noop": lambda folder: [lambda gm, info: None],
     "recorder": lambda folder: [debugtrt.Recorder(folder)],
-    "run": lambda folder: [ReportingRecorder(folder, Notes(Path(folder)))],
+    "run": lambda folder: [ReportingRecorder(folder)],
 }
 FORK = multiprocessing.get_context("fork")
 
