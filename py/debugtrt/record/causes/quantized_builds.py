@@ -71,7 +71,9 @@ def unbuildable_layers(nodes: Iterable[Node], settings: Settings) -> Unbuildable
             else ""
         )
         places = map(about_node, users)
-        listed = (f"{at.node}   {at.code_row or 'source unknown'}" for at in places)
+        listed = (
+            f"{at} in module {at.module}" if at.module else str(at) for at in places
+        )
         return Unbuildable(
             list(users),
             f"this TensorRT builds no {form} {kind}, not even a small one alone, and the engine "
