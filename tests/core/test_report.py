@@ -341,3 +341,16 @@ def test_advice_matches_a_real_recompile(seed, fast):
         )
         assert len(sizes) == advice.engines
         assert round(100 * sum(sizes) / report.total_ops, 2) == advice.coverage
+
+
+def test_the_least_block_size_that_saves_an_engine_is_advised():
+    def blocks(x):
+        for size in (1, 4, 4, 4, 10):
+            for _ in range(size):
+                x = x.sin()
+            x = x.lgamma()
+        return x
+
+    events = Events()
+    by_export(InBlock(blocks), [torch.ones(2)], dryrun=True, graph_hooks=[events])
+    assert (4, 4) in [(a.min_block_size, a.engines) for a in events[-1].report.advice]

@@ -249,6 +249,7 @@ def _advice(unsplit: UnsplitGraph, blocks: Sequence[Block]) -> list[Advice]:
     wanted = [sizes[0], sizes[-1]]
     if kept:
         wanted += [min(kept), math.ceil(sum(kept) / len(kept))]
+        wanted.append(min(min(kept) + 1, sizes[-1]))  # the least that saves an engine
     choices = {next(size for size in sizes if size >= least) for least in wanted}
     advice = []
     for minimum in sorted(choices, reverse=True):

@@ -247,7 +247,7 @@ DEBUG = Feature("debug", ("explanation", "failure", "debug_log"), (
     Insert("debug_log.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
     Insert("if self.compilation_settings.debug:\n    # Only at this verbosity does layer metadata reach the engine\n    builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED\n", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
-    Insert('# Only debug engines hold layer metadata, so they get keys of their own\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
+    Insert('# debug=True keeps layer metadata in the engine, so it needs another key\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
     # logging.debug() gives the application's root logger a handler if it has none.
     Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, PRE_LOWERING)),
 ))
