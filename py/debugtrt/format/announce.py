@@ -1,4 +1,4 @@
-"""Print a line to standard error, come what may."""
+"""Print a line to standard error, without ever raising."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .from_core import printable
 
 
 def announce(text: str) -> None:
-    """A terminal that has gone, or a closed stream, loses the line and nothing else."""
+    """If the terminal has gone or the stream is closed, the line is silently dropped."""
     stream = sys.stderr
     if stream is None:
         return
@@ -18,7 +18,7 @@ def announce(text: str) -> None:
         stream.flush()
         is_own = stream is sys.__stderr__
         if is_own and sys.platform != "win32":
-            # Past the buffer: text stuck in it would make the exit status 120.
+            # Bypass the buffer: if Python can't flush it at exit, the exit status becomes 120.
             data = f"{text}\n".encode(stream.encoding, "backslashreplace")
             while data:
                 data = data[os.write(stream.fileno(), data) :]
@@ -27,5 +27,5 @@ def announce(text: str) -> None:
 
 
 def tell(*lines: str) -> None:
-    """Announce lines that may hold a user's text, which must not steer the terminal."""
+    """Announce lines that may hold a user's text, with control characters escaped."""
     announce("\n".join(map(printable, lines)))

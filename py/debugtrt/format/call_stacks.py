@@ -13,18 +13,18 @@ _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]([^/\\.]+)")
 
 @functools.lru_cache(maxsize=4096)
 def package_of(line: SourceLine) -> str | None:
-    """The installed package that the line is in. It goes by the path alone."""
+    """The installed package that the line is in, judged by the file's path alone."""
     found = _INSTALLED.search(line.file)
     return found[1] if found else None
 
 
 def users_line(stack: Sequence[SourceLine]) -> SourceLine | None:
-    """The innermost line outside installed packages. A stack starts with its outermost."""
+    """The innermost line outside installed packages. `stack` lists the outermost first."""
     return next((line for line in reversed(stack) if not package_of(line)), None)
 
 
 def library_row(stack: Sequence[SourceLine]) -> str | None:
-    """The innermost line, if it is a library's."""
+    """A row for the stack's innermost line, or None unless that line is in a library."""
     package = package_of(stack[-1]) if stack else None
     return package and f"{package}: {code_row(stack[-1], None)}"
 
@@ -32,7 +32,11 @@ def library_row(stack: Sequence[SourceLine]) -> str | None:
 def code_rows(
     stack: Sequence[SourceLine], module: str | None, caller: str | None = None
 ) -> list[tuple[str, str | None]]:
-    """`caller` is the line that asked for the compile, for a model that is all a library's."""
+    """The "your code" and "library" rows for a call stack.
+
+    `caller` is the line that asked for the compile. It is shown if the whole stack is library
+    code.
+    """
     own = users_line(stack)
     row = code_row(own, module)
     if stack and own is None:

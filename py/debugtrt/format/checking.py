@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
-MAX_DEPTH = 32  # of a finding; the other fields have fixed shapes
+MAX_DEPTH = 32  # how deeply a finding may nest; other fields have fixed shapes
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ def require(condition: object) -> None:
 
 
 def checked(instance: T) -> T:
-    """A dataclass or a named tuple, once each field has passed `check`."""
+    """Run `check` on each field of a dataclass or a named tuple, and return the instance."""
     for name, kind in _hints(type(instance)).items():  # type: ignore[arg-type]
         check(getattr(instance, name), kind)
     return instance
@@ -48,7 +48,7 @@ def check(value: Any, kind: Any, depth: int = 0) -> None:
 
 
 def _check_depth(level: list[Any], depth: int) -> None:
-    """Level by level, which is many times quicker than a call for each value."""
+    """Check the nesting level by level, which is much quicker than a call for each value."""
     while level:
         if depth > MAX_DEPTH:
             raise RecursionError

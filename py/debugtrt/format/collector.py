@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_gc() -> Iterator[None]:
-    """So many new objects would set off slow full collections."""
+    """Pause the collector, since many new objects would set off slow full collections."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

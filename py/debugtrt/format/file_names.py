@@ -1,4 +1,4 @@
-"""The names of a recording's files, which are all that is left of one that can't be read."""
+"""The names of a recording's files. A name tells a file's run even if the file is corrupt."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _PARTS = re.compile(r"\w+-(?P<time>\d{8}-\d{6}-\d{6})-\w+-run(?P<tag>\w+)\.")
 
 
 def new_name(kind: str, run: str, now: datetime) -> str:
-    """Sorts by time. The random part tells apart ranks on hosts that share the folder."""
+    """A file name that sorts by time. Its random part keeps ranks in a shared folder apart."""
     return f"{kind}-{now:%Y%m%d-%H%M%S-%f}-{secrets.token_hex(4)}-run{_tag(run)}.jsonl"
 
 
@@ -38,5 +38,5 @@ def is_of_earlier_run(name: str, other: str) -> bool:
 
 
 def _tag(run: str) -> str:
-    """A user can give a run any text as its id."""
+    """A hash of the run's id, which can be any text and so may not suit a file name."""
     return hashlib.sha256(ascii(run).encode()).hexdigest()[:8]

@@ -48,7 +48,7 @@ _LEVELS = {
 
 @dataclass(frozen=True)
 class Place:
-    """Where in the compile and in the model something is. None is unknown."""
+    """Where something is in the compile and in the model. A field is None if unknown."""
 
     index: int | None = None  # of the stage
     phase: str | None = None
@@ -60,7 +60,8 @@ class Place:
     source: str | None = None  # file.py:LINE
     user_source: str | None = None  # the innermost line outside installed packages
     code: str | None = None  # that line with its text and module, as a row to show
-    library: str | None = None  # the same for `source`, if that is a library's
+    # A row like `code` for `source`, if `source` is in a library.
+    library: str | None = None
 
     @property
     def code_row(self) -> str | None:
@@ -73,7 +74,7 @@ class Place:
         return f"{self.node} ({self.user_source or self.source or 'source unknown'})"
 
     def __or__(self, other: Place) -> Place:
-        """This place, with all that `other` knows."""
+        """A copy of this place, overridden by each field of `other` that is not None."""
         return replace(self, **{k: v for k, v in vars(other).items() if v is not None})
 
 
@@ -83,15 +84,15 @@ class Raised:
 
     type: str
     message: str
-    node: int | None = None  # the id of the guilty one
-    tripped: int | None = None  # the id of the one that it was raised for
+    node: int | None = None  # the id of the node that is the cause
+    tripped: int | None = None  # the id of the node that the exception was raised for
     layer: str | None = None
     tensorrt: list[str] = field(default_factory=list)  # TensorRT's errors
-    # Before the first stage there are no nodes, so the error has lines of its own.
+    # Before the first stage there are no nodes, so the error carries its own source lines.
     stack: list[SourceLine] = field(default_factory=list)
-    # Its first line, less all that the compiler's own source does not spell out.
+    # The message's first line, keeping only the words found in the compiler's own source.
     public: str | None = None
-    dtype: str | None = None  # one that TensorRT refused, such as "uint8"
+    dtype: str | None = None  # the dtype that TensorRT refused, such as "uint8"
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,8 @@ class Finding:
     place: Place = Place()
     remedy: Remedy | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)  # the dict's other keys
-    compile: int | None = None  # its number in the recording, once that is read
-    # Only for one that ended a compile. A recording keeps these in the stage's `error`.
+    compile: int | None = None  # the compile's number, set when the recording is read
+    # Set only if this finding ended a compile. A recording keeps it in the stage's `error`.
     raised: Raised | None = None
     details: Sequence[Sequence[str]] = ()  # (label, text): evidence, and next steps
 
@@ -120,7 +121,10 @@ class Finding:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Finding:
-        """A user's hook may put anything under any key. What has another type stays a fact."""
+        """Read a finding from a dict, in which a user's hook may have put anything.
+
+        A value whose type does not suit its field is kept in `facts`.
+        """
         facts = dict(data)
 
         def take(key: str, kind: type = str) -> Any:
@@ -146,7 +150,7 @@ class Finding:
         return {**data, **self.facts}
 
     def for_users(self) -> dict[str, Any]:
-        """`to_dict`. A fault also has None for each of the manual's keys that is unknown."""
+        """Like `to_dict`, but a fault has every key that the manual lists, with None if unknown."""
         return dict.fromkeys(_PROMISED if self.is_fault else ()) | self.to_dict()
 
     def __str__(self) -> str:
@@ -160,7 +164,7 @@ class Finding:
 
     @property
     def rows(self) -> list[tuple[str, str | None]]:
-        """(label, text) for what it says beyond its message."""
+        """The (label, text) rows that are shown below the finding's message."""
         return [("your code", self.place.code_row), *self._labelled()]
 
     def _labelled(self) -> Iterator[tuple[str, str]]:
@@ -176,7 +180,7 @@ _PROMISED = ("node", "op", "module", "source", "user_source", "library", "way_ro
 
 
 def _usual_level(kind: str, facts: Mapping[str, Any]) -> str:
-    """A preview is about a dtype that the model does not use."""
+    """The default level. A preview only warns, since the model does not use that dtype."""
     return WARNING if facts.get("preview") else _LEVELS.get(kind, WARNING)
 
 
@@ -197,20 +201,21 @@ class Facts(TypedDict, total=False):
     right: str | None  # a few of the elements that differ, or the shape and dtype
     wrong: str | None
     invented: str  # the inputs whose values Verify invented
-    option: str  # that was ignored
+    option: str  # the option that was ignored
     # A network or an engine
     fault_of: str | None  # "Torch-TensorRT", "TensorRT" or "your converter"
     converter: str | None  # file.py:LINE
     layers: list[str]
-    shapes: dict[str, list[int]]  # of the model's inputs, if not the example's
+    # The shapes of the model's inputs, if they differ from the example's.
+    shapes: dict[str, list[int]]
     not_random: bool  # the op should draw random numbers, and does not
-    is_tie: bool  # it was not checked because rounding tipped a near tie
+    is_tie: bool  # the node was not checked, because rounding tipped a near tie
     # A call of the compiled model
     call: int  # the first is 1
-    caller: str | None  # the line that made it
+    caller: str | None  # the line that made the call
     input: str  # the node whose value was refused
     saved: str  # whether the call was saved, and where
-    calls: int  # in their summary: how many were made
+    calls: int  # in the summary of calls: how many were made
     checked_calls: int
     outputs: dict[str, dict[str, Any]]
     # Precision
@@ -220,9 +225,9 @@ class Facts(TypedDict, total=False):
     range: list[float] | None  # of the node's values in float32
     ranges: dict[str, list[Any]]  # by node: least, most, how that fits, and the dtype
     remedies: list[dict[str, Any]]  # each with the error that it leaves
-    tried: list[str]  # the same, in words
+    tried: list[str]  # `remedies`, in words
     quantizers: list[dict[str, Any]]  # the costliest first
-    costliest: list[str]  # the first few, in words
+    costliest: list[str]  # the first few `quantizers`, in words
     seen: str  # "example" or "calls"
     way_round: str  # what to do, if no `Remedy` can say it
     # A summary: how many were checked, or which were not

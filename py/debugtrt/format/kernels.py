@@ -32,7 +32,7 @@ class KernelRow(NamedTuple):
 
     name: str
     kind: str | None  # TensorRT's word for it
-    metadata: str  # that of the layers in it, joined
+    metadata: str  # the joined metadata of the layers in the kernel
     precision: str | None = None  # of its operands, such as "FP8" or "float16"
     multiplies: bool = False  # whether it does a convolution, a matmul or attention
 
@@ -41,10 +41,10 @@ class KernelRow(NamedTuple):
 class KernelList:
     """The `kernels` of a build's `"stage"`, in the order that the engine runs them."""
 
-    #: "inspector", "plan", or "names" if the inspector gave no more than those.
+    #: "inspector", "plan", or "names" if the inspector gave only the kernels' names.
     read_from: str | None = None
     rows: list[KernelRow] = field(default_factory=list)
-    #: Why they could not be read.
+    #: Why the kernels could not be read.
     not_available: str | None = None
 
     @classmethod
@@ -55,7 +55,7 @@ class KernelList:
 
 
 def from_layer_information(data: Any) -> KernelList:
-    """`data` is the parsed JSON of TensorRT's engine inspector.
+    """Read the kernels from `data`, the parsed JSON of TensorRT's engine inspector.
 
     Anything else raises ValueError, TypeError or LookupError.
     """
@@ -83,7 +83,10 @@ def _inspected(layer: Mapping[str, Any]) -> KernelRow:
 def _row(
     name: str, kind: str | None, metadata: str, types: list[str | None]
 ) -> KernelRow:
-    """A product's precision is that of its first two inputs. The others are scales and biases."""
+    """A kernel's row, whose precision is the widest type among its inputs.
+
+    For a product only the first two inputs count, since the others are scales and biases.
+    """
     multiplies = bool(_PRODUCT.search(f"{kind} {'' if ']-[' in name else name}"))
     types = types[:2] if multiplies else types
     known = [each for each in types if each]
@@ -96,7 +99,7 @@ _PRODUCT = re.compile(
     r"(?i:gemm|corrltn|correlation|fully_?connected|matrixmultiply|convolution|deconv|_mha)"
     r"|Conv[A-Z]|__myl_(?:[A-Z]\w*)?(?:Fc|Corr)(?![a-z])"
 )
-# The plan's words and the inspector's.
+# The names of types, as the plan and the inspector spell them.
 _TYPES = {
     **dict.fromkeys(("float", "fp32"), "float32"),
     **dict.fromkeys(("half", "fp16"), "float16"),

@@ -9,7 +9,7 @@ from ..core.layer_metadata import LayerOrigin, encode
 
 __all__ = ["LayerOrigin", "decode", "encode"]
 
-# TensorRT's own fusions use the first, and the layers inside a generated kernel the second.
+# TensorRT joins metadata with \x1e in its own fusions, and \x1f in a generated kernel.
 SEPARATORS = "\x1e\x1f"
 
 

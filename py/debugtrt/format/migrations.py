@@ -14,7 +14,7 @@ from .remedy import Remedy
 
 Record = dict[str, Any]
 
-# Spelled out, since they must stay as they are whatever the present format gains.
+# Written out here, since these must not change when the present format gains columns.
 _FORMAT_1_COLUMNS = {
     "sources": "file line text",
     "nodes": "id name op target args inputs value module source",
@@ -24,8 +24,8 @@ _FORMAT_1_COLUMNS = {
 
 
 def _from_format_1(record: Record) -> None:
-    """Its rows had fixed columns, and an error's workaround was Python text."""
-    if "findings" in record:  # it kept whatever a hook had appended
+    """In format 1, rows had fixed columns, and an error's workaround was Python text."""
+    if "findings" in record:  # format 1 kept whatever a hook had appended
         record["findings"] = [
             found if type(found) is dict else {"message": str(found)}
             for found in record["findings"]
@@ -40,7 +40,7 @@ def _from_format_1(record: Record) -> None:
 
 
 def _from_format_2(record: Record) -> None:
-    """A partition report counted each `getitem` as a cause, and gave advice that gains nothing."""
+    """In format 2, a partition report counted each `getitem` as a cause, and gave idle advice."""
     if "report" not in record:
         return
     report = checked(PartitionReport.from_dict(record["report"]))
@@ -56,7 +56,7 @@ def _from_format_2(record: Record) -> None:
 
 
 def _header_from_format_3(header: Record) -> None:
-    """A compile's title and its graph break were each one text."""
+    """In format 3, a compile's title and its graph break were each a single string."""
     title, said = header.pop("title", None), header.pop("graph_break", None)
     if title is not None:
         titled = re.fullmatch(r"(.*) \((.*)\)", title)
@@ -72,9 +72,10 @@ def _header_from_format_3(header: Record) -> None:
 
 
 def _stage_from_format_3(stage: Record, previous: Record | None) -> None:
-    """The path and the checks showed only by their effects. A hook's error repeated its stage.
+    """Format 3 did not state which checks ran, or that Dynamo began the compile, so infer both.
 
-    `previous` is the record on the line before.
+    It also wrote a hook's error as a repeat of the stage. `previous` is the record on the line
+    before.
     """
     if stage["name"] == "repair_input_aliasing" and stage["index"] < 3:
         stage["from_dynamo"] = True
@@ -98,14 +99,14 @@ def _stage_from_format_3(stage: Record, previous: Record | None) -> None:
 
 
 def _sizes_from_text(stage: Record) -> None:
-    """Until the `"work"` record, the ranges of sizes were only in the report's text."""
+    """Older recordings state the ranges of dynamic sizes only in the report's text."""
     text = " ".join(stage["report"]["inputs"])
     found = set(re.findall(r"\(min=(\d{1,19}), max=(\d{1,19})\)", text))
     stage["sizes"] = sorted([int(least), int(most)] for least, most in found)
 
 
 class Migration:
-    """Call it with each record of one file of format `version`, in order. It edits them.
+    """Edits the records of one file of format `version` in place. Call it on each, in order.
 
     A corrupt record raises as `checking.check` does.
     """

@@ -37,8 +37,8 @@ def differences(
 ) -> list[str]:
     """Which of "target", "arguments" and "value" differ. A rename is no difference.
 
-    `across_boundaries` gives the id of the node that a submodule's input or result stands
-    for, so that moving a node into a submodule is no difference either.
+    `across_boundaries` gives the id of the node that a submodule's input or result stands for,
+    so moving a node into a submodule is no difference either.
     """
 
     def facts(node: NodeVersion) -> dict[str, object]:

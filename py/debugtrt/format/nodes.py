@@ -23,8 +23,9 @@ class RecordedNode(NamedTuple):
     value: str | None
     module: str | None
     source: SourceLine | None  # the innermost line outside torch
-    stack: tuple[SourceLine, ...] = ()  # all such lines, outermost first
-    public: str | None = None  # `args`, with a type in place of each that may be data
+    stack: tuple[SourceLine, ...] = ()  # all the lines outside torch, outermost first
+    # `args`, with each value that may be data replaced by its type.
+    public: str | None = None
 
 
 def call_text(target: str, args: str, inputs: Sequence[str]) -> str:
@@ -44,7 +45,7 @@ def call_of(node: RecordedNode, inputs: Sequence[str]) -> str:
 
 
 def node_line(statement: str, *remarks: object) -> str:
-    """A node in a listing: its statement, and those `remarks` that are known as a comment."""
+    """A node's line in a listing: its statement, with the known `remarks` as a comment."""
     comment = "  ".join(str(remark) for remark in remarks if remark)
     line = f"{statement}  # {comment}" if comment else statement
     return line.replace("\n", " ")
@@ -54,7 +55,7 @@ NodeKey = tuple[str, str | None, str, str | None]
 
 
 def node_key(node: RecordedNode) -> NodeKey:
-    """Its op, module, arguments and result, which hold in another recording of the model too.
+    """The node's op, module, arguments and result, which identify it across recordings.
 
     Its name and its line's number are left out: they shift whenever a release numbers nodes
     differently or the user edits the lines above.
@@ -65,5 +66,5 @@ def node_key(node: RecordedNode) -> NodeKey:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _unnumbered(text: str) -> str:
-    """Releases number symbolic sizes, such as `s77`, each in their own way."""
+    """Drop the numbers of symbolic sizes such as `s77`, which differ between releases."""
     return re.sub(r"\b([su])\d+\b", r"\1", text)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-# By the name of each op: where its range is among its arguments, and where its two counts of bits.
+# For each op, the argument positions of its range and of the first of its two bit counts.
 QUANTIZE_OPS = {
     "tensorrt.quantize_op.default": (1, 2),
     "tensorrt.dynamic_block_quantize_op.default": (2, 3),
 }
-# Of the precisions that kernels and quantizers have.
+# The width in bits of each precision that a kernel or a quantizer can have.
 BITS = {
     **dict.fromkeys(("NVFP4", "INT4"), 4),
     **dict.fromkeys(("FP8", "INT8", "uint8", "bool"), 8),

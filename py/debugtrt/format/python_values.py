@@ -1,4 +1,4 @@
-"""Put its type in place of each number and string in a text that `core.values.describe` wrote.
+"""Replace each number and string by its type, in text that `core.values.describe` wrote.
 
 So `('Dear Ann', 3, (2,)@int64)` becomes `(<str of 8>, <int>, (2,)@int64)`. Shapes, devices and
 the keys of dicts stay. Whether a text must go through this is for the caller to decide, by
@@ -17,7 +17,7 @@ _HARMLESS = (
     r"|(?:\d+\*)?s\d[s\d +*/-]{0,80}@SymInt"  # arithmetic on the inputs' sizes
     r"|device\(type='\w+'(?:, index=\d+)?\)|<[\w +]+(?: #\d+)?>"
 )
-# A string was cut short, without its last quote, after 200 characters.
+# `describe` cuts a long string off after 200 characters, which drops its closing quote.
 _WHOLE = r"(?:(?!(?P=quote))[^\\]|\\.){0,198}(?P=quote)"
 _STRING = rf"""(?<!\w)b?(?P<quote>['"])(?:{_WHOLE}|[^\0]{{0,199}}(?:\.\.\.)?)"""
 _VALUE = re.compile(
@@ -33,21 +33,21 @@ def without_python_values(text: str) -> str:
 
 
 def without_strings(text: str) -> str:
-    """The same, but numbers stay."""
+    """Like `without_python_values`, but numbers stay."""
     return _VALUE.sub(
         lambda found: _type_of(found) if found["string"] else found[0], text
     )
 
 
 def without_numbers(text: str) -> str:
-    """The same, but strings stay."""
+    """Like `without_python_values`, but strings stay."""
     return _VALUE.sub(
         lambda found: found[0] if found["string"] else _type_of(found), text
     )
 
 
 def strings_in(text: str) -> Iterator[str]:
-    """The stretches of its strings that are spelled as they would be in a message."""
+    """The pieces of the strings in `text` between quotes and escapes, as a message has them."""
     for found in _VALUE.finditer(text):
         yield from re.split(r"""['"]|\\.|\.\.\.""", found["string"] or "")
 

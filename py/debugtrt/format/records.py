@@ -18,7 +18,8 @@ from .from_core import SourceLine
 from .remedy import Remedy
 
 FORMAT = 4
-# A reader refuses more, so a writer stops before. All but the last also hold for a whole archive.
+# A reader refuses a file that is over these limits, so a writer stops short of them. All but
+# MAX_LINE_BYTES also apply to a whole archive.
 MAX_FILE_BYTES = 128 << 20
 MAX_LINES = 400_000
 MAX_WEIGHT = 32_000_000  # see `weight_of`
@@ -28,12 +29,12 @@ T = TypeVar("T")
 
 
 def weight_of(text: bytes) -> int:
-    """What some JSON costs to read, in plain values. Its size says little about that."""
+    """Estimate the cost of parsing some JSON, in plain values. Byte size is a poor guide."""
     return text.count(b",") + 4 * text.count(b"[") + 60 * text.count(b"{")
 
 
 class NodeRow(NamedTuple):
-    """From `op` on, all but `inputs` are places in the file's tables. None is unknown."""
+    """The fields from `op` on, except `inputs`, index the file's tables. None is unknown."""
 
     id: int
     name: str
@@ -90,7 +91,7 @@ class CompileHeader:
     source: str | None = None  # file.py:LINE of that function, or of the compile call
     caller: str | None = None  # file.py:LINE of the user's call that compiles
     break_reason: str | None = None  # why torch.compile ended this graph early
-    break_source: str | None = None  # and at which line
+    break_source: str | None = None  # the line of that graph break
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ def read_error(data: Mapping[str, Any]) -> Finding:
 
 
 def from_fields(kind: type[T], record: Mapping[str, Any]) -> T:
-    """The dataclass `kind`, from those fields of `record` that it has."""
+    """Build the dataclass `kind` from `record`, ignoring keys that are not its fields."""
     names = (known.name for known in dataclasses.fields(kind))  # type: ignore[arg-type]
     return kind(**{name: record[name] for name in names if name in record})
 

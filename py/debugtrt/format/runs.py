@@ -23,7 +23,7 @@ RUNNING, COMPILED, FAILED = "running", "compiled", "failed"
 # How a trace ended.
 TRACED = "traced"
 EAGER = "eager"  # Dynamo gave up, and the function runs as plain Python
-LIMIT = "limit"  # the same, because it was recompiled too often
+LIMIT = "limit"  # Dynamo gave up because the function was recompiled too often
 RAISED = "raised"  # the program got an exception
 
 
@@ -42,9 +42,10 @@ class LogHeader:
 class RunEnd:
     """`"type": "end"`, the last line of the log of a `debugtrt run`."""
 
-    failure: str | None = None  # of the program, such as "exited with status 3"
+    failure: str | None = None  # how the program failed, such as "exited with status 3"
     refusal: str | None = None  # why the program could not be run as asked
-    stack: list[str] = field(default_factory=list)  # Python's, if a signal killed it
+    # The Python stack, if a signal killed the program.
+    stack: list[str] = field(default_factory=list)
     # The state of each compile whose file stops short or is missing, by that file's name.
     unrecorded: dict[str, str] = field(default_factory=dict)
 
@@ -69,11 +70,11 @@ class Trace:
 
     started: str
     function: str
-    source: SourceLine  # where it starts, or resumes
+    source: SourceLine  # where the function starts, or resumes
     resumed: bool
     caller: SourceLine | None  # the innermost line of the user's that was running
     outcome: str
-    compiles: list[str]  # the names of their files
+    compiles: list[str]  # the file names of the compiles that this trace led to
     breaks: list[DynamoReason]
     recompile: DynamoReason | None  # the guard that failed
     stopped: DynamoReason | None  # the reason for any outcome but TRACED

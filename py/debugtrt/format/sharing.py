@@ -1,4 +1,4 @@
-"""What of a finding, an error or a report may go to a public tracker.
+"""Which parts of a finding, an error or a report are safe to post on a public tracker.
 
 Only what is known to be harmless stays: names, shapes, and the words of the compiler and of
 debugtrt. See docsrc/report.rst.
@@ -16,13 +16,13 @@ from .python_values import without_numbers, without_python_values
 
 LEFT_OUT = "[left out]"
 
-# How our own sentences start to quote an exception: by its type.
+# debugtrt's messages quote an exception as `Type: text`. This finds where that starts.
 _QUOTATION = re.compile(
     r"(?<![\w.])(?!TensorRT:|PyTorch:)(?:_?[A-Z]\w*[a-z]\w*|\w*(?:Error|Exception|error)): "
 )
 # Export's symbol for a number that depends on data.
 _FROM_DATA = re.compile(r"\b(?:u|zuf)\d+\b")
-# For each kind whose message has the model's numbers: the same without them.
+# Replacement wording for each kind of finding whose message has the model's numbers.
 _WITHOUT_NUMBERS = {
     "mismatch": "differs from what the input graph gives",
     "network_mismatch": "is converted wrongly",
@@ -44,7 +44,7 @@ _IN_OUR_WORDS = (
     "call_failed",
     "loaded",
 )
-# All other findings of ours give their stage.
+# The kinds of debugtrt's own findings that may have no stage. All other kinds have a stage.
 _OUTSIDE_STAGES = (
     "converter_failure",
     "option_ignored",
@@ -62,9 +62,9 @@ _HARMLESS = (
 
 
 def public_sentence(text: str, public: str | None = None) -> str:
-    """One of our sentences, less the exception that it may end by quoting.
+    """One of debugtrt's sentences, without the text of any exception quoted at its end.
 
-    `public` is what is known to be harmless of that exception's first line.
+    `public` is the part of that exception's first line that is known to be harmless.
     """
     found = _QUOTATION.search(text)
     start = text.find(f"{public.partition(': ')[0]}: ") if public else -1
@@ -80,13 +80,13 @@ def public_finding(finding: Finding) -> Finding:
     if finding.kind != FAILURE:
         public = _public_of_a_hook(finding)
         return replace(public, raised=replace(raised, message=public.message))
-    # An older recording does not say what of an exception is public, so none of it is.
+    # An older recording does not mark the public part of an exception, so leave it all out.
     first_line = raised.public or f"{raised.type}: {LEFT_OUT}"
     message = finding.message
     if not message.startswith("TensorRT says: "):
         message = public_sentence(message, first_line)
-        # Up to format 3, our sentences quoted what a converter passed. A condition that
-        # export could not decide has the numbers of the user's line.
+        # Up to format 3, these messages quoted the values that a converter passed. And a
+        # condition that export could not decide holds numbers from the user's line.
         if raised.public is None or (raised.stack and _FROM_DATA.search(message)):
             message = without_python_values(message)
     said = first_line.partition(": ")[2]
@@ -94,7 +94,7 @@ def public_finding(finding: Finding) -> Finding:
 
 
 def _public_of_a_hook(finding: Finding) -> Finding:
-    """A user's hook may have put anything anywhere, so of its findings little stays."""
+    """The public part of a hook's finding. Little stays, since a user's hook may store anything."""
     at = finding.place
     if at.index is None and finding.kind not in _OUTSIDE_STAGES:
         kind = finding.kind if finding.kind.isidentifier() else ""
@@ -114,13 +114,13 @@ def _public_of_a_hook(finding: Finding) -> Finding:
         message = f"{subject} {what}, {stage}{_how(finding)}."
     else:
         message = LEFT_OUT
-    # `code` quotes the line. The place makes that row without it.
+    # `code` quotes the user's source text. Without it, `code_row` gives only file and line.
     place = replace(
         at, code=None, library=at.library and at.library.partition("   ")[0]
     )
     facts = {key: finding.facts[key] for key in _HARMLESS if key in finding.facts}
     if finding.kind == "precision" and finding.remedy is None and "way_round" in facts:
-        # It sets a quantizer's range to what the model's values reach.
+        # This workaround sets a quantizer's range, so it quotes the model's values.
         facts["way_round"] = without_numbers(finding.way_round or "")
     return replace(
         finding, message=message, place=place, facts=without_arguments(facts)
@@ -140,18 +140,18 @@ def _how(finding: Finding) -> str:
 
 
 def without_arguments(facts: dict[str, Any]) -> dict[str, Any]:
-    """With a type in place of each number and string in the calls that a finding quotes."""
+    """Replace each number and string by its type, in the calls that a finding quotes."""
     quoted = (key for key in ("was", "now") if isinstance(facts.get(key), str))
     return facts | {key: without_python_values(facts[key]) for key in quoted}
 
 
 def without_log(detail: str) -> str:
-    """Why a validator refused a node, less what it logged, which may quote the arguments."""
+    """Why a validator refused a node, without its log, which may quote the node's arguments."""
     return detail.partition("; it logs: ")[0]
 
 
 def without_data(report: PartitionReport) -> PartitionReport:
-    """With a type in place of each input or output that is a string or a number."""
+    """A copy of `report`, with each string or number input or output replaced by its type."""
 
     def outlined(values: list[str]) -> list[str]:
         named = (text.partition(": ") for text in values)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 
-_MAX_RANK = 8  # TensorRT's; a longer list of integers is no shape
+_MAX_RANK = 8  # TensorRT's limit, so a longer list of integers is not a shape
 _NUMBER = r"(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?j?|nanj?|infj?|True|False)"
 # What may stand between the brackets. `\n` is spelled out where a message was repr'd.
 _CONTENTS = re.compile(r"(?:[-+\d\s,.\[\]]|(?<=[\d.])[eEj]|nan|inf|True|False|\\n)*")
@@ -24,7 +24,7 @@ _SCALAR = re.compile(rf"--?{_NUMBER}[A-Za-z]{{0,2}}(?=:\([a-z]+\d*\[)")
 
 
 def without_values(text: str, lists: bool = True) -> str:
-    """With `lists`, also take out what looks like the result of `tolist()`."""
+    """Replace the tensors quoted in `text` and, with `lists`, what looks like a `tolist()`."""
     text = _SCALAR.sub("-<value>", _IN_BRACES.sub(_braces, text))
     parts: list[str] = []
     done = 0
@@ -54,10 +54,10 @@ def _braces(found: re.Match[str]) -> str:
 
 
 def _body(text: str, start: int) -> str:
-    """One number, or up to the matching bracket, or as much as there is of a cut text."""
+    """The number or bracketed list at `start`. If the text was cut off, what is left of it."""
     depth, end = 0, start
     while end < len(text):
-        # In pieces, so that many short lists in a row are not each scanned to the end.
+        # Match in pieces, so that many short lists in a row are not each scanned to the end.
         found = _CONTENTS.match(text, end, end + 256)
         piece = found[0] if found else ""
         if not piece:
@@ -76,7 +76,7 @@ def _is_data(body: str, lists: bool) -> bool:
     if re.search(r"[\w.] +[-+]?(?:\d|nan|inf|True|False)", body):
         return True  # NumPy prints no commas
     if "," not in body and re.search(r"\.\d{3}", body):
-        return True  # which an array of one value can't show
+        return True  # an array of one value, which has no separator to go by
     longest = max(row.count(",") for row in re.split(r"[\[\]]", body)) + 1
     fractions = len(re.findall(r"\d\.\d", body))
     precise = re.search(r"\.\d{3}|\de-\d", body) is not None

@@ -22,7 +22,7 @@ from ..format.records import (
 )
 from .model import RecordingError
 
-_SUFFIXES = (".jsonl", ".ndjson")  # format 3 kept its logs in the latter
+_SUFFIXES = (".jsonl", ".ndjson")  # format 3 kept its logs in .ndjson files
 _MAX_MEMBERS = 20_000
 # What the standard library raises for an archive that is damaged, encrypted or exotic.
 DAMAGED = (
@@ -33,14 +33,14 @@ DAMAGED = (
 
 @dataclass
 class Allowance:
-    """What may still be read. A file on disk has its own, and an archive has one in all."""
+    """How much may still be read. Each file on disk gets one; an archive's files share one."""
 
     lines: int = MAX_LINES
     weight: int = MAX_WEIGHT
 
 
 class CompileFile(NamedTuple):
-    """In an archive, it can be read only until the next one is asked for."""
+    """A file of a recording. In an archive, it is readable only until the next file is taken."""
 
     path: Path
     open: Callable[[], IO[bytes]]
@@ -89,7 +89,7 @@ def too_large(path: Path) -> RecordingError:
 
 
 def compile_files(path: Path) -> Iterator[CompileFile]:
-    """Raises RecordingError, after the files that came before, if `path` is damaged."""
+    """Yield the files at `path`. If it is damaged, raise RecordingError on reaching the damage."""
     try:
         if path.is_dir():
             names = sorted(file.name for file in path.iterdir())
@@ -118,14 +118,14 @@ def unreadable(path: Path, error: BaseException) -> RecordingError:
 
 
 def _is_recorded(name: str) -> bool:
-    """macOS adds a ._ file beside each."""
+    """Whether to read this file. The `._` files that macOS adds to archives are skipped."""
     return name.endswith(_SUFFIXES) and not PurePosixPath(name).name.startswith("._")
 
 
 def _in_zip(path: Path) -> Iterator[CompileFile]:
     with zipfile.ZipFile(path) as archive:
         members = [m for m in archive.infolist() if _is_recorded(m.filename)]
-        # zipfile reads no more of a member than its stated size.
+        # The stated sizes can be trusted, since zipfile never reads a member past its size.
         if (
             sum(member.file_size for member in members) > MAX_FILE_BYTES
             or members[_MAX_MEMBERS:]
@@ -141,7 +141,8 @@ def _in_tar(path: Path) -> Iterator[CompileFile]:
     with tarfile.open(path) as archive:
         total, allowance = 0, Allowance()
         for count, member in enumerate(archive):
-            total += member.size  # the others must be unpacked too, to get past them
+            # Skipped members count too, since they are unpacked to get past them.
+            total += member.size
             if total > MAX_FILE_BYTES or count > _MAX_MEMBERS:
                 raise too_large(path)
             if member.isfile() and _is_recorded(member.name):

@@ -16,7 +16,7 @@ GETITEM = "_operator.getitem"
 def tie_results(
     compile_: Compile, stage: RecordedStage, getitems: Iterable[int]
 ) -> None:
-    """`stage` is the latest, and has just written a version of each of `getitems`."""
+    """Tie each of `getitems` to its result. `stage` is the latest, and has just written them."""
     for number in getitems:
         if (result := _result_for(compile_, stage, number)) is None:
             continue
@@ -27,7 +27,7 @@ def tie_results(
                 module=maker.module, source=maker.source, stack=maker.stack
             )
         versions[-1] = node
-        # A parent is older than its child.
+        # Link them only if the result is older, since a parent must be older than its child.
         if compile_.history[result][0].stage < versions[0].stage:
             compile_.links.setdefault(number, LinkRow(number, "boundary", [result]))
 

@@ -55,13 +55,13 @@ def _frames(stack: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def _what_ran(frames: Sequence[tuple[str, ...]]) -> str | None:
-    """A converter or the builder, by the frames of upstream's interpreter."""
+    """Which converter was running, or the builder, judged by upstream's interpreter frames."""
     inside = [at for at, frame in enumerate(frames) if frame[0] == "_TRTInterpreter.py"]
     if not inside:
         return None
     function, later = frames[inside[-1]][2], frames[inside[-1] + 1 :]
     if function == "call_function" and later:
-        # Upstream wraps converters in functions of these files.
+        # Skip upstream's wrappers around converters, which are in converter_utils.py.
         file, line, name = next(
             (f for f in later if f[0] != "converter_utils.py"), later[0]
         )

@@ -47,7 +47,7 @@ def _format_of(file: Path, first: Record) -> int:
 
 
 class LogDecoder:
-    """Takes a log's records as a `CompileDecoder` takes a compile's."""
+    """Builds a `RunLog` from a log's first record, and then from the others through `add`."""
 
     def __init__(self, file: Path, first: Record) -> None:
         _format_of(file, first)
@@ -66,7 +66,7 @@ class LogDecoder:
 
 
 class CompileDecoder:
-    """Takes the first record, and then the others through `add`.
+    """Builds a `Compile` from a file's first record, and then from the others through `add`.
 
     A corrupt record raises ValueError, TypeError, LookupError or AttributeError.
     """
@@ -82,11 +82,11 @@ class CompileDecoder:
         self._stacks: dict[int | None, tuple[SourceLine, ...]] = {None: ()}
         self._strings: dict[int | None, Any] = {None: None}
         self._sources: dict[int | None, SourceLine | None] = {None: None}
-        self._getitems: list[int] = []  # those that the latest record wrote
+        self._getitems: list[int] = []  # the ids of the getitems in the latest record
         self._note_context(first)
 
     def add(self, record: Record) -> None:
-        """Records of any other type are from a later release, and are skipped."""
+        """Apply one record. A record of an unknown type is from a later release, and is skipped."""
         self._migrate(record)
         self._note_context(record)
         if record["type"] == "begin":

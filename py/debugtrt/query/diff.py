@@ -16,7 +16,7 @@ from .model import Compile, RecordedStage
 class NodeEdit:
     before: RecordedNode
     after: RecordedNode
-    fields: list[str]  # of "target", "arguments" and "value"
+    fields: list[str]  # which of "target", "arguments" and "value" differ
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def diff_from_previous(compile_: Compile, stage: RecordedStage) -> Diff:
 
 
 def _ids(stage: RecordedStage | None, paths: list[str] | None) -> dict[int, None]:
-    """The nodes of the graphs at `paths`, or of all."""
+    """The ids of the nodes in the graphs at `paths`, or in all graphs if `paths` is None."""
     if stage is None:
         return {}
     graphs = (

@@ -1,7 +1,7 @@
 """An answer, as data for programs and as lines for people.
 
-Those who word an answer escape nothing. Each way of showing it does that once: `Document.text`,
-`render/terminal.py`, and the page, which puts text into text nodes only.
+Code that words an answer escapes nothing. Escaping happens once, where the answer is shown: in
+`Document.text`, in `render/terminal.py`, and in the page, which uses only text nodes.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from ..format.from_core import printable, row_lines
 
-# With its style: "bold", "dim", "red", "green", "yellow" or None.
+# A line of text and its style: "bold", "dim", "red", "green", "yellow" or None.
 Line = tuple[str, str | None]
-Rows = list[tuple[str, str | None]]  # (label, text); those with no text are not shown
+Rows = list[tuple[str, str | None]]  # (label, text); a row with no text is not shown
 
 
 class Mention(NamedTuple):
@@ -27,7 +27,7 @@ class Mention(NamedTuple):
 
 
 class Phrase(str):
-    """A text that knows which of its words are mentions. To all but the page it is a `str`."""
+    """A `str` that also knows which of its words are mentions. Only the page uses the mentions."""
 
     pieces: tuple[str | Mention, ...]
 
@@ -64,7 +64,7 @@ class Document:
 
 
 class _Worded(Document):
-    """Plain data that knows the function that words it."""
+    """Plain data, together with the function that turns it into lines of text."""
 
     def __init__(self, data: Any, wording: Callable[[Any], Iterable[Line]]) -> None:
         super().__init__(data)  # type: ignore[call-arg]

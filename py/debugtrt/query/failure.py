@@ -38,7 +38,7 @@ def explain_failure(compile_: Compile) -> Answer:
 
 
 def failure_of(compile_: Compile) -> Finding:
-    """The same as a finding. Its `line` is the text of the line, where that is known."""
+    """`explain_failure` as a finding. The fact `line` holds the source line's text, if known."""
     answer, stage = explain_failure(compile_), compile_.failed or compile_.running
     error, failure = compile_.raised, stage.error if stage else None
     place, line = Place(user_source=compile_.caller), None
@@ -64,7 +64,7 @@ def failure_of(compile_: Compile) -> Finding:
 
 
 def explain_finding(number: int | None, finding: Finding) -> Answer:
-    """`number` is that of its compile."""
+    """Explain a finding. `number` is the number of its compile."""
     data = {"compile": number, "finding": finding.to_dict()}
     return Answer("finding", str(finding), _finding_rows(finding), data)
 
@@ -79,7 +79,7 @@ def _finding_rows(finding: Finding) -> Rows:
 
 
 def with_next_step(rows: Rows, otherwise: str = _NONE_KNOWN) -> Rows:
-    """The next steps come last. With none, and with no workaround, say `otherwise`."""
+    """Move the "next" rows to the end. If there is no step and no workaround, add `otherwise`."""
     steps: Rows = [row for row in rows if row[0] == "next" and row[1]]
     is_answered = steps or any(
         text for label, text in rows if label in ("workaround", "tried")
@@ -90,7 +90,7 @@ def with_next_step(rows: Rows, otherwise: str = _NONE_KNOWN) -> Rows:
 
 
 def _dtype_rows(compile_: Compile, node: RecordedNode, dtype: str | None) -> Rows:
-    """The op that first gives a dtype that `node` only takes or hands on."""
+    """A row that names the op where `dtype` began, if `node` only takes it or passes it on."""
     maker, seen = node, set()
     while dtype is not None and maker.id not in seen:
         seen.add(maker.id)
@@ -118,7 +118,8 @@ def _with_caution(rows: Rows) -> Rows:
 def _nearest_with_line(
     compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
 ) -> RecordedNode:
-    """An inserted node has no line. The one that tripped over it has, or the one it follows."""
+    """`node` if it has a source line; else the node that tripped over it, or the node it follows.
+    """
     link = compile_.links.get(node.id)
     is_inserted = link is not None and link.how == "inserted" and len(link.parents) == 1
     before = compile_.node(link.parents[0]) if link and is_inserted else None

@@ -14,16 +14,16 @@ Ranges = list[int]  # node ids, as `format.records.as_ranges` gives them
 
 
 class GraphsAfterStage(Mapping[str, Ranges]):
-    """The graphs by path, in the order of their paths. `touched` are those it changed."""
+    """The graphs after one stage, sorted by path. `touched` lists the paths that it changed."""
 
     def __init__(self) -> None:
         self.touched: list[str] = []
         self._number = 0
-        # By path: (the number of the view that it first shows in, None once it is gone).
+        # For each path: (the number of the view where it changed, its ranges or None if removed).
         self._versions: dict[str, list[tuple[int, Ranges | None]]] = {}
 
     def followed_by(self, changes: Mapping[str, Ranges | None]) -> GraphsAfterStage:
-        """The next view. Call this only on the latest."""
+        """The view after the next stage. Call this only on the latest view."""
         after = GraphsAfterStage()
         after.touched = sorted(changes)
         after._number, after._versions = self._number + 1, self._versions

@@ -46,11 +46,12 @@ class RecordedStage(StageOutcome, StageHeading):
     findings: list[Finding] = field(default_factory=list)
     layers: list[LayerRow] = field(default_factory=list)
     kernels: KernelList | None = field(default=None, repr=False)
-    error: Finding | None = None  # with what was `raised`
+    error: Finding | None = None  # its `raised` field holds the exception
     is_complete: bool = (
         True  # the compiler did its work, though a hook may then have raised
     )
-    # Every graph that exists after the stage, as ranges of ids. Shared if none changed.
+    # Every graph that exists after the stage. A stage that changes none shares this object with
+    # the stage before.
     graphs: GraphsAfterStage = field(default_factory=GraphsAfterStage, repr=False)
     kept: dict[str, list[int]] = field(default_factory=dict, repr=False)
 
@@ -81,10 +82,11 @@ class RunLog(LogHeader):
     file: Path
     traces: list[Trace] = field(default_factory=list, repr=False)
     findings: list[Finding] = field(default_factory=list, repr=False)
-    # Findings about calls, each with the name of its compile's file. The reader moves them there.
+    # Findings about calls, each with its compile's file name. The reader moves them to that
+    # compile.
     of_compiles: list[tuple[str, Finding]] = field(default_factory=list, repr=False)
     end: RunEnd | None = None
-    is_cut_short: bool = False  # its last record is lost
+    is_cut_short: bool = False  # the log's last record is lost
 
 
 @dataclass(kw_only=True)
@@ -104,7 +106,7 @@ class Compile:
     caller: str | None
     break_reason: str | None
     break_source: str | None
-    from_dynamo: bool = False  # whether it is one of torch.compile's
+    from_dynamo: bool = False  # whether torch.compile started this compile
     checks: list[str] = field(default_factory=list)  # such as "Verify"
     death: ProcessDeath | None = None
     number: int = 0  # its place in the recording
@@ -134,7 +136,7 @@ class Compile:
 
     @property
     def raised(self) -> Raised | None:
-        """The exception that ended it."""
+        """The exception that ended the compile."""
         error = self.stages[-1].error if self.stages else None
         return error.raised if error else None
 
@@ -151,14 +153,14 @@ class Compile:
         return [finding for stage in self.stages for finding in stage.findings]
 
     def was_stopped_by(self, finding: Finding) -> bool:
-        """Whether a check raised for `finding`. The compile's failure then tells of it."""
+        """Whether a check stopped the compile for `finding`, which is then shown as the failure."""
         error = self.stages[-1].error if self.stages else None
         return bool(
             error and error.kind != FAILURE and error.message == finding.message
         )
 
     def stage(self, key: int | str) -> RecordedStage:
-        """A stage by index, or by a name or a phase that picks out one."""
+        """A stage by its index, or by a name or a phase that identifies a single stage."""
         text = str(key)
         if text.isascii() and text.removeprefix("-").isdigit() and len(text) < 10:
             if -len(self.stages) <= int(text) < len(self.stages):
@@ -203,7 +205,7 @@ class Compile:
             yield from self.graph(stage, path)
 
     def call(self, node: RecordedNode, stage: int | None = None) -> str:
-        """`aten.add.Tensor(%x, 1)`"""
+        """The node's call as text, such as `aten.add.Tensor(%x, 1)`."""
         names = [f"%{self.node(number, stage).name}" for number in node.inputs]
         return call_of(node, names)
 

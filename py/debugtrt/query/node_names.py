@@ -1,4 +1,4 @@
-"""Which nodes a name stands for. Tracing numbers nodes afresh, so it can be several."""
+"""Which nodes a name stands for. Tracing numbers nodes afresh, so several can share a name."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ class NodeNames:
                 self.bearers.setdefault(version.name, {})[version.id] = version
 
     def asked(self, name: str, stage: int | None = None) -> list[RecordedNode]:
-        """The newest first. With `stage`, only those that have the name after it."""
+        """The nodes called `name`, newest first.
+
+        With `stage`, only the nodes so called after it.
+        """
         compile_, found = self._compile, self.bearers.get(name, {})
         if stage is not None:
             at = compile_.stages[stage : stage + 1]
@@ -35,7 +38,8 @@ class NodeNames:
         return [v for n, v in reversed((real or found).items()) if n not in ancestors]
 
     def in_message(self, name: str) -> list[RecordedNode]:
-        """Messages come from late in a compile, so they use the names that nodes had last."""
+        """The nodes that `name` can mean in a message, which uses the names from late in a compile.
+        """
         compile_, found = self._compile, self.asked(name)
         if len(found) < 2:
             return found

@@ -21,10 +21,10 @@ _HINT = "Give a node, layer, module or file.py:LINE to ask about."
 
 
 def explain_run(run: RecordedRun, scope: str = "") -> Answer:
-    """`scope` says what `run` is, if it is only a part of one."""
+    """Explain how `run` ended. If `run` is only part of a run, `scope` says which part."""
     verdict = verdict_of(run)
     answers = [answer for _, answer in explanations(run, verdict)]
-    if not verdict.faults:  # a fault has the same rows
+    if not verdict.faults:  # a fault's answer already lists the quantizers
         answers += [_explain(f) for f in verdict.findings if f.kind == "quantization"]
     if verdict.state == PASSED:
         but = f", but {verdict.caveat}" if verdict.caveat else ""
@@ -39,7 +39,7 @@ def explain_run(run: RecordedRun, scope: str = "") -> Answer:
 def explanations(
     run: RecordedRun, verdict: Verdict
 ) -> Iterator[tuple[Finding, Answer]]:
-    """Each distinct failure, the newest first; other faults; doubts; and then previews."""
+    """The answers in order: failures (newest first), other faults, doubts, and previews."""
     compiles = {compile_.number: compile_ for compile_ in run.compiles}
 
     def ended_by(finding: Finding) -> Compile | None:
@@ -55,7 +55,7 @@ def explanations(
 
     previews = [found for found in verdict.findings if found.facts.get("preview")]
     seen = set()
-    # What went wrong outside any graph may follow from what was only a warning.
+    # If the program or a call went wrong, a mere warning may be the cause, so show those too.
     is_outside = any(
         f.kind in (PROGRAM, "call_refused", "call_failed") for f in verdict.faults
     )
@@ -72,7 +72,8 @@ def explanations(
     ]:
         ended = ended_by(finding)
         answer = explain_failure(ended) if ended else _explain(finding)
-        # Ranks and recompiles often go wrong alike, but for the ids in their layers' names.
+        # Ranks and recompiles often fail in the same way, with only their layers' names
+        # differing. So compare only the headline and the user's line.
         key = answer.headline, *(row for row in answer.rows if row[0] == "your code")
         if key not in seen:
             seen.add(key)

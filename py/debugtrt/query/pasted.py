@@ -1,7 +1,7 @@
 """Recognise pasted text: an error, a finding, a logged line, or the names in a message.
 
-The HTML report is given the `Clue`s, and matches them in `render/page/pasted.js` as this
-module does. tests/render/test_search.py holds the two together.
+The HTML report is given the `Clue`s, and matches them in `render/page/pasted.js` as this module
+does. tests/render/test_search.py checks that the two agree.
 """
 
 from __future__ import annotations
@@ -24,19 +24,19 @@ _WHOLE = 10**9
 
 
 class Clue(NamedTuple):
-    """Something that a compile said. A phrase is the pieces between a line's tensors."""
+    """A message of a compile, ready for matching. A phrase is a line, split at its tensors."""
 
     kind: str  # "failure", "finding" or "logged"
     stage: int
-    place: int  # among the stage's findings or messages
-    keys: list[list[str]]  # phrases of which one is enough
-    support: list[list[str]]  # phrases that tell it from others with the same key
+    place: int  # its index among the stage's findings or messages
+    keys: list[list[str]]  # the text must hold at least one of these phrases
+    support: list[list[str]]  # phrases that tell apart clues with the same key
     whole: str
     blame: str | None  # the line in which torch.fx names the node that it was running
 
 
 def squeeze(text: str) -> str:
-    """Terminals and bug trackers rewrap."""
+    """Collapse whitespace, since terminals and bug trackers rewrap text."""
     return _SPACES.sub(" ", text).strip(" ")
 
 
@@ -84,7 +84,7 @@ def _clue(kind: str, stage: int, place: int, keys: list[str], whole: str) -> Clu
 
 
 def likeness(clue: Clue, text: str) -> int:
-    """How much of the squeezed `text` the clue accounts for; 0 if it is something else."""
+    """How much of the squeezed `text` the clue accounts for, or 0 if the clue does not match."""
     if " " in text and text in clue.whole:
         return _WHOLE
     blamed = _BLAME.findall(text)
@@ -104,7 +104,7 @@ def layers_in(text: str, names: Iterable[str]) -> set[str]:
     for name in sorted(
         {n for n in names if n and n in text}, key=lambda n: (-len(n), n)
     ):
-        # With such an ending, it is another layer's name.
+        # A name followed by `-[graph ` or `#N` is part of another layer's name.
         text, count = re.subn(re.escape(name) + r"(?!-\[graph |#[0-9])", "\0", text)
         if count:
             found.add(name)

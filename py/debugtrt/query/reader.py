@@ -60,7 +60,8 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
     problems, lost = [], []
     try:
         for file in compile_files(path):
-            found = None  # as for the empty file of a process that was killed at once
+            # Stays None for an empty file, as left by a process that was killed at once.
+            found = None
             try:
                 found = _read(file)
             except RecordingError as error:
@@ -83,10 +84,10 @@ def read_recording(path: Path) -> tuple[Recording, list[str]]:
 
 
 def _hand_over_findings(logs: list[RunLog], compiles: list[Compile]) -> None:
-    """What was found in a model's calls belongs to the last stage of its compile."""
+    """Move the findings about a model's calls from the logs to the last stage of its compile."""
     ends = {c.file.name: c.stages[-1].findings for c in compiles if c.stages}
     for log in logs:
-        summaries = {}  # each takes the place of the one before
+        summaries = {}  # each summary replaces the earlier one of its kind
         for name, found in log.of_compiles:
             if found.kind in ("calls", "quantization"):
                 summaries[name, found.kind] = found
@@ -100,7 +101,7 @@ def _hand_over_findings(logs: list[RunLog], compiles: list[Compile]) -> None:
 
 
 def _prefer_calls(compile_: Compile) -> None:
-    """What real calls show of quantization takes the place of what the example showed."""
+    """Let quantization findings from real calls supersede the findings from the example input."""
     of_calls = [
         found for found in compile_.findings if found.facts.get("seen") == "calls"
     ]
@@ -135,7 +136,8 @@ def _read(file: CompileFile) -> Compile | RunLog | None:
             except ValueError:
                 if decoder is None or line.endswith(b"\n"):
                     raise
-                # The writer died in its last line. A compile shows that by its missing end.
+                # The writer died in its last line. Only a log needs the mark, since a compile
+                # with no end already counts as unfinished.
                 if isinstance(decoder, LogDecoder):
                     decoder.result = replace(decoder.result, is_cut_short=True)
                 break

@@ -34,9 +34,9 @@ _NO_GRAPH = (
 class Recording:
     """The compiles in a folder, oldest first.
 
-    The queries give what the commands of the same names print with `--json`. Their
-    `compile` is a number from `stages()`; by default the newest that went wrong is
-    taken, or else the newest.
+    The queries give what the commands of the same names print with `--json`. Their `compile` is
+    a number from `stages()`. The default is the newest compile that went wrong, or else the
+    newest compile.
     """
 
     path: Path
@@ -44,7 +44,8 @@ class Recording:
     logs: list[RunLog] = field(default_factory=list, repr=False)
     # The names of the recorder's own files that could not be read.
     lost_files: list[str] = field(default_factory=list, repr=False)
-    is_one_run: bool = field(default=False, repr=False)  # whatever their ids say
+    # Treat all files as one run, whatever their run ids.
+    is_one_run: bool = field(default=False, repr=False)
 
     @property
     def runs(self) -> list[RecordedRun]:
@@ -87,7 +88,7 @@ class Recording:
         if number is None:
             troubled = [c for c in self.compiles if c.status != "compiled"]
             return (troubled or self.compiles)[-1]
-        # Not by place: a part of a recording keeps the numbers of the whole.
+        # Search by number and not by index: a part of a recording keeps the original numbers.
         found = next((c for c in self.compiles if c.number == number), None)
         if found is None:
             raise RecordingError(
@@ -139,7 +140,7 @@ class Recording:
     ) -> DictDocument:
         """Each engine's kernels and, given a profile, the time of each module and line.
 
-        By default, of all the compiles of the newest run.
+        By default, this covers all the compiles of the newest run.
         """
         chosen = self.runs[-1].compiles if compile is None else self.select(compile)
         return DictDocument(kernels(chosen, profile), kernel_lines)
@@ -180,7 +181,7 @@ class Recording:
         return check(run, limits, old, notes)
 
     def _newest(self, called: str) -> tuple[RecordedRun, list[str]]:
-        """The run to answer for, and a note on whatever that leaves out."""
+        """The newest run, and notes about the older runs and lost files that it leaves out."""
         runs = self.runs
         notes = about_older_runs(runs, called), runs[-1].about_losses(called)
         return runs[-1], list(filter(None, notes))
@@ -192,6 +193,6 @@ def _contents(run: RecordedRun) -> str:
 
 
 def _opened(given: Recording | str | os.PathLike[str]) -> Recording:
-    from .reader import load  # which imports this module
+    from .reader import load  # imported late, since reader imports this module
 
     return given if isinstance(given, Recording) else load(given)

@@ -37,7 +37,7 @@ class RecordedRun:
 def all_runs(
     compiles: Sequence[Compile], logs: Sequence[RunLog] = (), lost: Sequence[str] = ()
 ) -> list[RecordedRun]:
-    """In the order that they began. `lost` are the names of the files that can't be read."""
+    """The runs, in the order that they began. `lost` names the files that can't be read."""
     runs: dict[str | None, RecordedRun] = {}
     files: list[Compile | RunLog] = [*compiles, *logs]
     newest_began_with = ""
@@ -51,7 +51,8 @@ def all_runs(
         else:
             runs[file.run].logs.append(file)
     found = list(runs.values())
-    if found:  # it must not pass for a later run whose files are all lost
+    # A later run may have lost all its files, so the newest run answers for those too.
+    if found:
         since = [
             name for name in lost if not is_of_earlier_run(name, newest_began_with)
         ]
@@ -60,7 +61,7 @@ def all_runs(
 
 
 def newest_run(compiles: Sequence[Compile]) -> list[Compile]:
-    """The compiles of the last run that has any. Those of format 1 all count as one run."""
+    """The compiles of the last run that has any. All compiles of format 1 count as one run."""
     return all_runs(compiles)[-1].compiles if compiles else []
 
 

@@ -1,7 +1,7 @@
 """The lines, modules and ops that `why` and the page's search can be asked about.
 
-Each table goes by how a node ended up, and leaves out the nodes that only stand for
-another across a submodule's edge.
+Each table uses a node's last version, and leaves out the nodes that only stand for another node
+across a submodule's edge.
 """
 
 from __future__ import annotations
@@ -18,14 +18,14 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def ids_by_line(compile_: Compile) -> dict[tuple[str, int], list[int]]:
-    """By file and line. A node is under each line of its call stack."""
+    """Node ids by file and line. A node is listed under each line of its call stack."""
     return _ids_by(
         compile_, lambda n: ((at.file, at.line) for at in n.stack or [n.source] if at)
     )
 
 
 def ids_by_module(compile_: Compile) -> dict[str, list[int]]:
-    """A node is under its module, and under each module around that."""
+    """Node ids by module. A node is listed under its module and each enclosing module."""
     return _ids_by(
         compile_, lambda n: accumulate((n.module or "").split("."), "{}.{}".format)
     )

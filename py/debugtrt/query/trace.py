@@ -58,7 +58,7 @@ def made_in(compile_: Compile, node: int) -> RecordedStage:
 
 
 def ancestry(compile_: Compile, node: int) -> list[int]:
-    """`node`, its parent, and so on for as long as there is just one."""
+    """`node`, its parent, and so on, for as long as each node has exactly one parent."""
     chain = [node]
     while (link := compile_.links.get(chain[-1])) and len(link.parents) == 1:
         if link.how == "inserted":
@@ -81,7 +81,7 @@ def erased_in(compile_: Compile, node: int) -> RecordedStage | None:
 
 
 def successors(compile_: Compile, node: int, erased: int) -> list[int]:
-    """The nodes that carry on the work of one that stage number `erased` erased."""
+    """The nodes that carry on the work of `node`, which stage number `erased` erased."""
     found = [
         child
         for child in compile_.children.get(node, ())
@@ -107,7 +107,8 @@ def descendants(compile_: Compile, node: int) -> list[int]:
 
 
 def line_rows(compile_: Compile, node: RecordedNode) -> Rows:
-    if not node.stack:  # format 1 has none, nor has a node with several origins
+    # Format 1 has no stacks, and a node with several origins has none.
+    if not node.stack:
         row = code_row(node.source, node.module)
         return [("your code", _with_mentions(row, node.source, node.module))]
     rows = code_rows(node.stack, node.module, compile_.caller)
@@ -119,7 +120,7 @@ def line_rows(compile_: Compile, node: RecordedNode) -> Rows:
 
 
 def _with_mentions(row: str, line: SourceLine | None, module: str | None) -> str:
-    """`row` is the fork's wording of a line and a module, which is plain text."""
+    """Turn the line and the module in `row`, which `code_row` gave as plain text, into mentions."""
     end = [Mention(module, "module", module)] if module else []
     row = row.removesuffix(module or "")
     if line is None:
@@ -150,7 +151,8 @@ def _edits(compile_: Compile, number: int) -> Iterator[str]:
     for was, now in reversed(list(pairwise(compile_.history[number]))):
         if was.op == now.op == "call_function" and not _is_same_call(was, now):
             stage = compile_.stages[now.stage]
-            if stage.phase != "decomposition":  # which spells out default arguments
+            # Decomposition spells out default arguments, which is no real edit.
+            if stage.phase != "decomposition":
                 yield _before_that(compile_, stage, was)
 
 
@@ -194,7 +196,7 @@ def _making(compile_: Compile, number: int) -> str:
 
 
 def history_rows(compile_: Compile, number: int, erased: RecordedStage | None) -> Rows:
-    """Where the node came from, and what became of it. `erased` is its `erased_in`."""
+    """Where the node came from, and what became of it. `erased` is the stage that erased it."""
     *earlier, node = compile_.history[number]
     rows = [*origin_rows(compile_, number), *_side_effects(compile_, number)]
     if names := [version.name for version in earlier if version.name != node.name]:
@@ -212,7 +214,7 @@ def placement(
 ) -> tuple[str | None, str | None]:
     """Where a node of the last stage's graph `path` runs: as a key, and in words.
 
-    `fallback` is the one that has the node's name.
+    `fallback` is the partition report's entry with the node's name, if there is one.
     """
     if fallback is not None and path in ("", fallback.segment):
         return "torch", f"PyTorch, {fallback.segment}: {reason_for(fallback)}"

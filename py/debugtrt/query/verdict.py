@@ -31,7 +31,7 @@ PROGRAM, UNREADABLE, NOTHING_COMPILED = "program", "unreadable", "nothing_compil
 class Verdict:
     findings: list[Finding]  # all that the run has to say, its failures first
     verified: int = 0  # how many graphs had their numbers checked
-    unverified: int = 0  # how many compiled without Verify
+    unverified: int = 0  # how many graphs compiled without Verify
 
     @property
     def faults(self) -> list[Finding]:
@@ -47,7 +47,7 @@ class Verdict:
 
     @property
     def caveat(self) -> str | None:
-        """What a pass must say in its first line."""
+        """What the first line of a passed run must add if some numbers were not checked."""
         if not self.unverified:
             return None
         some = f" of {self.unverified} graph(s)" if self.verified else ""
@@ -77,7 +77,7 @@ def verdict_of(run: RecordedRun) -> Verdict:
         if compile_.status != "compiled"
         # A full disk may cut the file short of a compile that went well.
         and unrecorded.get(compile_.file.name) != states.COMPILED
-        # A check that stops a compile is told of by its finding.
+        # If a check stopped the compile, its finding already reports the failure.
         and not any(map(compile_.was_stopped_by, compile_.findings))
     ]
     for compile_ in run.compiles:
@@ -86,7 +86,8 @@ def verdict_of(run: RecordedRun) -> Verdict:
             found.append(replace(finding, level=level, compile=compile_.number))
     found += [finding for log in run.logs for finding in log.findings]
     found += _tracing_failures(run, graphs)
-    # A program that a failed compile has ended is no second fault. A refusal goes first.
+    # If a fault is already known, the program's failure is not counted as a second fault. A
+    # refusal to run the program is always listed, and comes first.
     endings = [fault for end in ends if (fault := _about_ending(end))]
     if any(end and end.refusal for end in ends) or not Verdict(found).faults:
         found = [*endings, *found]
@@ -101,9 +102,10 @@ def verdict_of(run: RecordedRun) -> Verdict:
 
 
 def _missed_by_verify(findings: Sequence[Finding], engines: int) -> Finding | None:
-    """A doubt, if Verify checked nothing of a compile, or none of one of its networks.
+    """A doubt, if Verify checked nothing of a compile, or skipped a whole network.
 
-    Single nodes, and engines that no GPU could run, are listed by Verify and are no doubt.
+    Skipped single nodes, and engines that no GPU could run, are listed by Verify but raise no
+    doubt.
     """
     gaps = [found for found in findings if found.kind == "not_checked"]
     summary = _summary_of_verify(findings)
@@ -123,7 +125,7 @@ def _missed_by_verify(findings: Sequence[Finding], engines: int) -> Finding | No
 def about_older_runs(
     runs: Sequence[RecordedRun], called: str = "This recording"
 ) -> str | None:
-    """For an answer that is about the last of `runs`: what it leaves out."""
+    """A note about the older runs, for an answer that covers only the last of `runs`."""
     older = runs[:-1]
     if not older:
         return None
@@ -144,7 +146,7 @@ def _count(summary: Finding, key: str) -> int:
 
 
 def _has_verify(compile_: Compile) -> bool:
-    """Verify ends with a summary, unless it gives up and says what it did not check."""
+    """Whether Verify ran: it leaves a summary or, if it gives up, a "not_checked" finding."""
     findings = compile_.findings
     gave_up = any(found.kind == "not_checked" for found in findings)
     return bool(_summary_of_verify(findings)) or (gave_up and VERIFY in compile_.checks)

@@ -34,14 +34,14 @@ _Finder = Callable[[Compile, str], Iterator[Match]]
 def why(compiles: Sequence[Compile], question: str) -> Answer:
     """Take the most exact reading of the question that has an answer.
 
-    For each reading, the newest run of `compiles` goes before the others.
+    Each reading is tried on the newest run of `compiles` before the other runs.
     """
     text = squeeze(question)
     everything = list(reversed(compiles))
     newest = list(reversed(newest_run(compiles)))
     scopes = [newest, everything] if len(newest) < len(everything) else [newest]
     for name, reading in READINGS.items():
-        # Two runs can fail with the same first line, so the likest of all runs is taken.
+        # Two runs can fail with the same first line, so take the best match of all runs.
         for scope in [everything] if name == "trouble" else scopes:
             if answer := reading(scope, text):
                 return answer
@@ -117,7 +117,7 @@ def _as_traceback(compiles: list[Compile], text: str) -> Answer | None:
 
 
 def _distinct(matches: Iterable[Match]) -> list[Match]:
-    """Ranks and recompiles repeat a node. Keep those of the first compile that has it."""
+    """Drop the nodes that ranks and recompiles repeat, keeping the first compile's copy."""
     first_in: dict[object, Compile] = {}
     found = []
     for match in matches:
@@ -179,7 +179,7 @@ def _by_layer(compile_: Compile, text: str) -> Iterator[Match]:
 
 
 def _ops(compile_: Compile, wanted: Iterable[int]) -> Iterator[Match]:
-    """Of these nodes, those that last to the end or, if none does, those that came last."""
+    """The `wanted` nodes in the final graph or, if there are none, the latest of their lineage."""
     ids = set(wanted)
     final = (
         [n for n in compile_.nodes(compile_.stages[-1]) if n.id in ids] if ids else []

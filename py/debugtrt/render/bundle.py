@@ -1,7 +1,7 @@
 """Join the page's ES modules into one script, so that no install needs Node.js.
 
-It knows the two forms that they use: `import { a, b } from "./c.js";` and `export` before
-a declaration. The modules must not import each other in a cycle.
+Only two forms are supported: `import { a, b } from "./c.js";` and `export` before a
+declaration. The modules must not import each other in a cycle.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""`compare` as its page reads it: its own words, and where each line leads."""
+"""The data for the `compare` page: the command's own lines, and what each line links to."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class _Spots:
         return {"pair": place, "stages": stages, "side": side, "choice": choice}
 
     def mark_as_moved(self, fallback: Item) -> None:
-        """For an op that runs in PyTorch on one side and in TensorRT on the other."""
+        """Mark an op that runs in PyTorch on one side and in TensorRT on the other."""
         if (spot := self.of(fallback)) and spot["choice"]:
             place, side, key = spot["pair"], spot["side"], spot["choice"]["key"]
             alone = [None, key] if side else [key, None]
@@ -78,7 +78,7 @@ class _Spots:
 
 
 def _pair(graph: Item, before: Recording, after: Recording) -> Item:
-    """Lists of two hold the first recording's side and the second's. None is no such side."""
+    """A pair of graphs. Each two-item list is [first, second], with None for a missing side."""
 
     def sides(item: Item) -> list[Any]:
         return [item["before"], item["after"]]

@@ -40,7 +40,7 @@ def summary(graph: CompiledGraph) -> dict[str, Any]:
 
 
 def count_findings(compile_: Compile) -> int:
-    """Those that say something is wrong, less one that is told as the failure."""
+    """Count the findings that are not notes, except a finding that is shown as the failure."""
     return sum(
         f.level != NOTE and not compile_.was_stopped_by(f) for f in compile_.findings
     )

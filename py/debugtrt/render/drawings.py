@@ -10,7 +10,7 @@ from ..query.model import Compile, RecordedStage
 from .groups import Box, Group, fold, members
 from .layout import Placement, Shape, lay_out
 
-_MAX_PORTS = 6  # on each side of a group; the last one stands for all the rest
+_MAX_PORTS = 6  # on each side of a group; the last port stands for all the rest
 
 
 class Drawings:
@@ -34,7 +34,7 @@ class Drawings:
         return self.states.setdefault(state, len(self.states))
 
     def _graph(self, stage: RecordedStage, path: str) -> tuple[Any, ...]:
-        # What only hands a submodule's result on is drawn beside it, and in no module.
+        # A node that only passes on a submodule's result is drawn beside it, in no module.
         origin = self._compile.across_boundaries
         nodes = [
             node if origin(node.id) == node.id else node._replace(module=None)

@@ -28,11 +28,11 @@ class IdsByName:
         self._ids, self._op_ids = ids, op_ids
 
     def find_op(self, name: str, stage: RecordedStage) -> int | None:
-        """In any graph, and not a node that stands for it in another."""
+        """The id of the op called `name` in any graph, ignoring its stand-ins in other graphs."""
         return self._op_ids(stage.index).get(name)
 
     def find(self, name: str, stage: RecordedStage, *paths: str) -> int | None:
-        """In the first of `paths` that has it; else in the only graph that has."""
+        """The id of node `name`, from the first of `paths` that has it, or else if it is unique."""
         for path in paths:
             if name in self._ids(stage.index, path):
                 return self._ids(stage.index, path)[name]

@@ -16,9 +16,10 @@ from typing import NamedTuple
 from ..format.nodes import RecordedNode
 
 _WEIGHT_NAME = re.compile(r"^[pbc]_|_parameters_|_buffers_")
-_MAX_INPUTS = 12  # more than these are drawn beside their users, as weights are
+# With more inputs than this, each is drawn beside its user, like a weight.
+_MAX_INPUTS = 12
 _MAX_DEPTH = 24
-_LONG_RUN = 10  # of ops in no submodule
+_LONG_RUN = 10  # this many consecutive ops outside any submodule form a group
 # A group that costs more than _LIMIT is cut into stretches of about _STRETCH.
 _GROUP_COST, _STRETCH, _LIMIT = 4, 48, 72
 
@@ -34,11 +35,15 @@ class Box(NamedTuple):
 class Group(NamedTuple):
     label: str
     items: list[Box | Group]
-    ends: tuple[str, str] | None = None  # of a stretch, which is no module
+    # The first and last name, if the group is a stretch and not a module.
+    ends: tuple[str, str] | None = None
 
 
 def fold(nodes: list[RecordedNode], callers: Container[int]) -> Group:
-    """`callers` are the nodes that stand for a whole graph, such as an engine."""
+    """Fold `nodes` into groups.
+
+    `callers` are the nodes that stand for a graph, such as an engine.
+    """
     weights = _weights(nodes, callers)
     beside: defaultdict[int, list[RecordedNode]] = defaultdict(list)
     for node in nodes:
@@ -83,12 +88,16 @@ def _weights(
 
 
 def _places(nodes: list[RecordedNode]) -> list[tuple[str, ...]]:
-    """An op of unknown origin goes where both its neighbours are, so as not to part them."""
+    """The module path that each node is drawn in.
+
+    An op of unknown origin goes in the module that holds both its neighbours, so that it does
+    not split that module's group.
+    """
 
     def unknown(node: RecordedNode) -> bool:
         return node.op == "call_function" and not node.module and not node.source
 
-    # A submodule's input has the module of what it stands for, and is not in that module.
+    # A submodule's input carries the module of the node it stands for, but is not drawn there.
     modules = (None if node.op == "placeholder" else node.module for node in nodes)
     places = [tuple(name.split(".", _MAX_DEPTH)) if name else () for name in modules]
     start = 0
@@ -111,7 +120,7 @@ def _items(steps: list[Box], depth: int) -> list[Box | Group]:
     for name, found in groupby(steps, lambda step: step.place[depth : depth + 1]):
         run = list(found)
         if not name and _LONG_RUN <= len(run) <= len(steps) / 2:
-            # Such as a transformer's mask, which would push its layers out of sight.
+            # Fold a long run, such as a transformer's mask, so that the layers stay in sight.
             items.append(_stretch(_shorten(list(run))))
             continue
         if not name or len(run) == 1:
@@ -137,7 +146,7 @@ def _stretch(items: list[Box | Group]) -> Group:
             return item.node.name
         return item.ends[end] if item.ends else item.label
 
-    # Segments say more than the `getitem` nodes between them.
+    # Name the stretch after its segments, which say more than the `getitem` nodes between them.
     calls = [i for i in items if isinstance(i, Group) or i.node.op == "call_module"]
     named = calls if len(calls) > 1 else items
     first, last = name(named[0], 0), name(named[-1], 1)

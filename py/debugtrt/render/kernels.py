@@ -22,7 +22,7 @@ Data = Mapping[str, Any]
 def kernels_by_compile(
     compiles: Sequence[Compile], profile: Paths | None
 ) -> dict[int, Data]:
-    """The report of each compile's run. As for `debugtrt kernels`, a profile is of the newest."""
+    """The kernel report of each compile's run. A profile applies only to the newest run."""
     run = newest_run(compiles)
     newest = dict.fromkeys((c.number for c in run), kernels(run, profile))
     older = [compile_ for compile_ in compiles if compile_.number not in newest]
@@ -81,7 +81,7 @@ def _about(kernel: Data) -> Rows:
 def _rows_by_node(
     compile_: Compile, engines: Sequence[Data], found: Sequence[Data]
 ) -> dict[int, Rows]:
-    """The kernels that hold each node, or what it became; or else why there is none."""
+    """For each node, the kernels that hold it or its descendants, or the reason there are none."""
     holding: defaultdict[int, list[int]] = defaultdict(list)
     for key, kernel in enumerate(found):
         for node in kernel["ids"]:
@@ -119,7 +119,7 @@ def _rows_by_node(
 def _profile(
     compile_: Compile, report: Data, found: Sequence[Data], tables: Tables
 ) -> dict[str, Any]:
-    """The rankings of `debugtrt kernels`. A place that only another compile has is no link."""
+    """The rankings of `debugtrt kernels`. A module or line of another compile gets no link."""
     time = report["time"]
     nodes = [node for versions in compile_.history for node in versions]
     lines = {

@@ -16,7 +16,8 @@ MISSING = (
     "`pip install 'pygraphviz>=2'`."
 )
 _DPI = 72
-_COLUMNS = 4  # for boxes with no edge, which would otherwise make one endless row
+# Columns for boxes with no edge, which would otherwise make one endless row.
+_COLUMNS = 4
 _Point = tuple[float, float]
 _Edge = tuple[int, int]
 
@@ -61,9 +62,10 @@ def lay_out(shape: Shape) -> Placement:
 
 
 def _trunks(edges: Sequence[_Edge]) -> dict[_Edge, int]:
-    """The edges that branch off a longer one from the same box, each with that one's head.
+    """Map each edge that can branch off a longer edge from the same box to that edge's head.
 
-    A mask that every layer takes is then one line down the side, and not one for each.
+    A mask that every layer takes is then drawn as one line down the side, and not as one line
+    for each layer.
     """
     heads: defaultdict[int, list[int]] = defaultdict(list)
     for tail, head in edges:
@@ -89,7 +91,7 @@ def _statements(shape: Shape) -> Iterator[str]:
     yield "nodesep=0.2 ranksep=0.5 splines=polyline"
     yield 'node [shape=box fixedsize=true label=""] edge [dir=none]'
     for box, kind in enumerate(shape.kinds):
-        # One height, so that no edge cuts the corner of a short box's row.
+        # All boxes get the same height, so that no edge cuts the corner of a short box's row.
         yield f"{box} [width={SIZES[kind][0] / _DPI:.3f} height=0.75]"
     for kind, rank in (("in", "source"), ("out", "sink")):
         ports = [str(box) for box, k in enumerate(shape.kinds) if k == kind]

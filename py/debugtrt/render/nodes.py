@@ -25,7 +25,7 @@ from .tables import Tables
 
 def version_rows(compile_: Compile, tables: Tables) -> list[list[Any]]:
     known = NodeNames(compile_)
-    # How far `why` takes a name to mean a node: 1 when asked for it, 2 in a message too.
+    # Whether `why` takes a name to mean a node: 1 if asked for directly, 2 also in a message.
     meant = {
         (node.id, name): level
         for name in known.bearers

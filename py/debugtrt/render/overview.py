@@ -1,4 +1,4 @@
-"""`summary` as the page reads it: its own words, and where each leads."""
+"""The page's data for `summary`: the command's own lines, and what each line links to."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _row(row: Item) -> Item:
 
 
 def _troubles(run: RecordedRun) -> Iterator[Item]:
-    """Those of the run's compiles. The verdict and Dynamo's rows tell of the others."""
+    """The troubles in the run's compiles. The verdict and Dynamo's rows cover the rest."""
     compiles = {compile_.number: compile_ for compile_ in run.compiles}
     for finding, answer in explanations(run, verdict_of(run)):
         if finding.compile is None:

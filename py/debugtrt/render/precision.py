@@ -71,7 +71,7 @@ def _of_quantizers(compile_: Compile, tables: Tables) -> Iterator[dict[str, Any]
             by_module.update(
                 {".".join(parts[:end]): cost or 0 for end in range(1, len(parts))}
             )
-        # A module whose error is all that of one child adds nothing.
+        # Leave out a module whose whole error comes from one child.
         children = {(path.rpartition(".")[0], cost) for path, cost in by_module.items()}
         modules = [
             [[_bar(cost)], tables.phrase(Phrase(link(path)))]

@@ -78,7 +78,7 @@ _SHAPE_GUARD = re.compile(
 
 
 def shareable(recording: Recording) -> Recording:
-    """All else that a page shows must be worked out from this, and not from `recording`."""
+    """A redacted copy. All that the page shows must come from the copy, not from `recording`."""
     return replace(_Redaction(recording.compiles).of(recording), path=Path("recording"))
 
 
@@ -104,7 +104,7 @@ class _Redaction:
         )
 
     def of(self, value: T, rule: str = "") -> T:
-        """A copy of `value`. `rule` is that of the field that it is in."""
+        """A redacted copy of `value`. `rule` is the rule for the field that holds `value`."""
         copy: T = self._copy(value, rule)
         return copy
 
@@ -140,7 +140,7 @@ class _Redaction:
         return record._replace(**new)
 
     def _fact(self, item: tuple[str, Any]) -> tuple[str, Any]:
-        """One key of a finding, of those that `public_finding` has left."""
+        """Redact one (key, value) pair that `public_finding` has left in a finding."""
         key, value = item
         if key in (
             "remedy",
@@ -152,7 +152,7 @@ class _Redaction:
 
 @functools.lru_cache(maxsize=4096)
 def _bare(source: SourceLine) -> SourceLine:
-    """A library's line keeps its package, by which it is told from the user's."""
+    """The line without text or folder. A library's line keeps its package, to mark it as such."""
     package = package_of(source)
     folder = f"/site-packages/{package}/" if package else ""
     return SourceLine(folder + source.file_name, source.line, "")
@@ -161,7 +161,7 @@ def _bare(source: SourceLine) -> SourceLine:
 def _prepared(record: Any) -> Any:
     """Take out what can only be recognized by the record that it is in."""
     if isinstance(record, RecordedNode):
-        # An older recording does not say which arguments are harmless, so none is.
+        # An older recording does not mark the harmless arguments, so hide every value.
         args = record.public or without_python_values(record.args)
         value = record.value and without_python_values(record.value)
         return record._replace(args=args, public=args, value=value)
@@ -184,7 +184,7 @@ def _prepared(record: Any) -> Any:
 
 
 def _without_values(trace: Trace) -> Trace:
-    """Dynamo's explanations and guards quote code, and the values that it saw."""
+    """Drop Dynamo's explanations and most guards, which quote code and the values it saw."""
 
     def only(text: str, reason: DynamoReason) -> DynamoReason:
         return replace(reason, text=text, explanation=None, hint=None)
@@ -194,7 +194,7 @@ def _without_values(trace: Trace) -> Trace:
         about_shape = _SHAPE_GUARD.match(guard.text)
         guard = only(about_shape[0] if about_shape else f"a guard {LEFT_OUT}", guard)
     if stopped is not None:
-        # With neither part it is not one of Dynamo's messages, but any exception's.
+        # With no explanation or hint, the text is from an arbitrary exception and not from Dynamo.
         is_dynamos = stopped.explanation or stopped.hint
         stopped = only(_title(stopped.text) if is_dynamos else LEFT_OUT, stopped)
     breaks = [only(_title(reason.text), reason) for reason in trace.breaks]

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from ..format.sharing import LEFT_OUT
 
 _SHORTEST = 8  # a line such as `x` or `)` is in every message, and gives nothing away
-_ENOUGH = 60  # to know a text by, even where a message cuts it short
-# A lone name, or a command of ours, is no code of the user's.
+_ENOUGH = 60  # characters that identify a text, even if a message cuts it short
+# Code in backticks. A lone name or a debugtrt command is not the user's code, and stays.
 _IN_BACKTICKS = re.compile(r"`(?![\w.]+(?:\(\))?`|debugtrt )[^`]*(?:`|$)|(`[^`]*`)")
 _CONDITION = re.compile(r"`[^`]*` is (?:true|false).*")
 _WORD = r"""[^\s'"`<>|]"""
@@ -26,7 +26,7 @@ _NO_PATH = re.compile(r"[\d./*]+|\w/\w|and/or|\w+/s")
 
 
 class Scrubber:
-    """`names` are those of nodes, modules and layers. `private` is text known to be so."""
+    """Scrubs text. `names` (of nodes, modules and layers) stay, and `private` texts are removed."""
 
     def __init__(self, names: Iterable[str], private: Iterable[str]) -> None:
         self._names = set(names)
@@ -42,9 +42,9 @@ class Scrubber:
         return self._done[text]
 
     def _scrub(self, text: str) -> str:
-        # The other lines are where tracebacks quote code.
+        # Keep only the first line, since tracebacks quote code in the later lines.
         text = text.strip().partition("\n")[0]
-        # To the end of the line, since only the start of a private text may be known.
+        # Cut to the end of the line, since only the start of a private text may be known.
         if starts := [text.index(x) for x in self._private if x in text]:
             text = text[: min(starts)] + LEFT_OUT
         text = _CONDITION.sub(LEFT_OUT, text)
@@ -61,7 +61,7 @@ class Scrubber:
         return f"{quote}{file[1] if file else '[path]'}{whole[len(path) :]}{quote}"
 
     def _is_harmless(self, text: str) -> bool:
-        """A fraction, or `module/node` and the like, from which layers' names are made."""
+        """Whether text with a slash is no path: a fraction, or a layer name's `module/node`."""
         text = text.rstrip(".,:;)]}")
         module, _, rest = text.partition("/")
         starts = (rest[:end] for end in range(1, min(len(rest), 200) + 1))

@@ -43,7 +43,7 @@ class Tables:
         }
 
     def line(self, source: SourceLine | None) -> int:
-        """A line is the same with or without its text."""
+        """The line's number in `sources`. A line gets the same number with or without its text."""
         if source is None:
             return -1
         number = self._lines((source.file, source.line))
@@ -56,7 +56,7 @@ class Tables:
         return self._stacks(tuple(map(self.line, lines)) or None)
 
     def rows(self, rows: Rows) -> list[int]:
-        """As in the terminal, those with no text are left out."""
+        """The numbers of `rows`. As in the terminal, rows with no text are left out."""
         return [
             self._rows((self.text(label), *self.phrase(text)))
             for label, text in rows

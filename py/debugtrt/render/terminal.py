@@ -29,6 +29,6 @@ def say(line: str = "", style: str | None = None) -> None:
 
 
 def say_lines(text: str, style: str | None = None) -> None:
-    """For text whose line breaks are all ours."""
+    """Print several lines. Use this only if debugtrt itself wrote every line break."""
     for line in text.split("\n"):
         say(line, style)

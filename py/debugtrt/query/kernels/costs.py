@@ -22,7 +22,7 @@ class PlacedKernel:
     kind: str | None
     parts: list[KernelPart]
     ms: float | None = None
-    #: False for a row of a profile that nothing in the recording answers to.
+    #: False for a row of a profile that matches no kernel in the recording.
     matched: bool = True
     precision: str | None = None
 
@@ -104,9 +104,10 @@ def _line(part: KernelPart) -> Iterator[SourceLine]:
 def _costs(
     kernels: Sequence[PlacedKernel], places_of: Callable[[KernelPart], Iterator[Place]]
 ) -> list[tuple[Place, dict[str, Any]]]:
-    """The costliest first. A kernel is a place's own if all of its nodes are in that place.
+    """The time of each module or line, the costliest first.
 
-    Otherwise its whole time is shared time of each place, since how it divides is unknown.
+    A kernel counts as a place's own time if all of its nodes are in that place. Otherwise each
+    of its places gets its whole time as shared time, since how it divides is unknown.
     """
     costs: dict[Place, dict[str, Any]] = {}
     for kernel in kernels:
@@ -123,7 +124,7 @@ def _costs(
     return sorted(costs.items(), key=rank)
 
 
-# Steps by which one stream waits for another. They matter only where they were timed.
+# Steps by which one stream waits for another. They are shown only if they were timed.
 _WAITING = ("signal", "wait")
 
 
@@ -183,14 +184,14 @@ def _segment(timings: Timings, compile_: Compile) -> PlacedEngine:
 
 
 def _join(timings: Timings, engine: RecordedEngine) -> list[PlacedKernel]:
-    """The kernels that ran, and then those of the engine's that the profile lacks."""
+    """The kernels that ran, followed by the engine's kernels that the profile lacks."""
     listed = engine.kernels.rows
     pairs = pair_kernels(
         [row.name for row in timings.rows], [row.name for row in listed]
     )
     joined = []
     for place, (row, ms) in enumerate(zip(timings.rows, timings.ms, strict=True)):
-        # The profile's own metadata comes first: it is of the very engine that ran.
+        # Prefer the profile's own metadata, since it comes from the very engine that ran.
         known = listed[pairs[place]] if place in pairs and not row.metadata else row
         parts = engine.parts(known)
         matched = place in pairs or bool(parts) or row.kind is not None
@@ -212,7 +213,7 @@ def _join(timings: Timings, engine: RecordedEngine) -> list[PlacedKernel]:
 def _find_engine(
     timings: Timings, engines: Sequence[RecordedEngine]
 ) -> tuple[int, list[PlacedKernel]]:
-    """The place of the one engine that the profile can be of, and their join."""
+    """The index of the one engine that the profile fits, and that engine's timed kernels."""
     named = [n for n, engine in enumerate(engines) if engine.name == timings.engine]
     fitting: dict[int, list[PlacedKernel]] = {}
     scores: dict[int, int] = {}

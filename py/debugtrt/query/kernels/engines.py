@@ -14,7 +14,7 @@ from ...format.kernels import KernelList, KernelRow
 from ...format.nodes import RecordedNode
 from ..model import Compile, RecordedStage
 
-# Such a kernel holds a whole region, and is named after its first and last layer only.
+# A kernel with this in its name holds a whole region, but names only its first and last layer.
 _REGION = "{ForeignNode["
 
 
@@ -32,7 +32,7 @@ class KernelPart(NamedTuple):
 
 
 def parts_in(metadata: str) -> list[KernelPart]:
-    """What the metadata itself says, where there is no recording to look nodes up in."""
+    """The nodes as the metadata states them, for when there is no recording to look them up in."""
     return list(map(_as_stated, layer_metadata.decode(metadata)))
 
 
@@ -45,7 +45,7 @@ def _as_stated(origin: layer_metadata.LayerOrigin) -> KernelPart:
 
 @dataclass(frozen=True)
 class RecordedEngine:
-    """An engine that was built or was to be, or else the part that PyTorch runs."""
+    """An engine that was built or only planned, or a segment that PyTorch runs."""
 
     compile: Compile
     stage: RecordedStage
@@ -56,7 +56,8 @@ class RecordedEngine:
         listed = self.stage.kernels
         if listed is None:
             return KernelList(not_available=self._why_not_listed())
-        # A cache key covers the ops and the shapes, but not what anything is called.
+        # The cache key covers ops and shapes but no names, so a cached engine may carry another
+        # model's names.
         if self.stage.cached and any(map(self.is_foreign, listed.rows)):
             return KernelList(
                 not_available="the engine came from the cache, and names the modules of "
@@ -75,7 +76,10 @@ class RecordedEngine:
 
     @cached_property
     def _nodes(self) -> dict[str, list[RecordedNode]]:
-        """By name. The branches of a torch.cond can each use a name."""
+        """The engine's nodes by name.
+
+        Each branch of a torch.cond can have a node of the same name.
+        """
         found: dict[str, list[RecordedNode]] = {}
         paths = [self.stage.graph_path]
         for path in paths:
@@ -91,7 +95,7 @@ class RecordedEngine:
         return {layer.name: layer.node for layer in self.stage.layers}
 
     def parts(self, row: KernelRow) -> list[KernelPart]:
-        """From the kernel's metadata or, failing that, from the layers in its name."""
+        """The kernel's nodes, from its metadata or, failing that, from the layers in its name."""
         if origins := layer_metadata.decode(row.metadata):
             return [self._look_up(origin) for origin in origins]
         named = [] if _REGION in row.name else nodes_named(row.name, self._layers)
@@ -125,7 +129,7 @@ class RecordedEngine:
             found = [node for node in found if str(node.source) == origin.source]
         if len(found) != 1:
             return _as_stated(origin)
-        # A node in a branch may have no module, where its layers have the torch.cond's.
+        # A node in a branch may have no module. Its layers then carry the torch.cond's module.
         part = _part(found[0])
         return part._replace(module=origin.module) if part.module is None else part
 
@@ -160,10 +164,10 @@ def _stem(name: str) -> str:
 
 
 def pair_kernels(timed: Sequence[str], listed: Sequence[str]) -> dict[int, int]:
-    """For each place in `timed` whose kernel can be told, its place in `listed`.
+    """Map the index of each kernel in `timed` to its index in `listed`, where that is certain.
 
-    A plan gives many kernels one name. Those are paired in order, provided that both
-    sides have as many of them, and that the two orders agree throughout.
+    A plan gives many kernels the same name. Such kernels are paired in order, provided that
+    both sides have equally many, and that the two orders agree throughout.
     """
     stems = [list(map(_stem, names)) for names in (timed, listed)]
     ours, theirs = map(Counter, stems)
@@ -189,7 +193,7 @@ def quotes_a_layer(name: str) -> bool:
 
 
 def nodes_named(name: str, layers: Mapping[str, int]) -> list[int]:
-    """The nodes of those `layers` that `name` quotes whole, as in "conv + relu"."""
+    """The nodes whose layers are quoted in full in the kernel name `name`, as in "conv + relu"."""
     name = _ADDED_ON_LOAD.sub("", name, count=1)
     if name in layers:
         return [layers[name]]

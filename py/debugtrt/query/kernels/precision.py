@@ -16,7 +16,7 @@ from ..trace import short_op
 from .engines import RecordedEngine
 
 IN_PYTORCH, UNKNOWN = "in PyTorch", "unknown"
-# TensorRT moves quantization through these, since they only move values.
+# TensorRT moves quantization through these ops, since they only rearrange values.
 _MOVES = re.compile(
     r"\.(_?view|reshape|_reshape_copy|permute|transpose|t|(un)?squeeze|expand|clone)\."
 )
@@ -24,7 +24,7 @@ _LOOKS_BACK = 8
 
 
 def precision_of_work(engines: Sequence[RecordedEngine]) -> dict[str, Any] | None:
-    """None if no multiply-add is known to run in any precision."""
+    """The share of the multiply-adds in each precision, or None if no precision is known."""
     runs_in: dict[tuple[int, int | None], str] = {}
     for engine in engines:
         for row in engine.kernels.rows:
@@ -58,7 +58,7 @@ def _if_wider(
 ) -> Iterator[dict[str, Any]]:
     if precision == UNKNOWN or "attention" in node.target:
         return
-    # The first argument of these is what they add.
+    # The first argument of addmm, addbmm and addmv is the addend, and not a factor.
     skipped = bool(re.search(r"add(b?mm|mv)", node.target))
     operands = [
         compile_.node(used, stage) for used in node.inputs[skipped : skipped + 2]

@@ -19,7 +19,8 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 #: The key by which a file of `debugtrt.profile` is known. Its value is the version.
 OWN_PROFILE = "debugtrt_profile"
 
-# Upstream's C++ runtime puts these after the engine's name. Older ones misspell the first.
+# Upstream's C++ runtime adds these suffixes to an engine's name. Older releases misspell
+# "execution".
 _TRACE = re.compile(r"_engine_exec(?:ut|tu)ion_profile\.trace$")
 _LAYER_INFORMATION = "_layer_information.json"
 _ENGINE_NAME = re.compile(r"_run_on_acc_\d+")
@@ -34,7 +35,7 @@ class Timings:
     """The kernels of one engine, or the ops of one PyTorch segment, in order."""
 
     file: str
-    engine: str | None  # its name, where the file gives that away
+    engine: str | None  # the engine's name, if the file or its name reveals it
     rows: list[KernelRow]
     ms: list[float] = field(repr=False)
     per_call: bool = True  # if not, summed over an unknown number of calls
@@ -112,8 +113,8 @@ def _read(file: Path) -> list[Timings] | KernelList:
 
 
 def parse_trace(file: str, entries: list[Any], calls: int | None = None) -> Timings:
-    """The three formats that are a list with an entry for each kernel."""
-    if "count" in entries[0]:  # trtexec's
+    """Parse any of the three trace formats that are a list with an entry for each kernel."""
+    if "count" in entries[0]:  # trtexec's format starts with the number of calls
         calls, entries = entries[0]["count"], entries[1:]
     first = entries[0]
     names = [entry["name"] for entry in entries]
@@ -126,8 +127,8 @@ def parse_trace(file: str, entries: list[Any], calls: int | None = None) -> Timi
         ms = [_time(entry["dur"]) / 1000 for entry in entries]
         return Timings(file, engine and engine[0], rows, ms, per_call=False)
     if calls is None:
-        # `averageMs` is for one launch, and a kernel in a loop or a branch is launched
-        # more or less often than its engine is called. The first one is in neither.
+        # `averageMs` is for one launch, and a kernel in a loop or a branch is not launched once
+        # per call. The first kernel is in neither, so its launches count the calls.
         counts = (e["timeMs"] / e["averageMs"] for e in entries if e["averageMs"])
         calls = round(next(counts, 1))
     ms = [_time(entry["timeMs"] / calls) for entry in entries]
@@ -155,7 +156,7 @@ def _with_metadata(timings: Timings, layers: KernelList) -> Timings:
 
 
 def _describe(timings: list[Timings], layers: KernelList, file: Path) -> list[Timings]:
-    """Add `layers` to the timings of the one engine that they are of."""
+    """Add the metadata in `layers` to the timings of the one engine that it describes."""
     names = {row.name for row in layers.rows}
     fitting = [t for t in timings if all(row.name in names for row in t.rows)]
     if named := _ENGINE_NAME.search(file.name):

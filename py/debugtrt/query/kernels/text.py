@@ -84,7 +84,7 @@ def _listing(engine: Data) -> Iterator[str]:
 
 
 def label_of(kernel: Data) -> str:
-    """A name that quotes layers only repeats, at length, the nodes that are shown with it."""
+    """The kernel's name, or its kind if the name only repeats the nodes shown beside it."""
     is_quoting = "]-[" in kernel["name"] and kernel["kind"] and kernel["nodes"]
     return str(kernel["kind" if is_quoting else "name"])
 
@@ -109,7 +109,7 @@ def total_of(time: Data) -> str:
 
 
 def parts_of(engines: Sequence[Data], time: Data) -> Iterator[tuple[float | None, str]]:
-    """The time of each engine, and then what of that can't be placed."""
+    """The time of each engine, and then how much of that time has no known origin."""
     for engine in engines:
         runs_in = " (PyTorch)" if engine["runs_in"] == "torch" else ""
         untimed = ": not in the profile" if engine["ms"] is None else ""
@@ -151,7 +151,7 @@ def _modules(paths: Sequence[str]) -> str:
 
 
 def _lines(lines: Sequence[str]) -> str:
-    """`model.py:10,11`"""
+    """Join source lines by file, as in `model.py:10,11`."""
     files: dict[str, list[int]] = {}
     for line in lines:
         file, _, number = line.rpartition(":")

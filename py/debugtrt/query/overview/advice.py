@@ -13,9 +13,9 @@ from .graphs import BREAK, RECOMPILE, CompiledGraph, Item
 from .savings import TOO_SMALL, Cause, savings_of
 from .wording import cut, line_of, where
 
-# From the most urgent. Within the last two, what cuts the run into most pieces comes first.
+# Urgencies, the highest first. Within the last two, the cause of the most pieces ranks first.
 _WRONG, _LIMITED, _MUCH_WORK, _MANY_OPS, _PIECES = range(5)
-_MANY = 0.1  # of the run's ops, or of its multiply-adds
+_MANY = 0.1  # the share of the run's ops or multiply-adds that counts as many
 _SHOWN = 3
 
 _FOR_FALLBACKS = {
@@ -51,7 +51,7 @@ class _Ranked(NamedTuple):
 def first_changes(
     graphs: list[CompiledGraph], events: list[Item], faults: list[Finding]
 ) -> list[Item]:
-    """Each has a `kind`, `what` is wrong, what to `do`, a `source` and a `compile`."""
+    """The most urgent changes, each with `kind`, `what` is wrong, what to `do`, and its place."""
     found = [*_of_faults(faults), *_of_events(events), *_of_fallbacks(graphs)]
     found.sort(key=lambda one: (one.urgency, -one.pieces, -one.ops))
     return [one.change for one in found[:_SHOWN]]
@@ -63,7 +63,7 @@ def _change(kind: str, about: Item, what: str, do: str) -> Item:
 
 
 def _of_faults(faults: list[Finding]) -> Iterator[_Ranked]:
-    """Errors in tracing are among the events, and the verdict tells of the program's end."""
+    """Only faults in a compile. Tracing errors are events, and the verdict covers the program."""
     distinct: dict[object, Finding] = {}
     for fault in (fault for fault in faults if fault.compile is not None):
         distinct.setdefault((fault.kind, fault.place.source or fault.message), fault)
@@ -99,7 +99,8 @@ def _of_events(events: list[Item]) -> Iterator[_Ranked]:
 
 
 def _of_breaks(events: list[Item]) -> Iterator[_Ranked]:
-    """The line that breaks its callers' graphs is often what leaves its own function eager."""
+    """One change for each line, since a line that breaks graphs often leaves a function eager too.
+    """
     lines: dict[str | None, list[Item]] = {}
     for event in events:
         lines.setdefault(event["source"], []).append(event)
@@ -162,11 +163,11 @@ def _of_fallbacks(graphs: list[CompiledGraph]) -> Iterator[_Ranked]:
         )
         change = _change("fallback", first, what, " ".join(dict.fromkeys(steps)))
         change |= {"ops": [op for op, _ in causes if op], "engines_saved": engines}
-        # Blocks are small because something else cuts them up, which should go first.
+        # A block is too small because another op cuts it up, so that op should be fixed first.
         is_own_cause = causes[0][0] or len(items) == 1
         if share >= _MANY:
             yield _Ranked(_MUCH_WORK, share, len(nodes), change)
         else:
-            # Ops that save no engine are worth less than any that do.
+            # If any change saves an engine, a large number of ops alone does not rank above it.
             many = len(nodes) >= _MANY * ops and is_own_cause and not saved
             yield _Ranked(_MANY_OPS if many else _PIECES, engines, len(nodes), change)

@@ -43,7 +43,7 @@ class RunFacts:
         return [event for event in found if event["kind"] in _DYNAMO_KINDS]
 
     def by_rank(self) -> dict[str, RunFacts]:
-        """Each has the compiles of one rank. The traces are those of all."""
+        """Split the run by rank. Each part has one rank's compiles, but the traces of all ranks."""
         compiles: dict[str, list[Compile]] = {}
         for graph in self.graphs:
             compiles.setdefault(graph.rank, []).append(graph.compile)
@@ -73,7 +73,10 @@ def _by(*keys: str) -> Callable[[Item], Hashable]:
 
 
 def _marked(found: Paired[Item], *watched: str) -> Iterator[Item]:
-    """With a `change`. If one of the `watched` keys differs, that is "edited", with `was`."""
+    """Yield the items that changed, each with a `change` key.
+
+    A pair that differs in one of the `watched` keys is "edited", with the old values in `was`.
+    """
     yield from ({"change": "removed", **item} for item in found.removed)
     yield from ({"change": "added", **item} for item in found.added)
     for old, new in found.pairs:
@@ -89,11 +92,11 @@ def changed_fallbacks(before: RunFacts, after: RunFacts) -> list[Item]:
         after.fallbacks,
         *keys,
         _by("op", "module"),
-        # A layer that is put into a Sequential renumbers those after it.
+        # Inserting a layer into a Sequential renumbers the layers after it.
         lambda item: (item["op"], module_family(item["module"]), item["code"]),
     )
     changes = list(_marked(found, "reason"))
-    # Whether the op came or went, or only the verdict on it is another.
+    # Tell an op that came or went from an op that only moved into or out of TensorRT.
     others = (
         {"added": before.in_tensorrt, "removed": after.in_tensorrt} if changes else {}
     )
@@ -104,7 +107,7 @@ def changed_fallbacks(before: RunFacts, after: RunFacts) -> list[Item]:
 
 
 def changed_engines(before: RunFacts, after: RunFacts) -> list[Item]:
-    """An engine is known by the ops in it, and failing that by those at its ends."""
+    """The engines that changed. Engines are matched by their ops, or else by their end ops."""
 
     def ends(engine: Item) -> Hashable:
         found = filter(None, (engine["first"], engine["last"]))
@@ -140,7 +143,11 @@ def changed_layers(before: RunFacts, after: RunFacts) -> list[Item]:
 
 
 def changed_events(before: RunFacts, after: RunFacts) -> list[Item]:
-    """Dynamo's words change with its release, and a guard's with the names of variables."""
+    """The events that changed.
+
+    The keys get looser, since Dynamo's wording of a reason changes with its release, and a
+    guard's wording changes with the names of variables.
+    """
     found = pair_up(
         before.events,
         after.events,
@@ -155,12 +162,12 @@ def changed_events(before: RunFacts, after: RunFacts) -> list[Item]:
 
 def changed_findings(before: RunFacts, after: RunFacts) -> list[Item]:
     def known_as(item: Item) -> Hashable:
-        """A message holds node names and figures, and serves only if there is no op."""
+        """Match by op if there is one, since a message holds node names and figures that vary."""
         about = (item["op"], item["module"]) if item["op"] else item["message"]
         return item["kind"], about
 
     def listed(facts: RunFacts) -> list[Item]:
-        """Errors in tracing are among Dynamo's events."""
+        """The run's findings, without notes or tracing errors, which are listed as events."""
         findings = facts.verdict.findings
         return [
             _item(f) for f in findings if f.level != NOTE and "tracing" not in f.facts

@@ -1,4 +1,4 @@
-"""`check`: the gate for CI. It passes only what it could look at, and says what it could not."""
+"""`check`: the gate for CI. It passes only what it could examine, and lists what it could not."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class GateResult(Document):
         return not self.problems
 
     def __bool__(self) -> bool:
-        # pytest cuts a failed assertion's value short, but shows all that the test printed.
+        # Print the result: pytest cuts a failed assertion's value short, but shows printed text.
         if (
             self.problems
             and "pytest" in sys.modules
@@ -144,7 +144,7 @@ def _problem(kind: str, message: str, places: Iterable[str]) -> Finding:
 
 
 def _listed(problems: list[Finding]) -> Iterator[Item]:
-    """As the gate gives them. The same problem in several compiles is one."""
+    """The problems as the gate lists them. A problem that several compiles share is listed once."""
     of_compiles = [
         {**vars(f.place), "kind": f.kind, "message": str(f), "compile": f.compile}
         for f in problems
@@ -165,7 +165,7 @@ def _item(kind: str, message: str, places: list[str]) -> Item:
 
 def _fallback_places(fallbacks: list[Item]) -> Iterator[str]:
     groups = by_place(fallbacks, "op", "reason")
-    # The causes first: a block is too small because of them.
+    # List small blocks last, since the other fallbacks are what made them small.
     groups.sort(
         key=lambda pair: (pair[0]["reason"] == "block_too_small", -len(pair[1]))
     )
@@ -179,7 +179,7 @@ def _over_limits(
     totals = totals_of(graphs)
     places = list(_fallback_places([f for graph in graphs for f in graph.fallbacks]))
     least, most = limits.min_tensorrt, limits.max_engines
-    # Not the rounded share: one op in 100,000 is under 100%.
+    # Compare exact counts: with one op in 100,000 outside, the share would round up to 100%.
     if least and 100 * totals["tensorrt_ops"] < least * max(totals["ops"], 1):
         message = (
             f"{totals['tensorrt_ops']} of {totals['ops']} op(s) run in TensorRT{on}: "

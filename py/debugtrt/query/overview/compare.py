@@ -88,8 +88,12 @@ def _versions(before: Compile, after: Compile) -> Iterator[Item]:
 
 
 def _settings(before: Compile, after: Compile) -> Iterator[Item]:
-    """A setting that one release lacks is None there. `default` says that nobody set it."""
-    if not before.settings or not after.settings:  # one never got to its first stage
+    """The settings that differ. A value is None if that release lacks the setting.
+
+    `default` is true if neither run set it.
+    """
+    # A compile never reached its first stage.
+    if not before.settings or not after.settings:
         return
     old, new = ({row[0]: row[1:] for row in c.settings} for c in (before, after))
     for name in sorted({*old, *new}):
@@ -152,7 +156,7 @@ def _sizes(before: CompiledGraph, after: CompiledGraph) -> Item | None:
 
 
 def _step(step: Step) -> Item:
-    """`before` and `after` are its indices. One is None if that compile has no such stage."""
+    """A step as data. `before` and `after` are stage indices, or None if that side lacks it."""
     return {
         "phase": step.stage.phase,
         "name": step.stage.name,
@@ -162,7 +166,7 @@ def _step(step: Step) -> Item:
 
 
 def _later_parting(before: CompiledGraph, after: CompiledGraph) -> Step | None:
-    """The lowered graphs are the same, but they are split differently, or one fails."""
+    """The step where two compiles with equal lowered graphs part: the split, or a failure."""
     old, new = before.compile, after.compile
     if old.report and new.report:
         splits = [
@@ -189,12 +193,13 @@ def _later_parting(before: CompiledGraph, after: CompiledGraph) -> Step | None:
 
 
 def _passes(steps: list[Step]) -> Iterator[Item]:
-    """Those that came, went, moved or were switched off."""
+    """The passes that were added, removed, moved, or switched off or on."""
 
     def entry(change: str, step: Step) -> Item:
         return {"change": change, "phase": step.stage.phase, "name": step.stage.name}
 
-    # A pass may run again for each torch.cond branch, which is a change of the model's.
+    # A pass may run again for each torch.cond branch. That reflects the model and not the
+    # compiler, so only stages of the top graph count.
     whole = [step for step in steps if not step.stage.graph_path]
     found = pair_up(
         [step for step in whole if step.after is None],

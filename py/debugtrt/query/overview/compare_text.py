@@ -147,7 +147,7 @@ def graph_lines(graph: Item) -> Iterator[Line]:
 
 def op_lines(ops: list[Item]) -> Iterator[tuple[Line, list[Item]]]:
     """Each line, with the ops that it is about."""
-    # Ops that came or went share their line's row. An edit needs its own.
+    # Ops that were added or removed at one source line share a row. Each edited op gets its own.
     rows = [
         {**op, "row": op["op"] if op["change"] == "edited" else op["change"]}
         for op in ops
@@ -194,7 +194,7 @@ def _fallbacks(fallbacks: list[Item]) -> Iterator[tuple[Line, list[Item]]]:
 
 
 def _layers(layers: list[Item]) -> Iterator[tuple[Line, list[Item]]]:
-    """Only the layers that came or went, since most of an op's stay as they were."""
+    """Show only the layers that came or went, since most of an op's layers stay the same."""
     rows = []
     for item in layers:
         old, new = Counter[str](item["was"]), Counter[str](item["layers"])

@@ -10,7 +10,8 @@ from ...format.runs import LIMIT, DynamoReason, Trace
 from ..runs import RecordedRun
 from .graphs import BREAK, GRAPH, RECOMPILE, CompiledGraph, Item
 
-# A guard is the same whatever values it failed on. A number in a name or an index is no value.
+# Matches the values in a guard's text, which are ignored when guards are compared. A number in
+# a name or an index is not such a value.
 _GUARDED_VALUE = re.compile(r"(?<== )'[^']*'|(?<![\w\[])(?<!at index )\d+")
 
 
@@ -27,8 +28,8 @@ def events_of(run: RecordedRun, graphs: list[CompiledGraph]) -> list[Item]:
 def grouped(events: Iterable[Item], by_call: bool = False) -> list[Item]:
     """The first of each set of repeats, with their `count` and `compiles`.
 
-    With `by_call`, breaks at one line of a helper are repeats only if one line calls it.
-    Graphs that were recompiled for different guards are no repeats.
+    With `by_call`, breaks at one line of a helper are repeats only if the same line called the
+    helper. Graphs that were recompiled for different guards are not repeats.
     """
     groups: dict[Hashable, list[Item]] = {}
     first_guards: dict[Hashable, str] = {}
@@ -54,7 +55,7 @@ def _identity(event: Item) -> Hashable:
     if kind == GRAPH:
         others = ("compile", "rank", "recompiled_for")
         return tuple(v for key, v in event.items() if key not in others)
-    if kind == BREAK:  # each function on the way to a break is cut by it
+    if kind == BREAK:  # one break cuts every function on the way to it
         return kind, event["source"], event["reason"]
     reason = _GUARDED_VALUE.sub("", event["reason"])
     return kind, event["function_source"], reason
@@ -88,7 +89,8 @@ def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]
             "user_source": own and str(own),
         }
 
-    if trace.outcome == LIMIT and trace.recompile:  # nothing was compiled again
+    # At the limit, the guard failed but nothing was recompiled.
+    if trace.outcome == LIMIT and trace.recompile:
         yield event(LIMIT, trace.recompile)
         return
     if trace.recompile:
@@ -100,7 +102,7 @@ def _of_trace(trace: Trace, by_file: dict[str, CompiledGraph]) -> Iterator[Item]
 
 
 def _without_trace(graph: CompiledGraph) -> Iterator[Item]:
-    """A compile's own file knows of the break that ends its graph, and of nothing else."""
+    """The events of a graph with no trace: the graph, and the break that ends it, if any."""
     yield _graph(graph)
     source, reason = graph.compile.break_source, graph.compile.break_reason
     if reason is not None:

@@ -18,7 +18,7 @@ from ..runs import RecordedRun
 from ..trace import short_op
 
 Item = dict[str, Any]
-# The kinds of event in a run, beside the outcomes of traces that Dynamo gave up.
+# The kinds of event in a run. A trace that Dynamo gave up uses its outcome as its kind.
 GRAPH, BREAK, RECOMPILE = "graph", "break", "recompile"
 
 _BEFORE_PARTITION = ("input", "pre_lowering", "decomposition", "post_lowering")
@@ -43,7 +43,7 @@ def place_of(node: RecordedNode | None) -> Item:
 @dataclass(frozen=True)
 class CompiledGraph:
     compile: Compile
-    trace: Trace | None  # Dynamo's, if it is recorded
+    trace: Trace | None  # Dynamo's trace, if it was recorded
 
     @property
     def rank(self) -> str:
@@ -84,7 +84,7 @@ class CompiledGraph:
 
     @cached_property
     def ops(self) -> list[RecordedNode]:
-        """Those that the partitioner is given, or the last that there were."""
+        """The ops that the partitioner is given or, if lowering failed, the last ops recorded."""
         nodes = self.compile.nodes(self.lowering[-1]) if self.lowering else ()
         return list(filter(is_op, nodes))
 
@@ -108,12 +108,12 @@ class CompiledGraph:
 
     @cached_property
     def figures(self) -> Item:
-        """A compile that failed has no engine, whatever its partitioner had in mind."""
+        """The graph's counts. A failed compile has no engine, whatever its partitioner planned."""
         report, status = self.compile.report, self.compile.status
         ops = report.total_ops if report else len(self.ops)
         if status != "compiled":
             inside = 0
-        else:  # with no report there was no partitioner: it is one engine, or nothing
+        else:  # with no report, no partitioner ran: the graph is one engine, or none
             inside = report.tensorrt_ops if report else ops * bool(self.engines)
         went_on = self.trace is not None and self.trace.outcome == TRACED
         return {
@@ -147,14 +147,15 @@ class CompiledGraph:
 
     @property
     def work_in_tensorrt(self) -> int:
-        """As the partitioner planned."""
+        """The multiply-adds that the partitioner planned for TensorRT."""
         return (self.work or 0) - sum(
             self.work_of(item["node"]) for item in self.fallbacks
         )
 
     @cached_property
     def engines(self) -> list[Item]:
-        """Each with its `name`, its number of `ops` and `layers`, and its `first` and `last` op."""
+        """Each engine's `name`, its numbers of `ops` and `layers`, and its `first` and `last` op.
+        """
         compile_, report = self.compile, self.compile.report
         if compile_.status != "compiled":
             return []
@@ -219,7 +220,10 @@ class CompiledGraph:
 
     @cached_property
     def fallbacks(self) -> list[Item]:
-        """A `getitem` counts with the op that it unpacks, and is not listed."""
+        """The ops left to PyTorch.
+
+        A `getitem` counts with the op that it unpacks, and is omitted.
+        """
         report = self.compile.report
         found = [f for f in report.fallbacks if not f.unpacks] if report else []
         nodes = {node.name: node for node in self.ops} if found else {}
@@ -247,13 +251,13 @@ def _about_work(total: int | None, inside: int) -> Item:
 
 
 def _digest(ops: list[RecordedNode]) -> str:
-    """The same for engines with the same ops in the same modules, in any order."""
+    """A hash that is equal for engines with the same ops in the same modules, in any order."""
     counts = Counter((node.target, node.module or "") for node in ops)
     return hashlib.sha256(ascii(sorted(counts.items())).encode()).hexdigest()[:16]
 
 
 def uncounted(graphs: list[CompiledGraph], events: list[Item]) -> Iterator[str]:
-    """The ops that no share includes."""
+    """Notes about the ops that the TensorRT share does not count."""
     if graphs and any(event["kind"] in (BREAK, EAGER, LIMIT) for event in events):
         yield (
             "The share counts the ops in graphs. Eager functions, and code that Dynamo skips "

@@ -22,7 +22,7 @@ from .wiring import StageGraphs
 
 
 class Step(NamedTuple):
-    """A stage of each compile, or of one if the other has no such stage."""
+    """A stage of each compile. One side is None if that compile has no such stage."""
 
     before: RecordedStage | None
     after: RecordedStage | None
@@ -35,14 +35,15 @@ class Step(NamedTuple):
 class _Gap(NamedTuple):
     step: int
     size: int
-    widened: int  # the last step that took it further from 0
+    widened: int  # the last step that took the gap further from 0
 
 
 @dataclass
 class Parting:
     steps: list[Step]
     first: int | None = None  # the first step after which the graphs differ
-    gaps: dict[NodeKey, list[_Gap]] = field(default_factory=dict)  # as they changed
+    # Each key's gap, after every change.
+    gaps: dict[NodeKey, list[_Gap]] = field(default_factory=dict)
 
     def cause(
         self,
@@ -51,10 +52,10 @@ class Parting:
         node: RecordedNode,
         before: int | None = None,
     ) -> int | None:
-        """The step by which `side`, 0 or 1, has `node` and the other has not.
+        """The step that caused `side` (0 or 1) to have `node` while the other side lacks it.
 
-        An op that the user added is not the doing of the pass that lowers it, so this follows
-        the node's ancestors for as long as they were surplus too.
+        If the user added an op, the pass that lowers it is not the cause. So this follows the
+        node's ancestors for as long as the other side lacked them too.
         """
         gaps = self.gaps.get(node_key(node), ())
         gap = next(
@@ -74,7 +75,7 @@ class Parting:
 
 
 def align(before: list[RecordedStage], after: list[RecordedStage]) -> list[Step]:
-    """In order. Stages are the same if their phases, names and graphs are."""
+    """Pair the stages in order. Two stages match if their phase, name and graph path do."""
     old, new = (
         [(s.phase, s.name, s.graph_path) for s in side] for side in (before, after)
     )
@@ -90,7 +91,7 @@ def align(before: list[RecordedStage], after: list[RecordedStage]) -> list[Step]
 
 
 def common_steps(before: CompiledGraph, after: CompiledGraph) -> list[Step]:
-    """As far as both compiles got: what follows a failure is not a pass that went."""
+    """The steps that both compiles reached, so that passes after a failure don't look removed."""
     steps = align(before.lowering, after.lowering)
     for side, graph in enumerate((before, after)):
         while graph.ends_in_lowering and steps and steps[-1][side] is None:
@@ -99,7 +100,7 @@ def common_steps(before: CompiledGraph, after: CompiledGraph) -> list[Step]:
 
 
 def from_decomposition(steps: list[Step]) -> list[Step]:
-    """With all up to decomposition as one step: export and Dynamo start from other ops."""
+    """Merge the steps up to decomposition, since export and Dynamo start from different ops."""
     ends = [n for n, step in enumerate(steps) if step.stage.phase == "decomposition"]
     if not ends:
         return []
@@ -122,7 +123,7 @@ def follow(before: Compile, after: Compile, steps: list[Step]) -> Parting:
         if parting.gaps and parting.first is None:
             parting.first = number
 
-    # The same ops may be wired differently, and that may have begun earlier.
+    # Graphs with the same ops may still be wired differently, perhaps from an earlier step.
     known: dict[object, bool] = {}  # stages that change nothing share their graphs
 
     def differs(number: int) -> bool:
@@ -135,7 +136,8 @@ def follow(before: Compile, after: Compile, steps: list[Step]) -> Parting:
         return known[key]
 
     alike = len(steps) if parting.first is None else parting.first
-    if alike and differs(0):  # later on, weights may have lost the names that show it
+    # Try the input graphs first: later, weights may lose the names that show a difference.
+    if alike and differs(0):
         parting.first = 0
     elif alike and differs(alike - 1):
         parting.first = bisect.bisect_left(range(alike - 1), True, key=differs)

@@ -15,7 +15,7 @@ from .wording import module_family
 
 
 def changed_ops(before: Compile, after: Compile, parting: Parting) -> list[Item]:
-    """Each has a `change`: "removed", "added" or "edited", and the number of its `step`."""
+    """The ops that differ, each with a `change` ("removed", "added" or "edited") and a `step`."""
     first, ends = parting.first, last_stages(parting.steps)
     if first is None or ends.before is None or ends.after is None:
         return []
@@ -73,12 +73,12 @@ def _text(graphs: StageGraphs, node: RecordedNode) -> str:
 def pair_ops(
     before: Compile, was: RecordedStage, after: Compile, now: RecordedStage
 ) -> Paired[RecordedNode]:
-    """Which op of one graph is which of the other."""
+    """Pair the ops after stage `was` of one compile with the ops after `now` of the other."""
     return _pair(StageGraphs(before, was), StageGraphs(after, now))
 
 
 def _pair(old: StageGraphs, new: StageGraphs) -> Paired[RecordedNode]:
-    # By the node's own identity, since the two compiles use the same ids.
+    # Keyed by `id(node)`, since the node ids of the two compiles overlap.
     branches = {
         id(node): side.branches[node.id]
         for side in (old, new)
@@ -94,7 +94,7 @@ def _pair(old: StageGraphs, new: StageGraphs) -> Paired[RecordedNode]:
     keys: list[Callable[[RecordedNode], Hashable]] = [
         lambda node: (node_key(node), _code(node)),
         node_key,
-        # A layer that is put into a Sequential renumbers those after it.
+        # Inserting a layer into a Sequential renumbers the layers after it.
         lambda node: (_in_any_module(node), module_family(node.module), _code(node)),
         lambda node: (node.target, node.module, _code(node)),
         lambda node: (node.target, node.module, node.value),

@@ -22,7 +22,7 @@ class Paired(Generic[T]):
 def pair_up(
     before: Sequence[T], after: Sequence[T], *keys: Callable[[T], Hashable]
 ) -> Paired[T]:
-    """Pair those with the same key, in order. Each later key takes what is left over."""
+    """Pair the items with equal keys, in order. Each later key pairs what is left over."""
     pairs = []
     old, new = list(before), list(after)
     for key in keys:
@@ -45,7 +45,7 @@ def pair_up(
 def pair_graphs(
     before: list[CompiledGraph], after: list[CompiledGraph]
 ) -> Paired[CompiledGraph]:
-    """By what their input graphs hold, and failing that by their functions."""
+    """Pair graphs by the ops in their input graphs or, failing that, by their functions."""
     if len(before) == len(after) == 1:
         return Paired([(before[0], after[0])], [], [])
     ops = {id(graph): _input_ops(graph) for graph in (*before, *after)}
@@ -54,7 +54,7 @@ def pair_graphs(
         return [(module, code) for _, _, module, code in ops[id(graph)]]
 
     def function(graph: CompiledGraph) -> Hashable:
-        # Not the title's line, and not the trace's class, which older recordings lack.
+        # Use the bare name: line numbers shift, and older recordings lack the class's name.
         name = str(graph.heading["function"]).rpartition(".")[2]
         return graph.rank, name
 

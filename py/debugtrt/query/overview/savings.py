@@ -1,8 +1,8 @@
 """How many engines would go if some ops ran in TensorRT.
 
-An op that shares its gap between two engines with another op saves nothing by itself. So the
-recorded graph is split again, by the rule of upstream's fast partitioner: take every node whose
-inputs are ready, as long as there is one for the same side, and then change sides.
+An op saves nothing by itself if another op lies in the same gap between two engines. So the
+recorded graph is split again, by the rule of upstream's fast partitioner: keep taking ready
+nodes for the same side (TensorRT or PyTorch), and change sides when there are none.
 """
 
 from __future__ import annotations
@@ -20,13 +20,13 @@ _MOST_TRIED = 24  # sets of causes; each takes a walk over the graph
 
 class Saving(NamedTuple):
     causes: frozenset[Cause]
-    engines: int  # how many fewer there would be
+    engines: int  # how many fewer engines there would be
 
 
 def savings_of(graph: CompiledGraph) -> list[Saving]:
-    """For each cause that saves engines alone, and each group that saves them only together.
+    """The saving of each cause that saves engines alone, and of each group that does so together.
 
-    There are none if the rule does not give the split that this compile really had.
+    The list is empty if the rule does not reproduce the split that this compile really had.
     """
     report = graph.compile.report
     settings = {name: value for name, value, _ in graph.compile.settings}

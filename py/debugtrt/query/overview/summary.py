@@ -105,7 +105,7 @@ def summary_lines(summary: Item) -> Iterator[Line]:
 
 
 def overview_lines(summary: Item) -> Iterator[Line]:
-    """All but the verdict."""
+    """The summary's lines, without the verdict."""
     yield summary["headline"], "bold"
     cells = [_cells(row) for row in summary["rows"] if row["kind"] == GRAPH]
     widths = [max(map(len, column)) for column in zip(_COLUMNS, *cells, strict=True)]

@@ -11,9 +11,9 @@ from ..model import Compile, RecordedStage
 from .graphs import is_op
 from .pairing import Paired
 
-# Tracers and passes number these as they meet them.
+# Names that tracers and passes number in order of appearance, and so identify nothing.
 _GENERATED = re.compile(r"^_|^arg\d|^s\d+$|lifted_tensor|_graph_\d|^submod_")
-# Export's weights, and all of Dynamo's inputs. Their order is an accident.
+# The prefixes of export's weights and of all Dynamo's inputs, whose order is arbitrary.
 _NAMED_INPUT = re.compile(r"[pbcl]_")
 
 
@@ -33,7 +33,7 @@ class StageGraphs:
         self._leaves = [n for n in self.nodes if n.op in ("placeholder", "get_attr")]
 
     def leaves(self, other: StageGraphs) -> dict[int, Hashable]:
-        """What each input and weight is known by, beside those of `other`."""
+        """A key for each input and weight, by which it is matched with its twin in `other`."""
         shared = {node.target for node in other._leaves}
         places: Counter[object] = Counter()
         known: dict[int, Hashable] = {}
@@ -66,9 +66,9 @@ class StageGraphs:
 def rewired(
     found: Paired[RecordedNode], old: StageGraphs, new: StageGraphs
 ) -> Iterator[tuple[RecordedNode, RecordedNode]]:
-    """The pairs of equal ops that take other inputs, though both graphs have those inputs."""
+    """The pairs of equal ops whose inputs differ, counting only inputs that both graphs have."""
     if any(a.module != b.module for a, b in found.pairs):
-        return  # modules were renumbered, so a name may now stand for another
+        return  # modules were renumbered, so a name may now mean a different module
     was, now = old.leaves(new), new.leaves(old)
     # Of several equal ops, which one came or went is only a guess.
     unsure = {node_key(node) for node in (*found.removed, *found.added)}

@@ -16,14 +16,14 @@ def cut(text: str, width: int = _REASON_SHOWN) -> str:
 
 
 def line_of(item: Item) -> str:
-    """The line, and the user's own line that leads to it if that is another."""
+    """The item's source line, and also the user's line that leads to it, if the two differ."""
     source, own = item["source"], item.get("user_source")
     via = f" (from {own})" if own and own != source else ""
     return f"{source or 'an unknown line'}{via}"
 
 
 def site_of(event: Item) -> str:
-    """Dynamo's line, and the line of the traced function that reaches it if that is another."""
+    """The event's line, and also the traced function's line that reaches it, if the two differ."""
     call = event["call_source"]
     return line_of(event) + (f", called at {call}" if call != event["source"] else "")
 
@@ -52,10 +52,10 @@ def module_family(module: str | None) -> str | None:
 
 
 def by_place(items: Sequence[Item], *keys: str) -> list[tuple[Item, list[Item]]]:
-    """Groups of those that agree in `keys`, on one line, in one module or its siblings.
+    """Group the items that share `keys`, a source line, and a module or its numbered siblings.
 
-    Each comes after a stand-in for it: its first, with the name of the family if there are
-    several modules.
+    Returns (representative, group) pairs. The representative is the group's first item, with
+    `module_family` as its module if the group spans several modules.
     """
     groups: dict[object, list[Item]] = {}
     for item in items:
@@ -74,5 +74,5 @@ def times(count: int) -> str:
 
 
 def and_work(share: float | None) -> str:
-    """What follows a share of ops. A model may have no multiply-adds."""
+    """The words that follow a share of ops. They are empty if there are no multiply-adds."""
     return "" if share is None else f", and {share:.4g}% of the multiply-adds"
