@@ -118,8 +118,7 @@ def _with_caution(rows: Rows) -> Rows:
 def _nearest_with_line(
     compile_: Compile, node: RecordedNode, tripped: RecordedNode | None
 ) -> RecordedNode:
-    """`node` if it has a source line; else the node that tripped over it, or the node it follows.
-    """
+    """`node` if it has a source line; else the node that tripped over it, or its parent."""
     link = compile_.links.get(node.id)
     is_inserted = link is not None and link.how == "inserted" and len(link.parents) == 1
     before = compile_.node(link.parents[0]) if link and is_inserted else None

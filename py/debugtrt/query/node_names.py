@@ -38,8 +38,7 @@ class NodeNames:
         return [v for n, v in reversed((real or found).items()) if n not in ancestors]
 
     def in_message(self, name: str) -> list[RecordedNode]:
-        """The nodes that `name` can mean in a message, which uses the names from late in a compile.
-        """
+        """The nodes that `name` can mean in a message, which has names from late in a compile."""
         compile_, found = self._compile, self.asked(name)
         if len(found) < 2:
             return found

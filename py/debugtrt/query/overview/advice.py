@@ -99,8 +99,7 @@ def _of_events(events: list[Item]) -> Iterator[_Ranked]:
 
 
 def _of_breaks(events: list[Item]) -> Iterator[_Ranked]:
-    """One change for each line, since a line that breaks graphs often leaves a function eager too.
-    """
+    """One change for each line, since a graph break often leaves a function eager too."""
     lines: dict[str | None, list[Item]] = {}
     for event in events:
         lines.setdefault(event["source"], []).append(event)

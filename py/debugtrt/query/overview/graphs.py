@@ -154,8 +154,7 @@ class CompiledGraph:
 
     @cached_property
     def engines(self) -> list[Item]:
-        """Each engine's `name`, its numbers of `ops` and `layers`, and its `first` and `last` op.
-        """
+        """Each engine's `name`, its counts of `ops` and `layers`, and its `first` and `last` op."""
         compile_, report = self.compile, self.compile.report
         if compile_.status != "compiled":
             return []
