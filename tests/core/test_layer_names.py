@@ -237,6 +237,22 @@ def test_refittable_weights_keep_exactly_stocks_names(path, fast, stand_in):
     assert all(re.search(r"(conv\d|downsample\.0)$", module) for module in convolutions)
 
 
+def test_a_weight_that_is_named_after_a_tensor_keeps_stocks_name():
+    def convolve(x):
+        return torch.conv1d(x, torch.add(x, x, alpha=2))
+
+    def weighted():
+        layers = layers_of(
+            "export", InBlock(convolve), [torch.ones(2, 1, 4)], refittable=True
+        )
+        return [layer.name for layer in layers if layer.type in WEIGHTED]
+
+    with stock():
+        theirs = weighted()
+    assert any("(Unnamed Layer" in name for name in theirs)
+    assert weighted() == theirs
+
+
 @pytest.mark.parametrize("path", PATHS)
 def test_the_switch_gives_stocks_network(path, stand_in):
     with stock():

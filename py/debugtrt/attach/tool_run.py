@@ -121,6 +121,12 @@ class ToolRun(CompileRun):
             stage.facts["engine"] = self._engine
         super().end(stage)
 
+    def fail(self, error: BaseException) -> None:
+        # 2.11 logs a failed conversion to a serialized engine, and then reads its result.
+        if isinstance(error, UnboundLocalError) and self.open and self._raised:
+            error = self._raised
+        super().fail(error)
+
     def info(self, stage: RunningStage) -> CompileInfo:
         facts = {**stage.facts, "findings": self._findings}
         if not path_of(stage):

@@ -39,7 +39,8 @@ class CompileInfo(GraphHookInfo):
     is_build: bool = False
     #: Whether it refits an engine.
     is_refit: bool = False
-    #: For a build, each node's layers, up to any failure. None for a cached engine.
+    #: For a build, each node's layers, up to any failure. None for a refit, and for a
+    #: cached engine.
     layers: Mapping[str, tuple[Layer, ...]] | None = field(default=None, repr=False)
     #: For a build, TensorRT's warnings and errors, as (severity, text).
     messages: tuple[tuple[str, str], ...] = ()

@@ -115,9 +115,7 @@ class CompileRun(Run):
             self.watcher.begin(stage)
             self.start_clock()
         elif raised is not None and error.__cause__ is not raised:
-            error = (
-                raised  # the compiler swallowed it, and failed for lack of its result
-            )
+            error = raised  # the later error is only a side effect of this one
         self._note_outcome(stage)
         stage.facts["error"] = self._hook_error or error
         self.call_hooks(stage, self.info(stage))
@@ -217,8 +215,6 @@ def path_of(stage: RunningStage) -> str:
 
 
 def _led_to(first: BaseException, last: BaseException | None) -> bool:
-    if isinstance(last, UnboundLocalError):  # the result of a failed stage was used
-        return True
     while last is not None and last is not first:
         last = last.__cause__ or last.__context__
     return last is first

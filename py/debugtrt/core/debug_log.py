@@ -73,7 +73,7 @@ def with_stage_log(settings: CompilationSettings) -> tuple[GraphHook, ...]:
 def is_on() -> bool:
     """Whether a compile with `debug=True` is under way."""
     run = current_run()
-    return run is not None and run.settings.debug
+    return run is not None and any(isinstance(hook, StageLog) for hook in run.hooks)
 
 
 class ForcedNodeLog(NodeLog):

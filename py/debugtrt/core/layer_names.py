@@ -2,7 +2,8 @@
 
 Refit finds weights by name, also in cached engines that were built without any of this.
 So in a refittable build the converters get `get_node_name`'s answer, and layers that hold
-weights keep the name that follows from it.
+weights keep the name that follows from it. A converter may name a weight after one of its
+input tensors, so the other layers are renamed only once the network is complete.
 """
 
 from __future__ import annotations
@@ -51,21 +52,31 @@ def naming(gm: GraphModule, ctx: ConversionContext) -> Iterator[None]:
         if STACK_COPIES.get() is None:
             STACK_COPIES.set({})
         _NAMER.set(None)
-        if ctx.compilation_settings.name_layers:
-            _NAMER.set(LayerNamer(gm, ctx.compilation_settings))
-            ctx.converted_nodes = _NamedNodes()
+        if not ctx.compilation_settings.name_layers:
+            yield
+            return
+        namer = LayerNamer(gm, ctx.compilation_settings)
+        _NAMER.set(namer)
+        nodes = ctx.converted_nodes = _NamedNodes(namer)
         yield
+        namer.rename(nodes.postponed)
 
 
 class _NamedNodes(ConvertedNodes):
+    def __init__(self, namer: LayerNamer) -> None:
+        super().__init__()
+        self._namer = namer
+        self.postponed: list[tuple[Any, Node]] = []
+
     def _claim_layers(
         self, ctx: ConversionContext, failed: bool = False
     ) -> list[tuple[Any, Node]]:
         made = super()._claim_layers(ctx, failed)
         tag_layers(made, outermost=self._open[0].node)
-        # After a failure the names stay, because TensorRT's log has quoted them.
-        if (namer := _NAMER.get()) and not failed:
-            namer.rename(made)
+        if self._namer.refittable:
+            self.postponed += (m for m in made if layer_type(m[0]) not in _WEIGHTED)
+        elif not failed:  # TensorRT's log has quoted the names of a failed node
+            self._namer.rename(made)
         return made
 
 
@@ -149,7 +160,7 @@ class LayerNamer:
         old = layer.name
         if name == old:
             return
-        if not self._keeps_name(layer):
+        if not self.refittable:
             name = _unique(name, self._in_network.__contains__)
         elif name in self._in_network:
             return  # it stays unnamed, as TensorRT would have left it
@@ -160,8 +171,6 @@ class LayerNamer:
     def rename(self, made: Iterable[tuple[Any, Node]]) -> None:
         renamed: dict[str, str] = {}
         for layer, node in made:
-            if self._keeps_name(layer):
-                continue
             old = layer.name
             name = self._final_name(layer, node, renamed) + self._suffix
             name = _unique(name, lambda name, old=old: self._is_taken(name, old))
@@ -175,9 +184,6 @@ class LayerNamer:
     def _is_taken(self, name: str, own: str) -> bool:
         elsewhere = self._in_compile.get(name, self._graph) != self._graph
         return elsewhere or (name != own and name in self._in_network)
-
-    def _keeps_name(self, layer: Any) -> bool:
-        return self.refittable and layer_type(layer) in _WEIGHTED
 
     def _final_name(self, layer: Any, node: Node, renamed: dict[str, str]) -> str:
         name: str = layer.name

@@ -89,13 +89,14 @@ def _remove_if_unused(place: Place, package: Package, files: Files) -> None:
         return
     if not place.qualname:
         files[place.file] = None
-    elif len(re.findall(rf"\b{word}\b", text)) == 1:
-        source = SourceFile(place.file, text)
-        with suppress(NoFit):
-            function = source.body(word).node
-            assert not isinstance(function, ast.Module)
-            source.remove(function)
-            shorter = "\n".join(line.text for line in source.render())
+        return
+    source = SourceFile(place.file, text)
+    with suppress(NoFit):
+        function = source.body(word).node
+        assert not isinstance(function, ast.Module)
+        source.remove(function)
+        shorter = "\n".join(line.text for line in source.render())
+        if not re.search(rf"\b{word}\b", shorter):
             files[place.file] = _tidied(text, shorter, ())
 
 

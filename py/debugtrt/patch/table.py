@@ -77,6 +77,7 @@ RUN_NODE = Place(_INTERPRETER, "TRTInterpreter.run_node")
 RUN_BRANCH_NODE = Place("dynamo/conversion/_SubgraphInterpreter.py", "TRTSubgraphInterpreter.run_node")
 REGISTRY = Place("dynamo/conversion/_ConverterRegistry.py", "ConverterRegistry.__getitem__")
 CONTEXT = Place("dynamo/conversion/_ConversionContext.py", "ConversionContext")
+CACHE_KEY = Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")
 SUPPORT_TESTS = (Place(_GLOBAL, "TorchTensorRTOperatorSupport.is_node_supported"), Place(_FAST, "OpSupportTester.is_node_supported"))
 HOOKS_TYPE = "Union[GraphHook, Sequence[GraphHook]]"
 Places = Place | tuple[Place, ...]
@@ -198,6 +199,7 @@ NODE_IO = Feature("node_io", ("text", "values", "node_io"), (
 
 LAYER_NAMES = Feature("layer_names", ("source_lines", "origin", "tracing", "layer_metadata", "layer_names"), (
     *option("name_layers", "bool", "True", "Tie each TensorRT layer to its module, FX node and source line. If False, tracing keeps no extra origins, and layers stay as converters leave them."),
+    Insert('# Such an engine must not come from a build that put metadata in it\nif not settings.name_layers:\n    invariant_engine_specs.append("no layer names")', after=Assigning("invariant_engine_specs"), inside=CACHE_KEY),
     Redirect("aot_export_joint_simple", "tracing.trace_with_origins", "{}, settings", inside=PRETRACED, optional=True),
     PassResult("meta.get", "tracing.stack_to_pop", inside=Place(_UTILS, "get_node_name")),
     Insert("layer_names.share_names_between_engines()", before=Start(), inside=(COMPILE_MODULE, REFIT)),
@@ -238,7 +240,7 @@ PARTITION_REPORT = Feature("partition_report", ("settings_table", "partitions", 
 DRYRUN = Feature("dryrun", ("partition_text", "dryrun_report"), (
     Insert("dryrun_report.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     *(Remove(Using(name), inside=COMPILE_MODULE) for name in ("dryrun_tracker", "subgraph_data")),
-), obsolete=(Place("dynamo/_DryRunTracker.py"), *(Place("dynamo/utils.py", name) for name in ("parse_graph_io", "get_graph_io_attrs", "unwrap_tensor_dtype"))))
+), obsolete=(Place("dynamo/_DryRunTracker.py"), *(Place("dynamo/utils.py", name) for name in ("parse_graph_io", "get_graph_io_attrs", "unwrap_tensor_dtype", "unwrap_tensor_shape"))))
 
 DEBUG = Feature("debug", ("explanation", "failure", "debug_log"), (
     *option("debug", "bool", "False", "Log each stage, each changed graph and each converted node of this compile, explain a failure, and keep layer metadata in the engines."),
@@ -247,7 +249,7 @@ DEBUG = Feature("debug", ("explanation", "failure", "debug_log"), (
     Insert("debug_log.request_report(partition_notes)", before=Calling("set_compilation_settings"), inside=COMPILE_MODULE),
     Remove(IfTesting("debug"), inside=(*EXPORT_PATHS, Place(_BACKENDS, "torch_tensorrt_backend"))),
     Insert("if self.compilation_settings.debug:\n    # Only at this verbosity does layer metadata reach the engine\n    builder_config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED\n", before=Returning("builder_config"), inside=Place(_INTERPRETER, "TRTInterpreter._populate_trt_builder_config")),
-    Insert('# debug=True keeps layer metadata in the engine, so it needs another key\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=Place("dynamo/_engine_cache.py", "BaseEngineCache.get_hash")),
+    Insert('# debug=True keeps layer metadata in the engine, so it needs another key\nif settings.debug:\n    invariant_engine_specs.append("debug")', after=Assigning("invariant_engine_specs"), inside=CACHE_KEY),
     # logging.debug() gives the application's root logger a handler if it has none.
     Redirect("logging.debug", "logger.debug", inside=(POST_LOWERING, PRE_LOWERING)),
 ))
