@@ -25,8 +25,9 @@ from ..record.causes.frames import is_users
 from ..record.kernels import kernels_of
 from ..record.titles import line_at, line_of_call
 
-_MOST_REFUSALS = 20  # that are reported for one module
-_CHECK_OF_ARGUMENTS = "torch.export._unlift"  # the module in which export makes it
+_MOST_REFUSALS = 20  # the most refused calls to report for one module
+# The module in which torch.export defines its check of a call's arguments.
+_CHECK_OF_ARGUMENTS = "torch.export._unlift"
 _SAME_ARGUMENTS = (
     "Pass the arguments that the model was compiled with, by position and by keyword as then. "
     "For other arguments, compile it again."
@@ -61,7 +62,7 @@ class ExplainCalls:
     uses_code = False
 
     def __init__(self) -> None:
-        # By compile id and then by path, what each engine takes.
+        # The inputs that each engine accepts, by compile id and then by the engine's path.
         self._engines: dict[int, dict[str, list[Accepted | None]]] = {}
 
     def __call__(self, gm: GraphModule, info: GraphHookInfo) -> None:
@@ -77,7 +78,10 @@ class ExplainCalls:
 def explain_calls(
     gm: GraphModule, engines: Mapping[str, Sequence[Accepted | None]], at: Place
 ) -> CallWatch:
-    """A refused call is always reported, and any other error if it ends the program."""
+    """Watch the calls of `gm` for errors.
+
+    A refused call is always reported. Any other error is reported only if it ends the program.
+    """
     watch, refusals = CallWatch.on(gm), set[str]()
 
     def explain(call: Call, error: Exception) -> None:
@@ -100,7 +104,8 @@ def explain_calls(
         if found.kind != "call_refused":
             report_if_uncaught(error, found, watch.report)
             return
-        report_if_uncaught(error, found, lambda _: None)  # it needs no second report
+        # Mark the error as explained, so that it is not reported again at exit.
+        report_if_uncaught(error, found, lambda _: None)
         if key not in refusals and len(refusals) < _MOST_REFUSALS:
             refusals.add(key)
             watch.report(found)
@@ -115,7 +120,7 @@ _UNCAUGHT = "_debugtrt_report"
 def report_if_uncaught(
     error: Exception, found: Finding, report: Callable[[Finding], None]
 ) -> None:
-    """An error that the program deals with is none of our business."""
+    """Report `found` at exit, but only if `error` is what ended the program."""
     _at_exit()
     with suppress(AttributeError):
         setattr(error, _UNCAUGHT, _Report(functools.partial(report, found)))
@@ -123,7 +128,10 @@ def report_if_uncaught(
 
 @dataclass(frozen=True)
 class _Report:
-    """It is kept on the exception, which a process pool may pickle without it."""
+    """A pending report that is kept on an exception.
+
+    A process pool may pickle the exception, so the report pickles as a plain False.
+    """
 
     send: Callable[[], None]
 
@@ -148,8 +156,9 @@ def _reports() -> Iterator[_Report]:
 
 
 def unexplained_ending() -> Finding | None:
-    """At exit: an uncaught error that came out of Torch-TensorRT, or of a compiled module's
-    check of its arguments, and that no watched call has explained.
+    """At exit, a finding for an uncaught error that no watched call has explained.
+
+    The error must come from Torch-TensorRT, or from a compiled module's check of its arguments.
     """
     error = next(ended_the_program(), None)
     if not isinstance(error, Exception) or any(_reports()):
@@ -177,7 +186,7 @@ def unexplained_ending() -> Finding | None:
 def _refusal(
     call: Call, error: Exception, engines: Mapping[str, Sequence[Accepted | None]]
 ) -> Finding | None:
-    """If an engine, or the module's own check of its arguments, got what it does not take."""
+    """A finding if an engine, or the module's own argument check, refused a shape or dtype."""
     node, given = _running(call, error)
     if node is not None and node.op == "call_module" and node.target in engines:
         who, makers = f"engine {node.target}", list(node.args)
@@ -202,7 +211,7 @@ def _refusal(
 
 
 def _bad_arguments(call: Call, error: Exception) -> Finding | None:
-    """If the call has other arguments than the example, or one on another device."""
+    """A finding if the call's arguments don't match the example's, or one is on the CPU."""
     try:
         given = call.flat_inputs()
     except (TypeError, ValueError, LookupError):
@@ -314,7 +323,10 @@ def _running(call: Call, error: Exception) -> tuple[Node | None, Sequence[Any]]:
 
 
 def _nodes_running(error: Exception) -> Iterator[tuple[Node, GraphModule]]:
-    """Outermost first. The line that FX writes for a node starts with its name."""
+    """The FX nodes in the error's traceback, outermost first.
+
+    A node is recognised by its generated line of code, which starts with the node's name.
+    """
     for frame, number in traceback.walk_tb(error.__traceback__):
         module, file = frame.f_locals.get("self"), frame.f_code.co_filename
         if isinstance(module, GraphModule) and file.startswith("<eval_with_key>"):
@@ -333,7 +345,7 @@ def _ancestors(node: Node) -> list[Node]:
 
 
 def _op_behind(node: Node) -> Node:
-    """A PyTorch segment's result is that of an op inside it."""
+    """If `node` is a result of a PyTorch segment, the op inside the segment that computes it."""
     source, index = (
         (node, 0) if node.op == "call_module" else node.args[:2] or (node, 0)
     )
@@ -366,7 +378,7 @@ def _from_traced(traced: Any) -> Accepted | None:
             return size, size
         span = size.node.shape_env.bound_sympy(size.node.expr)
         low, high = (str(end) for end in (span.lower, span.upper))
-        # Tracing takes a dynamic size to be 2 or more, and a call may yet have 1.
+        # Tracing assumes that a dynamic size is 2 or more, but a call may still pass 1.
         least = int(low) if low.isdigit() and int(low) > 2 else 1
         return least, int(high) if high.isdigit() else _UNBOUNDED
 

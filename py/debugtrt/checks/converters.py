@@ -1,4 +1,4 @@
-"""Run the real converters on each engine's graph without building, past any failure."""
+"""Run the real converters on each engine's graph, without building or stopping at a failure."""
 
 from __future__ import annotations
 
@@ -59,12 +59,12 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
 
 
 def _problem(node: Node, reason: str, level: str = FAULT) -> Finding:
-    """A node that converts, but to another shape or dtype than the graph's, is a warning."""
+    """Make a finding. `level` is WARNING if the node converts, but to a wrong shape or dtype."""
     return Finding("converter_failure", reason, level, Place(node=node.name))
 
 
 def converter_problems(gm: GraphModule, settings: Any) -> Iterator[Finding]:
-    """Each node that goes wrong in conversion, given inputs that did not.
+    """Yield a finding for each node whose own conversion goes wrong.
 
     A rejected layer spoils its whole network, so after a failure a new network takes up
     the remaining nodes, with the values so far as its inputs.
@@ -90,7 +90,7 @@ def converter_problems(gm: GraphModule, settings: Any) -> Iterator[Finding]:
 def _convert(
     gm: GraphModule, nodes: list[Node], settings: Any
 ) -> tuple[int, Finding | None]:
-    """Convert `nodes` until one goes wrong. Returns how many did not, and its problem."""
+    """Convert `nodes` until one goes wrong. Returns the number converted, and the problem."""
     empty = torch.fx.Graph()
     empty.output(())
     interpreter = TRTInterpreter(
@@ -102,7 +102,8 @@ def _convert(
             for argument in node.all_input_nodes:
                 if argument not in interpreter.env:
                     interpreter.env[argument] = _stand_in(interpreter, argument)
-        except TypeError:  # its input is of a type that is reported where it is made
+        # An input has an unsupported type, which is reported at the node that makes it.
+        except TypeError:
             return count, None
         try:
             result = interpreter.env[node] = interpreter.run_node(node)

@@ -84,7 +84,7 @@ def _in_cpp(runtime: Any, times: dict[str, float]) -> Iterator[None]:
 @contextmanager
 def _in_python(runtime: Any, times: dict[str, float]) -> Iterator[None]:
     profiler, totals = adding_profiler()
-    runtime.context.profiler = profiler  # which `enable_profiling` then keeps
+    runtime.context.profiler = profiler  # `enable_profiling` keeps this one
     runtime.enable_profiling()
     yield
     times.update(totals)

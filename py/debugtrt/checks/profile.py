@@ -25,7 +25,7 @@ from ..query.kernels.text import render_kernels
 from ..record.kernels import kernels_of
 from .gpu_clock import GpuClock
 
-_WARM_UP_CALLS = 3  # TensorRT-RTX compiles its kernels during the first
+_WARM_UP_CALLS = 3  # TensorRT-RTX compiles its kernels during the first call
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +35,7 @@ class Profile:
     _timings: Sequence[Timings]
 
     def to_dict(self) -> dict[str, Any]:
-        """In the form of `debugtrt kernels --profile FILE --json`."""
+        """The profile as data, in the form of `debugtrt kernels --profile FILE --json`."""
         return kernel_report(list(map(_placed, self._timings)), per_call=True)
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -85,7 +85,7 @@ def measure(
     calls: int,
     clock: GpuClock,
 ) -> Profile:
-    """PyTorch's ops and the engines are timed apart, since profiling an engine stalls it."""
+    """Time PyTorch's ops and the engines in separate calls, since profiling stalls an engine."""
     for name, engine in engines.items():
         if getattr(engine, "profiling_enabled", False):
             raise ValueError(
@@ -134,7 +134,7 @@ def _restoring(module: torch.nn.Module, inputs: object) -> Iterator[Callable[[],
 
 
 def _is_writable(value: object) -> bool:
-    """An expanded tensor is not, and so a call can't have changed it either."""
+    """Whether `value` is a tensor that a call could write to. An expanded tensor is not."""
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
         return False
     return all(
@@ -208,7 +208,7 @@ class _TimingInterpreter(Interpreter):
 
 
 def _is_pytorch_op(node: Node) -> bool:
-    """Unlike the call of an engine, or Python's own work such as `getitem`."""
+    """Whether PyTorch runs the node. Engine calls and Python ops such as `getitem` don't count."""
     if node.op != "call_function":
         return node.op == "call_method"
     namespace = getattr(node.target, "namespace", None)

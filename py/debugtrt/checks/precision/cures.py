@@ -14,7 +14,7 @@ from .drift import RUINED, Drift
 from .shadow import Recast, with_parents
 from .spread import Onset, Spread, Subject
 
-# What keeping modules in float32 aims for: well clear of the alarm.
+# The error to aim for when modules are kept in float32. It is well below RUINED.
 _MENDED = 0.04
 _ONE_BY_ONE = 6
 _MOST_ROUNDS = 12
@@ -24,7 +24,7 @@ _MOST_ROUNDS = 12
 class Cure:
     text: str
     left: Drift  # the error that remains
-    options: dict[str, Any] | None = None  # if compile options are all that it takes
+    options: dict[str, Any] | None = None  # set if options alone apply the cure
     modules: tuple[str, ...] = ()  # to keep in float32
 
     @property
@@ -33,7 +33,7 @@ class Cure:
 
 
 def cures(subject: Subject, ruined: Recast, settings: Settings) -> Iterator[Cure]:
-    """`ruined` describes the run that went wrong."""
+    """Yield each remedy with the error that it leaves. `ruined` is the run that went wrong."""
     autocast = ruined.casts_belong_to_users
     if ruined.dtype is torch.float16:
         left = subject.spread(replace(ruined, dtype=torch.bfloat16)).worst
@@ -57,9 +57,11 @@ def cures(subject: Subject, ruined: Recast, settings: Settings) -> Iterator[Cure
 
 
 def _fewest_modules(subject: Subject, ruined: Recast) -> tuple[tuple[str, ...], Spread]:
-    """Add the module of each onset in turn, then drop each that is not needed.
+    """Find few modules that cure the error when they are kept in float32.
 
-    Each step is a run of the model. So past a few modules, all that are left are added at
+    Add the module in which the error begins, and repeat. Then drop the modules that aren't needed.
+
+    Each step costs a run of the model. So after a few rounds, all remaining modules are added at
     once, and none is dropped.
     """
 
@@ -88,11 +90,15 @@ def _fewest_modules(subject: Subject, ruined: Recast) -> tuple[tuple[str, ...], 
 
 
 def _with_modules_of(onsets: Iterable[Onset], kept: tuple[str, ...]) -> tuple[str, ...]:
-    """The model itself is never added, since that would leave no low precision."""
+    """`kept` plus the module of each onset.
+
+    The model itself is never added, since that would leave nothing in low precision.
+    """
     modules, before = dict.fromkeys(kept), set(kept)
     for onset in onsets:
         path = with_parents(origin.module_path(onset.node) or "")
-        # An error that begins inside a kept module was rounded into its inputs.
+        # If an error begins inside a kept module, it came from rounding that module's inputs, so
+        # take the enclosing module.
         outside = (m for at, m in enumerate(path) if before.isdisjoint(path[at:]))
         if module := next(outside, ""):
             modules[module] = None

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 
 LOW_PRECISION = frozenset({torch.float16, torch.bfloat16})
-# An error above this share of a tensor's scale leaves it no digit to rely on. Rounding
-# alone gives a whole model about 0.003 in float16, and 0.03 in bfloat16.
+# A tensor whose error is above this share of its scale has no reliable digit. Rounding alone gives
+# a whole model about 0.003 in float16, and 0.03 in bfloat16.
 RUINED = 0.1
 # Beyond this a float32 value is a mask or a clamp's bound, whose size does not matter.
 _ENDLESS = 1e30
@@ -21,12 +21,14 @@ _CHUNK = (
 @dataclass(frozen=True)
 class Drift:
     error: float = 0.0  # the largest; infinite if an element is not finite
-    share: float = 0.0  # of the largest value or of the norm, whichever is worse
+    # The error relative to the largest value or to the norm, whichever is worse.
+    share: float = 0.0
     least: float = 0.0  # of the float32 values
     most: float = 0.0
-    infinite: int = 0  # elements that are NaN or infinite, and are not in float32
+    infinite: int = 0  # how many elements are NaN or infinite, but finite in float32
     only_negative: bool = False  # whether those are all -inf, as in a mask
-    flushed: int = 0  # elements that are 0 since float16 holds nothing so small
+    # How many elements became 0 because they are too small for float16.
+    flushed: int = 0
     is_partial: bool = False  # whether `least` and `most` leave out a mask's values
 
     @property
@@ -51,7 +53,7 @@ def drift(tested: torch.Tensor, reference: torch.Tensor) -> Drift:
     for got, want in zip(*chunks, strict=True):
         got, want = got.float(), want.float()
         size = want.abs()
-        if not size.max() < _ENDLESS:  # NaN too
+        if not size.max() < _ENDLESS:  # also true if there is a NaN
             is_partial, counted = True, size < _ENDLESS
             got, want, size = got[counted], want[counted], size[counted]
             if not want.numel():

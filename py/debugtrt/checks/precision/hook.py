@@ -46,8 +46,8 @@ class CheckPrecision:
     raises `VerificationError`, with the node at which that began and the remedies that it
     tried. For a float32 model it previews both dtypes, and raises nothing.
 
-    A model that ModelOpt has quantized is also measured against its float self, on the example
-    inputs and then in the compiled model's calls.
+    For a model that ModelOpt has quantized, it also compares the model with and without its
+    quantizers, on the example inputs and then in the compiled model's calls.
 
     Args:
         collect: Raise nothing, and let the compile go on.
@@ -101,7 +101,11 @@ class CheckPrecision:
 
 
 class CheckProgram(CheckPrecision):
-    """For `debugtrt run`. A quantized model goes on to its calls, which say more."""
+    """The hook for `debugtrt run`.
+
+    A quantization fault does not stop the compile, because the program's real calls tell more than
+    the example inputs.
+    """
 
     def _keep(self, found: Sequence[Finding]) -> None:
         for each in found:
@@ -110,13 +114,13 @@ class CheckProgram(CheckPrecision):
 
 
 class CheckWithoutPreview(CheckPrecision):
-    """For a tool that only asks whether the compile in hand is right."""
+    """The hook for tools that only ask whether this compile is right. It skips the preview."""
 
     _previews = False
 
 
 class _PrecisionCheck:
-    """One compile.
+    """The precision check of one compile.
 
     ::
 
@@ -165,7 +169,7 @@ class _PrecisionCheck:
             subject = Subject(graph, self._inputs.values(self._top), _IN_FLOAT32)
             layers = LayerCheck(graph, info.settings, is_whole)
             spread = subject.spread(None, also=layers)
-            # Lowering adds values of its own.
+            # Lowering adds values of its own, which may ruin a model that passed before.
             if not self._model_is_checked or (spread.is_ruined and not self._is_ruined):
                 yield from self._judge(subject, spread, dtype, info)
             for fault, output in layers.faults(subject, spread.outputs):

@@ -44,7 +44,7 @@ class LayerCheck:
     def __init__(self, graph: FrozenGraph, settings: Settings, is_whole: bool) -> None:
         """`is_whole` says that `graph` is itself the one engine."""
         self.networks = 0
-        self.unchecked: dict[str, str] = {}  # by engine or node: why
+        self.unchecked: dict[str, str] = {}  # the reason, by engine or node
         self.close: list[tuple[Node, float]] = []
         self._suspects: list[LayerFault] = []
         self._settings = settings
@@ -72,7 +72,7 @@ class LayerCheck:
     def faults(
         self, subject: Subject, outputs: list[Any]
     ) -> Iterator[tuple[LayerFault, Drift]]:
-        """The suspects whose values, put in PyTorch's place, ruin an output."""
+        """Yield each suspect that ruins an output when its layers' value replaces PyTorch's."""
         self._network = None
         for suspect in self._suspects:
 
@@ -114,7 +114,8 @@ class LayerCheck:
                 if not (least > -torch.inf and most < torch.inf):
                     overflowed.append(layer)
                 elif layer.type != "CONSTANT" and is_close(most, value.dtype):
-                    peaks.append(most)  # large negative values are masks, as a rule
+                    # Large negative values are usually masks, so only the maximum counts.
+                    peaks.append(most)
 
         value = self._evaluate(ran, position, observe, unrounded=False)
         if value is None or value.numel() != wanted.numel():
@@ -149,7 +150,7 @@ class LayerCheck:
         observer: Observer | None,
         unrounded: bool,
     ) -> torch.Tensor | None:
-        """The node's layers on PyTorch's inputs. None if it has no layers."""
+        """Evaluate the node's layers on PyTorch's inputs. None if the node has no layers."""
         assert self._network is not None
         path = ran.path.removeprefix(self._engine or "").lstrip(".")
         nodes = self._network.nodes

@@ -26,7 +26,7 @@ _ALONG_COLUMNS = {
 def narrow_products(
     op: Any, args: Sequence[Any], result: Any, may_cut: Callable[[Tensor], bool]
 ) -> Iterator[tuple[slice, list[Any]]]:
-    """(columns of the result, arguments that give them). Nothing if it can't be cut."""
+    """Yield (columns of the result, the arguments that compute them), if the op can be cut."""
     if op not in _ALONG_COLUMNS or not result.dim() or result.shape[-1] <= _COLUMNS:
         return
     width = result.shape[-1]

@@ -25,9 +25,10 @@ from ..verify.sizes import example_sizes
 from .quantizer_causes import Diagnosis, Treatment, diagnose, treatments
 from .quantizer_costs import QuantizedRun, Quantizer, ranked, with_float_outputs
 
-_TOLD = 5  # quantizers, in words
-_KEPT = 1000  # quantizers, as data
-_FIRST_CALLS = 4  # are all measured. After them, calls 8, 16, 32 and so on are.
+_TOLD = 5  # how many quantizers a finding describes in words
+_KEPT = 1000  # how many quantizers a finding keeps as data
+# The first calls are all measured. After them, only calls 8, 16, 32 and so on are.
+_FIRST_CALLS = 4
 
 
 class QuantizationCheck:
@@ -84,7 +85,7 @@ class QuantizationCheck:
         origins: Sequence[str | None],
         keep: Callable[[Sequence[Finding]], None],
     ) -> None:
-        """`origins` are those of the inputs of `gm`, the compiled module."""
+        """Measure the calls of `gm`, the compiled module. `origins` name its inputs."""
         watch, module_graph = CallWatch.on(gm), FrozenGraph(gm.graph, {})
 
         def before(call: Call) -> None:
@@ -92,7 +93,7 @@ class QuantizationCheck:
                 return
             try:
                 flat = call.flat_inputs()
-            except (TypeError, ValueError, LookupError):  # the call itself will say so
+            except (TypeError, ValueError, LookupError):  # the call itself will raise
                 return
             pairs = zip(origins, flat, strict=False)
             named = {origin: value for origin, value in pairs if origin is not None}
@@ -221,7 +222,10 @@ class QuantizationCheck:
 
 
 def _is_a_warm_up(inputs: Sequence[Any]) -> bool:
-    """Constant inputs say nothing of real ones. torch.compile passes the weights as inputs too."""
+    """Whether each input holds one repeated value, and so says nothing about real inputs.
+
+    Weights, which torch.compile passes as inputs too, are ignored.
+    """
     given = (
         tensor
         for tensor in tensors_in(inputs)
@@ -283,7 +287,7 @@ def _off_by(error: float) -> str:
 
 
 def _finite(number: float | None) -> float | None:
-    """To three digits. JSON has no infinity."""
+    """Round to three digits. A number that is not finite becomes None, since JSON lacks it."""
     return (
         float(f"{number:.3g}") if number is not None and math.isfinite(number) else None
     )

@@ -21,12 +21,15 @@ NARROW, WIDE, OUTLIERS = "too narrow", "too wide", "outlying channels"
 # Errors are shares of an output's spread. Well calibrated models have 0.1 to 0.2 in 8 bits,
 # and up to 0.5 in 4. Above this, the noise has half the power of the signal.
 _DROWNED = 0.7
-# A range that fits the values is not wrong, so outlying channels must cost more to be a fault.
+# With outlying channels the range does fit the values, so it takes a larger error than usual to
+# count as a fault.
 _HARM_OF_OUTLIERS = 0.4
-# A cause must account for this much: for a quantizer, 6 dB, and for the model, half the power.
+# To count as the cause, a fix must cut the error by this factor: 6 dB for a quantizer, and half
+# the power for the model.
 _OWN_GAIN, _MODEL_GAIN = 2.0, 2.0**0.5
 _ALWAYS_LOOKED_AT, _PRUNED = 5, 8
-# Channels are outlying if they are at most this share of all, and this many times the median.
+# Channels are outlying if they are at most _FEW_CHANNELS of all channels, and reach more than
+# _FAR_OUT times the median.
 _FEW_CHANNELS, _FAR_OUT = 0.05, 6
 
 
@@ -35,7 +38,7 @@ class Diagnosis:
     cause: str
     words: str
     better_range: Tensor | None = None
-    code: str | None = None  # that sets that range
+    code: str | None = None  # Python code that sets `better_range`
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,10 @@ class Treatment:
 
 
 def diagnose(run: QuantizedRun) -> dict[str, Diagnosis]:
-    """By name, the costliest first. A quantizer with only its format's noise has none."""
+    """Diagnose the quantizers, by name and costliest first.
+
+    A quantizer that adds only the noise of its format gets no diagnosis.
+    """
     order = ranked(run.quantizers.values())
     total = sum(q.cost or 0 for q in order)
     doubtful = [
@@ -83,7 +89,7 @@ def _diagnosis(quantizer: Quantizer, args: list[Any]) -> Diagnosis | None:
     if now > _OWN_GAIN * noise(seen):
         clipping = float((size - amax).clamp_(min=0).norm())
         cause = NARROW if 2 * clipping > now else WIDE
-        # Of ranges for each channel, quote the one that is furthest off.
+        # If each channel has its own range, quote the range that is furthest off.
         ratio = (seen / amax).nan_to_num(1).flatten()
         worst = (
             ratio.argmax() if cause == NARROW else ratio.where(ratio > 0, 1).argmin()
@@ -94,7 +100,7 @@ def _diagnosis(quantizer: Quantizer, args: list[Any]) -> Diagnosis | None:
             f"its range is {far}{cause}: {'a channel' if amax.numel() > 1 else 'it'} is "
             f"calibrated to {calibrated:.3g}, and its values reach {reached:.3g}"
         )
-        if amax.numel() == 1:  # as the code has it
+        if amax.numel() == 1:  # round as the suggested code does
             seen = torch.full_like(seen, float(f"{reached:.3g}"))
         return Diagnosis(cause, words, seen, _setting(quantizer.name, seen, shared, x))
     if amax.numel() > 1 or x.dim() < 2 or quantizer.format == "NVFP4":
@@ -137,7 +143,10 @@ def _setting(name: str, amax: Tensor, shared: tuple[int, ...], x: Tensor) -> str
 def treatments(
     run: QuantizedRun, diagnoses: Mapping[str, Diagnosis]
 ) -> list[Treatment]:
-    """Empty, unless the outputs are ruined. The first names the guilty quantizers."""
+    """The remedies that were tried, or [] if the outputs are not ruined.
+
+    The first remedy names the quantizers that are at fault.
+    """
     error_without = functools.cache(run.error_with)
     suspects = tuple(
         name

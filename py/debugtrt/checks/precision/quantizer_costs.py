@@ -1,6 +1,11 @@
-"""Run a quantized graph beside its float self, and find what each quantizer costs.
+"""Run a graph with and without its quantizers, and find what each quantizer costs.
 
-The float self is the same graph without its quantize ops. Both run in float32 on the CPU.
+The "float self" is the same graph without its quantize ops. Both run in float32 on the CPU.
+Switching each quantizer off in turn would take one run per quantizer. Instead, the float run notes
+the error that each quantizer would add to its input, and two backward passes weigh all those errors
+at once. The first pass follows the outputs' real error, and finds errors that add up in one
+direction, such as clipping. The second uses random signs, and finds the other errors, such as
+rounding noise.
 
 Switching each quantizer off in turn would take a run for each. Here the float run notes the
 error that each quantizer would make of its input, and two backward passes weigh all those
@@ -29,27 +34,27 @@ from ...graphs.operations import call_op, reference_mode
 from ...graphs.quantizers import format_of, is_quantizer, range_position
 from ...graphs.stored import CannotRun
 
-# Beyond this a value is a mask, and no result.
+# A value beyond this is taken to be a mask, and is left out of the error.
 _ENDLESS = 1e30
-# An output with fewer elements has no spread to measure an error against, only a size.
+# An output with fewer elements is measured against its size, since it has no useful spread.
 _FEW = 8
-# The shares of a larger tensor that are clipped or fall to zero come from a sample this size.
+# In a larger tensor, clipped and zeroed elements are counted in a sample of about this size.
 _SAMPLE = 1 << 16
 
 
 @dataclass
 class Quantizer:
-    """One module of ModelOpt's, over all its uses. Sums are over the float model's values."""
+    """One ModelOpt quantizer module, over all its uses. Sums are over the float run's values."""
 
     name: str  # its module or, if that is not known, its node
-    node: Node  # the first
+    node: Node  # the first node that uses it
     amax: float = 0.0  # the greatest, if it has one for each channel
     peak: float = 0.0
     signal: float = 0.0  # the sum of squares
     noise: float = 0.0
     sampled: int = 0
     clipped: int = 0
-    flushed: int = 0  # were not zero, and become zero
+    flushed: int = 0  # how many nonzero values are rounded to zero
     cost: float | None = None  # the square of the error that it gives the outputs
 
     @property
@@ -108,7 +113,7 @@ class _Use:
 
 
 class _Tap(torch.autograd.Function):
-    """Hands a value on unchanged, and sees its gradient without keeping that."""
+    """Passes a value on unchanged, and weighs its gradient without storing the gradient."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, anchor: Tensor, use: _Use) -> Tensor:
@@ -144,7 +149,8 @@ class QuantizedRun:
                     uses.append(self._use(node, args, kwargs))
                     with torch.enable_grad():
                         return _Tap.apply(args[0], anchor, uses[-1])
-                # A custom op may have no derivative. What lies before it then has no cost.
+                # A custom op may have no derivative, so gradients stop there. Quantizers before
+                # such an op get no cost through it.
                 can_follow = only_reads(node) and not is_custom(node)
                 with torch.set_grad_enabled(can_follow):
                     return call_op(node, args, kwargs)
@@ -158,7 +164,7 @@ class QuantizedRun:
     def error_with(
         self, off: Collection[str] = (), ranges: Mapping[str, Tensor] | None = None
     ) -> float:
-        """The error with the quantizers `off`, and with these `ranges` for others."""
+        """The model's error when the quantizers in `off` are disabled and `ranges` are set."""
 
         def changed(node: Node, args: Any, kwargs: Any) -> Any:
             if is_quantizer(node) and name_of(node) in off:
@@ -171,7 +177,7 @@ class QuantizedRun:
         return _worst(self._errors(self._outputs(changed)))
 
     def arguments_of(self, names: Collection[str]) -> dict[str, list[Any]]:
-        """What the float model gives each of these quantizers, where it gives the most."""
+        """Each named quantizer's float arguments, from its use with the largest input."""
         found: dict[str, list[Any]] = {}
 
         def keeping(node: Node, args: Any, kwargs: Any) -> Any:
@@ -203,7 +209,7 @@ class QuantizedRun:
         return [t for t in tensors_in(run.outputs) if t.is_floating_point()]
 
     def _errors(self, outputs: Sequence[Tensor]) -> list[tuple[Tensor, float]]:
-        """Of each output: its error, and the spread of its float values."""
+        """For each output, its error and the spread of its float values."""
         errors = []
         for got, want in zip(outputs, self._float_outputs, strict=True):
             if got.shape != want.shape:
@@ -217,7 +223,10 @@ class QuantizedRun:
 
 
 def with_float_outputs(graph: FrozenGraph) -> FrozenGraph:
-    """In place of labels, the scores behind them: noise may tip any near tie between labels."""
+    """If the graph returns only labels, make it return the float scores behind them.
+
+    Labels are a poor measure, because noise may tip any near tie between them.
+    """
     outputs = tree_leaves(graph.graph.output_node().args)
     nodes = dict.fromkeys(node for node in outputs if isinstance(node, Node))
 

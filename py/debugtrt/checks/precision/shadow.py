@@ -30,9 +30,10 @@ class Recast:
 
     replaced: frozenset[torch.dtype]
     dtype: torch.dtype
-    # The modules that get float32 instead, with all inside them.
+    # These modules and their submodules get float32 instead.
     kept: frozenset[str] = frozenset()
-    # Autocast casts a value for the op that uses it, but files the cast under its maker.
+    # Autocast casts a value for the op that uses it, but records the cast under the module that
+    # produced the value. If this is set, such casts are left to the op that uses the value.
     casts_belong_to_users: bool = False
 
     def dtype_for(self, node: Node) -> torch.dtype:
@@ -44,16 +45,16 @@ class Recast:
 
 
 def with_parents(module: str) -> list[str]:
-    """`a.b.c`, `a.b` and `a`."""
+    """The module's path and its parents' paths: `a.b.c` gives `a.b.c`, `a.b` and `a`."""
     parts = module.split(".")
     return [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
 class Shadow:
-    """Holds a counterpart for each of the run's tensors, for as long as that is alive.
+    """Holds a recast counterpart of each of the run's tensors, while that tensor is alive.
 
-    A tensor that has none, such as a weight, is cast each time that it is used. So there
-    is never a second copy of the model. With no `recast`, the shadow is the run itself.
+    A tensor without a counterpart, such as a weight, is cast each time it is used, so there is
+    never a second copy of the model. With no `recast`, the shadow is the run itself.
     """
 
     def __init__(self, recast: Recast | None) -> None:
@@ -71,13 +72,13 @@ class Shadow:
             return
         originals, inputs = tensors_in(ran.value), tensors_in(list(ran.inputs.values()))
         try:
-            # The same random numbers must go into both.
+            # A random op is not run again, since both runs need the same random numbers.
             values = originals if ran.drew else self._compute(ran, self._recast)
         except Exception as error:
             self.skipped[ran.node.name], values = first_line(error), originals
         dtype = self._recast.dtype_for(ran.node)
         for original, value in zip(originals, values, strict=True):
-            # Rounding may tip an argmax or a comparison. That is no loss of precision.
+            # Rounding may tip an argmax or a comparison, which does not count as lost precision.
             tipped = is_discrete(ran.node, original) and all(map(self._agrees, inputs))
             if value is original or tipped:
                 self._values.pop(original, None)
@@ -98,7 +99,7 @@ class Shadow:
         return value is tensor or drift(tensor, value).share <= RUINED
 
     def _compute(self, ran: NodeValue, recast: Recast) -> list[Tensor]:
-        """In float32 from rounded inputs, as a GPU's kernels do."""
+        """Compute the node in float32 from rounded inputs, as a GPU's kernels do."""
         if not only_reads(ran.node) or ran.node.target is aten.view.dtype:
             raise ValueError("it writes in place, reads raw bits, or is no ATen op")
         dtype = recast.dtype_for(ran.node)
@@ -138,7 +139,10 @@ class Shadow:
 def _moved_limit(
     number: float, replaced: frozenset[torch.dtype], dtype: torch.dtype
 ) -> float:
-    """Masks and clamps use `finfo(x.dtype)`, which tracing has turned into a number."""
+    """If `number` is near the limit of a replaced dtype, scale it to the limit of `dtype`.
+
+    Masks and clamps use `finfo(x.dtype)`, which tracing has turned into a plain number.
+    """
     for old in replaced:
         share = number / torch.finfo(old).max
         if _NEAR_THE_LIMIT <= abs(share) <= 1:

@@ -17,9 +17,10 @@ from ...graphs.stored import CannotRun
 from .drift import RUINED, Drift, drift
 from .shadow import Recast, Shadow
 
-# Values within this factor of the dtype's largest are close to it.
+# A value within this factor of the dtype's largest number counts as close to overflow.
 HEADROOM = 4
-# An error that shrinks to this part of the limit has healed, as a mask's does in softmax.
+# An error that shrinks to this share of the limit is no longer followed. For example, softmax
+# removes the error of a mask.
 _HEALED = 0.2
 
 
@@ -40,7 +41,8 @@ class _Mark:
 
     drift: Drift
     onset: Onset | None = None
-    # Where its zeros come from. They are harmless until something divides by them.
+    # The node at which its values underflowed to zero. That is harmless until something divides by
+    # them.
     underflow: Onset | None = None
 
 
@@ -52,7 +54,7 @@ class Spread:
     healed: list[Onset] = field(default_factory=list)  # see `Subject.spread`
     close: list[tuple[Node, float]] = field(default_factory=list)  # with the peak
     nodes: int = 0  # how many were compared
-    # Of floating-point results, with the dtype that they were tested in.
+    # The range of each floating-point result, and the dtype that it was tested in.
     ranges: dict[Node, tuple[Drift, torch.dtype]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     outputs: list[Any] = field(default_factory=list)  # if the graph was tested as it is
@@ -60,7 +62,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Subject:
-    """A graph, its inputs, and what makes a float32 copy of it (None if it is one)."""
+    """A graph and its inputs. `reference` recasts it to float32, or is None if not needed."""
 
     graph: FrozenGraph
     inputs: Sequence[Any]
@@ -73,7 +75,7 @@ class Subject:
         also: Callable[[NodeValue], None] | None = None,
         heal: bool = False,
     ) -> Spread:
-        """With no `tested`, the graph is tested as it is. Raises CannotRun.
+        """Compare the graph, recast by `tested` if given, with float32. Raises CannotRun.
 
         With `heal`, a ruined value is replaced by the right one, so that one run finds every
         place where an error begins, and not only the first.
@@ -89,7 +91,8 @@ class Subject:
         if run.error is not None:
             raise CannotRun(run.error)
         spread = follower.finish(run.outputs)
-        if tested is None:  # other runs come in series, which would pile outputs up
+        # Recast runs are made many times over, so keeping their outputs would waste memory.
+        if tested is None:
             spread.outputs = run.outputs
         return spread
 
@@ -136,13 +139,13 @@ class _Follower:
                 self._marks[tensor] = _Mark(Drift())
             if tensor.is_floating_point() and tensor.numel():
                 self._note_range(ran.node, found, value.dtype)
-            # Only where the values grow: later nodes that hand them on add nothing.
+            # Report only the node at which values grow, and not later nodes that pass them on.
             grown = all(found.peak > mark.drift.peak for mark in marks)
             if grown and is_close(found.peak, value.dtype) and not found.infinite:
                 self._spread.close.append((ran.node, found.peak))
 
     def _note_range(self, node: Node, found: Drift, dtype: torch.dtype) -> None:
-        """A node may have several results. It gets the dtype of the first."""
+        """Merge the ranges of a node's results. The node keeps the dtype of its first result."""
         known, dtype = self._spread.ranges.get(node, (found, dtype))
         joined = Drift(
             least=min(known.least, found.least),
@@ -192,6 +195,6 @@ def is_close(peak: float, dtype: torch.dtype) -> bool:
 
 
 def _first(marks: Sequence[_Mark]) -> Onset | None:
-    """The earliest onset, but one that looks like a mask only if there is no other."""
+    """The earliest onset. An onset that looks like a mask is chosen only if there is no other."""
     onsets = (mark.onset for mark in marks if mark.onset)
     return min(onsets, key=lambda o: (o.drift.only_negative, o.order), default=None)

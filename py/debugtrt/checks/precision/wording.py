@@ -23,7 +23,8 @@ from .layers import LayerFault
 from .spread import Onset, Spread, is_close
 
 _LISTED = 5
-_RANGES = 19_000  # a recording cuts off a finding that holds many more
+# The most ranges to keep, since a recording cuts off a much larger finding.
+_RANGES = 19_000
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -100,7 +101,7 @@ def about_layers(info: GraphHookInfo, fault: LayerFault, output: Drift) -> Findi
 def about_close(
     info: GraphHookInfo, close: Sequence[tuple[Node, float]], what: str
 ) -> Iterator[Finding]:
-    """`what` is "{}" for the nodes' own values, or words round it."""
+    """Warn of values near float16's limit. `what` is a template whose "{}" names the node."""
     limit = torch.finfo(torch.float16).max
     ranked = sorted(close, key=lambda pair: -pair[1])
     for node, peak in ranked[:_LISTED]:
@@ -116,7 +117,7 @@ def about_close(
 
 
 def about_ranges(info: GraphHookInfo, spread: Spread, graph: Graph) -> Finding:
-    """What the HTML report draws on the nodes of `graph`."""
+    """A finding with the value ranges that the HTML report draws on the nodes of `graph`."""
 
     def row(found: Drift, dtype: torch.dtype) -> list[float | str]:
         if not found.infinite:

@@ -9,7 +9,7 @@ from .graph_run import GraphRun, StageEvidence
 
 
 class AliasWatch:
-    """Some passes leave the repair to a later one, so `lasting` is asked only at the end."""
+    """Tracks new aliases. A later pass may repair one, so call `lasting` only at the end."""
 
     def __init__(self, first: GraphRun) -> None:
         # Counted from the last output, since leading ones may turn out to be updates.
@@ -33,7 +33,10 @@ class AliasWatch:
                 self._suspects[index] = found
 
     def lasting(self, last: GraphRun | None) -> list[Finding]:
-        """Those that `last` still has, each once. None if the last graph did not run."""
+        """The aliases that `last` still has, each reported once.
+
+        `last` is None if it did not run.
+        """
         suspects, self._suspects = self._suspects, {}
         now = last.aliases if last else []
         return [

@@ -34,8 +34,8 @@ _GIVES_SCORES = re.compile(r"\b(linear|addmm|mm|matmul|_?(log_)?softmax)\b")
 @dataclass(frozen=True)
 class CallInputs:
     by_origin: Mapping[str, Any]  # see `ExampleInputs.origins`
-    sizes: Mapping[Any, int]  # of the symbols
-    # By the id of a tensor that the model writes to, what stands in its place.
+    sizes: Mapping[Any, int]  # the value of each symbolic size
+    # The replacement for each tensor that the model writes to, by that tensor's id.
     state: Mapping[int, Tensor]
 
     def given_to(self, stage: StageGraph) -> StageGraph:
@@ -45,7 +45,7 @@ class CallInputs:
     def values(
         self, graph: FrozenGraph, origins: Sequence[str | None], examples: Sequence[Any]
     ) -> list[Any]:
-        """One for each placeholder: the call's, or else the example's, as for a weight."""
+        """A value for each placeholder: the call's if it gave one, or else the example's."""
         values = []
         for node, origin, example in zip(
             graph.placeholders, origins, examples, strict=True
@@ -69,7 +69,7 @@ class CallInputs:
 
 @dataclass(frozen=True)
 class Replay:
-    """All of it shares the model's weights."""
+    """The graphs of a finished compile. They all share the model's weights."""
 
     stages: Sequence[StageGraph]  # the first is the reference for calls
     builds: Sequence[tuple[FrozenGraph, GraphHookInfo]]
@@ -84,10 +84,11 @@ class Replay:
     def findings(
         self, inputs: CallInputs, tolerance: Tolerance, submodules: SubmoduleCheck
     ) -> Iterator[Finding]:
-        """The checks of the compile, for these inputs alone."""
+        """Repeat the compile's checks for these inputs alone."""
         runs = Succession(tolerance, lambda *_: None)
         first, *later = map(inputs.given_to, self.stages)
-        list(runs.check(first))  # it only says that there is nothing before it
+        # Discard the first stage's findings, which only say that no graph came before it.
+        list(runs.check(first))
         for stage in later:
             if stage.is_changed:
                 yield from runs.check(stage)
@@ -110,7 +111,7 @@ class Replay:
         )
 
     def holds_scores(self, name: str, output: int) -> bool:
-        """Going by its name, or by the op that makes it."""
+        """Whether an output holds scores, judged by its name or by the op that makes it."""
         stage = self.stages[0]
         node = tree_leaves(stage.graph.graph.output_node().args)[
             stage.roles.own[output]
@@ -145,10 +146,11 @@ class Replay:
 
 
 def from_reference(stages: Sequence[StageGraph]) -> list[StageGraph]:
-    """The stages from the first whose graph is called as the compiled module is.
+    """Drop the stages before the first graph that has the compiled module's signature.
 
-    That is the input graph, unless a pass adds inputs, the graph came with its updates among
-    its outputs, or autocast is on, whose casts show only after decomposition.
+    That is usually the input graph. It is a later one if a pass adds inputs, if the graph came with
+    its updates among its outputs, or if autocast is on, since its casts show only after
+    decomposition.
     """
     autocast = any(map(torch.is_autocast_enabled, ("cpu", "cuda")))
     last_added = max((at for at, stage in enumerate(stages) if stage.added), default=0)

@@ -1,4 +1,4 @@
-"""What all the calls of one model came to. Its size does not grow with their number."""
+"""Totals over all the calls of one model. Their size does not grow with the number of calls."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ RANDOM = "all that the model returns is random"
 class _Output:
     worst_error: float = 0.0
     worst_call: int = 0
-    rows: int = 0  # of scores
-    agreeing: int = 0  # those with the same top choice
+    rows: int = 0  # how many rows of scores were compared
+    agreeing: int = 0  # how many of those rows have the same top choice
     # The first calls in which a top choice differs, each with the reason.
     other_choices: list[str] = field(default_factory=list)
 
 
 class CallTally:
-    """`summary` is the user's dict of a finding, which is kept up to date.
+    """Counts calls, and keeps `summary`, the finding as the user's dict, up to date.
 
     The tally refers to no model and no tensor.
     """
@@ -48,7 +48,7 @@ class CallTally:
         self._told, self._process = 0, os.getpid()
 
     def start_afresh_if_forked(self) -> None:
-        """Each process counts its own calls."""
+        """Reset the counts in a forked child, so that each process counts its own calls."""
         if self._process != os.getpid():
             self._start()
 
@@ -61,7 +61,7 @@ class CallTally:
         has_scores: bool,
         is_wrong: bool,
     ) -> None:
-        """One output of one call."""
+        """Count one output of one call."""
         if not all(isinstance(t, torch.Tensor) and t.numel() for t in (want, got)):
             return
         if want.shape != got.shape or want.is_complex() or got.is_complex():

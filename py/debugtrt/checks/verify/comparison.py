@@ -19,7 +19,7 @@ _DEFAULTS = {
     torch.float16: (1e-2, 1e-3),
     torch.bfloat16: (5e-2, 1e-2),
 }
-# Elements compared at a time, since that takes several copies in float64.
+# How many elements to compare at a time, since a comparison makes several copies in float64.
 _CHUNK = 1 << 18
 _SAMPLE = 1 << 14  # elements from which a tensor's scale is taken
 _SHOWN = 4
@@ -43,13 +43,13 @@ class Tolerance:
 
     @property
     def is_set_by_user(self) -> bool:
-        """Then it is applied to the letter, and no difference is put down to rounding."""
+        """Whether the user set a tolerance. If so, no larger difference is excused as rounding."""
         return self.rtol is not None or self.atol is not None
 
     def for_graph(
         self, dtypes: Collection[torch.dtype], truncate_double: bool
     ) -> Tolerance:
-        """For values that were computed in these dtypes."""
+        """The tolerance for values that were computed in these dtypes."""
         truncated = truncate_double and bool(
             {torch.float64, torch.complex128} & {*dtypes}
         )
@@ -66,12 +66,13 @@ class Tolerance:
             return rtol, self.atol
         # A sample will do. Its stride is odd, so as not to pick the same few columns.
         sizes = _wide(expected.flatten()[:: expected.numel() // _SAMPLE * 2 + 1]).abs()
-        # An attention mask holds its dtype's lowest number, which is no measure of scale.
+        # Leave out the dtype's lowest number, which attention masks hold and which would distort
+        # the scale.
         sizes = sizes[(sizes > 0) & (sizes < torch.finfo(expected.dtype).max / 2)]
         if not len(sizes):  # all zeros, so there is no scale
             return rtol, floor
-        # Small values, such as many probabilities, get a smaller floor. It can't be under
-        # the step between the dtype's smallest numbers.
+        # Small values, such as many probabilities, get a smaller floor. But atol is never less
+        # than the step between the dtype's smallest numbers.
         limits = torch.finfo(coarsest([self.precision, expected.dtype]))
         floor = min(floor, rtol * sizes.square().mean().sqrt().item())
         return rtol, max(
@@ -81,7 +82,7 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Difference:
-    """The errors are the largest among the elements out of tolerance, and may be inf."""
+    """How two values differ. The errors are the largest out of tolerance, and may be inf."""
 
     text: str
     absolute: float | None = None
@@ -89,9 +90,9 @@ class Difference:
     rtol: float | None = None
     atol: float | None = None
     right: str | None = None  # the first few wrong elements, as they should be
-    wrong: str | None = None  # and as they are
+    wrong: str | None = None  # the same elements, as they are
     non_finite: bool = False  # whether NaN or infinity is among the differences
-    public: str | None = None  # as much of `text` as holds none of the values
+    public: str | None = None  # the part of `text` that reveals none of the values
 
 
 def difference(expected: Any, actual: Any, tolerance: Tolerance) -> Difference | None:
@@ -136,7 +137,7 @@ def is_unpacked(expected: Any, actual: Any) -> bool:
 def _is_plainly_close(
     expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance
 ) -> bool:
-    """Most values agree to the last bits, which takes no copy in float64 to see."""
+    """A quick test that needs no float64 copy. Most values agree closely enough to pass it."""
     if expected.dtype != actual.dtype or expected.element_size() == 1:
         return False
     if torch.equal(expected, actual):
@@ -221,7 +222,7 @@ def _kind(tensor: torch.Tensor) -> tuple[bool, bool]:
 
 
 def _wide(tensor: torch.Tensor) -> torch.Tensor:
-    """Integers stay integers: a double can't tell large ones apart."""
+    """Cast to the widest dtype. Integers stay integers, since a double rounds large ones."""
     if tensor.is_complex():
         return tensor.to(torch.complex128)
     return tensor.double() if tensor.is_floating_point() else tensor.long()

@@ -51,7 +51,7 @@ class CompileCheck:
         return self._kept(self._check(gm, info))
 
     def after_failure(self) -> Iterator[Finding]:
-        """A stage that is still waiting for its check may be why a later one failed."""
+        """Check the stages that are still waiting, since one may have caused the failure."""
         return self._kept(self._graphs.catch_up())
 
     def _kept(self, findings: Iterator[Finding]) -> Iterator[Finding]:
@@ -115,7 +115,7 @@ class CompileCheck:
     def watch_calls(
         self, gm: GraphModule, info: GraphHookInfo, options: CallOptions
     ) -> None:
-        """Not for a model that is known to be wrong, or that has no engine to call."""
+        """Check the compiled model's calls, unless it is known to be wrong or has no engine."""
         graphs, last = self._graphs, self._graphs.runs.previous
         if (
             any(found.is_fault for found in self.findings)

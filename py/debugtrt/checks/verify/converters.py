@@ -41,15 +41,16 @@ class WrongNode:
 
 @dataclass
 class NodeVerdicts:
-    """By node key."""
+    """The verdict on each node, by the node's key."""
 
     right: set[str] = field(default_factory=set)
     wrong: list[WrongNode] = field(default_factory=list)
-    # Right only if TensorRT keeps more precision between the node's layers than it must.
+    # Nodes that are right only if TensorRT keeps extra precision between their layers.
     risky: list[WrongNode] = field(default_factory=list)
     # Integers that are right, but held in float32.
     as_floats: list[WrongNode] = field(default_factory=list)
-    unchecked: dict[str, tuple[Node, str]] = field(default_factory=dict)  # with why
+    # With the reason.
+    unchecked: dict[str, tuple[Node, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ class ConverterCheck:
     def __init__(self, network: Network, tolerance: Tolerance, truncate: bool) -> None:
         self.verdicts = NodeVerdicts()
         self._network, self._tolerance, self._truncate = network, tolerance, truncate
-        # Wrong results that can't be replaced with the right ones for the next node.
+        # Nodes whose wrong result can't be replaced by the right value, so their users can't be
+        # checked.
         self._spoilt: set[Node] = set()
 
     def __call__(self, ran: NodeValue) -> None:
@@ -95,7 +97,7 @@ class ConverterCheck:
             self.verdicts.unchecked[ran.key] = ran.node, str(error).rstrip(".")
 
     def _pass_spoil_on(self, ran: NodeValue) -> None:
-        """A result that inherits a wrong dtype can't take the right value either."""
+        """Mark the node as spoilt too if its result inherits a wrong dtype from its input."""
         results = (
             self._results(ran, self._network.nodes[ran.key])
             if ran.key in self._network.nodes
@@ -123,7 +125,7 @@ class ConverterCheck:
                 frozen = Difference(text, public=text)
                 wrong = WrongNode(ran.key, ran.node, converted, frozen, True)
             elif found is None:
-                # The first such node is enough: those after it only inherit the dtype.
+                # Report only the first such node, since later ones just inherit the dtype.
                 if self._is_in_floats(result) and not self.verdicts.as_floats:
                     found = Difference(
                         "they are right here, but exact only up to 2**24"
@@ -152,7 +154,7 @@ class ConverterCheck:
         converted: NetworkNode,
         evaluation: Evaluation,
     ) -> Difference:
-        """Say so if the node's inputs are finite, and a constant of its layers is not."""
+        """Add the cause to `found` if the inputs are finite but a constant of the layers is not."""
         if not found.non_finite or _overflowed(tensors_in(list(ran.inputs.values()))):
             return found
         for layer in converted.layers:
@@ -227,7 +229,7 @@ class ConverterCheck:
     def _tolerance_for(self, ran: NodeValue) -> Tolerance:
         dtypes = {t.dtype for t in tensors_in((list(ran.inputs.values()), ran.value))}
         if not any(dtype.is_floating_point for dtype in dtypes):
-            dtypes.add(torch.float32)  # a symbolic float, which an engine holds as that
+            dtypes.add(torch.float32)  # an engine holds a symbolic float as float32
         return self._tolerance.for_graph(dtypes, self._truncate)
 
     def _second_opinion(self, ran: NodeValue, result: _Result, actual: Any) -> bool:

@@ -25,7 +25,7 @@ from .ties import is_tipped
 class Divergence:
     old: Node
     new: Node
-    difference: Difference | None  # None if the node's old value can't be had any more
+    difference: Difference | None  # None if the old value is no longer available
     tie: bool = False  # an unchanged discrete op, tipped by rounding in its inputs
     is_unrepeatable: bool = False  # a custom op that gives two results for one input
 
@@ -78,8 +78,8 @@ class _Search:
                 is_unrepeatable(ran),
             )
             raise StopRun
-        # A weight that was edited in place is edited in the old graph too, so no value
-        # differs. If none does, its first reader is the answer.
+        # A weight that was edited in place changes in the old graph too, so no value differs. In
+        # that case, blame the first node that reads the weight.
         if self._found is None and self._reads_altered(ran):
             self._found = Divergence(old, node, None)
 

@@ -21,7 +21,7 @@ from .sizes import Probe
 
 
 class EngineInputs:
-    """One run of the model serves all its engines. Each takes its inputs once."""
+    """Captures all engines' inputs in one run of the model. Each engine takes its own once."""
 
     def __init__(self) -> None:
         self._model: GraphRun | None = None

@@ -27,8 +27,8 @@ from .runner import EngineRunner
 from .ties import is_tipped
 from .whole import as_scalar_if, network_outputs
 
-# TensorRT's runtimes report a lack of memory as any other error. A context is where an
-# engine gets its memory, at its first call.
+# TensorRT's runtimes have no error type for a lack of memory, so it is recognised by the text. An
+# engine allocates its memory when it creates an execution context, at its first call.
 _NO_MEMORY = re.compile(
     r"(?i)out ?of ?memory|(failed|unable) to \w+ .*execution context"
 )
@@ -133,7 +133,7 @@ class EngineCheck:
         return finding("engine_mismatch", info, message, *facts, at=at, remedy=remedy)
 
     def _first_bad_node(self, tolerance: Tolerance) -> tuple[Node, Difference] | None:
-        """A node such that the engine up to it is wrong, and up to just before it right.
+        """Bisect for the first node that makes the engine wrong when the graph is cut after it.
 
         Making every node an output would take one build, but would stop TensorRT fusing them.
         """
@@ -212,7 +212,7 @@ def for_engines(
 ) -> Tolerance:
     allowed = [*dtypes, torch.float32]
     if not settings.disable_tf32:
-        allowed.append(torch.float16)  # TF32 has as many significant bits
+        allowed.append(torch.float16)  # TF32 has as many significant bits as float16
     enabled = getattr(settings, "enabled_precisions", None) or ()
     allowed += [
         p.try_to(torch.dtype, use_default=True) or torch.bfloat16 for p in enabled
@@ -221,7 +221,7 @@ def for_engines(
 
 
 def _results(node: Node) -> dict[int | None, Node]:
-    """By position, the nodes that hold those of its tensors that something uses."""
+    """The nodes that hold those result tensors of `node` that are used, by position."""
     if isinstance(value_of(node), torch.Tensor):
         return {None: node} if node.users else {}
     items = used_items(node).items()

@@ -34,7 +34,7 @@ def finding(
     remedy: Remedy | None = None,
     level: str = "",
 ) -> Finding:
-    """A finding of the stage `info`, and `at` a node of it."""
+    """Make a finding about the stage `info`. `at` may narrow it down to a node."""
     merged = {key: value for some in facts for key, value in some.items()}
     return Finding(
         kind, message, level, about_stage(info) | (at or Place()), remedy, merged
@@ -59,7 +59,7 @@ def about_error(found: Difference) -> Facts:
 
 
 def skipping(info: GraphHookInfo) -> Remedy | None:
-    """The workaround for a faulty stage. Only a pass can be done without."""
+    """The workaround of skipping a faulty stage, or None if the stage is not a pass."""
     return Remedy(skip_passes=[info.name]) if info.is_pass else None
 
 

@@ -12,7 +12,7 @@ _COLUMNS = 251
 
 
 def fingerprint(tensor: torch.Tensor) -> tuple[object, ...]:
-    """Sums of the bits by row and by column, made where the tensor is.
+    """A checksum of the tensor's bits, summed by row and by column on the tensor's device.
 
     A version counter would be cheaper, but misses edits made through `.data`.
     """

@@ -50,8 +50,8 @@ class GraphCheck:
         check_module()          at the end: the module's writes, and the form of its result
         warnings()
 
-    A run of the model is what Verify costs, and Torch-TensorRT's own stages are seldom at
-    fault. So they wait, and as a rule only the graph that they end with has to run.
+    Running the model is Verify's main cost, and Torch-TensorRT's own stages are seldom at fault. So
+    their checks are put off, and usually only the last of their graphs has to run.
     """
 
     def __init__(self, gm: GraphModule, tolerance: Tolerance, keep: bool) -> None:
@@ -68,11 +68,13 @@ class GraphCheck:
         self._constants: Mapping[str, torch.Tensor] = {}
         self._fingerprints: dict[str, object] = {}
         self._waiting: list[StageGraph] = []
-        self._waited: list[str] = []  # the stages too that left the graph as it was
+        # Also names the waiting stages that left the graph unchanged.
+        self._waited: list[str] = []
         self._is_decomposed = False
         self._result_spec: Any = None  # how the model nests its results
         self._state: StateCheck | None = None
-        self._wraps_writes = False  # whether AOTAutograd makes them, outside the module
+        # Whether AOTAutograd makes the model's writes, outside the module.
+        self._wraps_writes = False
 
     @property
     def invented(self) -> list[str]:
@@ -116,7 +118,8 @@ class GraphCheck:
             self._waited.append(info.name)
         elif info.phase in _LOWERING:
             altered = self._altered_weights()
-        # Something must run after waiting stages, in case that one of them edits a weight.
+        # The first waiting stage is queued even if its graph is unchanged, so that a run follows
+        # in case a waiting stage edits a weight.
         is_first = info.phase is Phase.INPUT or (can_wait and not self._waiting)
         if not (changed or altered or is_first):
             return
@@ -193,7 +196,7 @@ class GraphCheck:
             yield finding("warning", info, message)
 
     def _can_wait(self, info: GraphHookInfo) -> bool:
-        """A user's own pass is the likeliest suspect, and is checked at once."""
+        """Whether the check can be put off. A user's own pass, the likeliest suspect, can't."""
         latest = self.runs.latest
         return (
             info.phase in _LOWERING
@@ -204,7 +207,7 @@ class GraphCheck:
         )
 
     def _follow(self, gm: GraphModule, info: GraphHookInfo) -> bool:
-        """Returns whether a graph changed."""
+        """Update the graphs, inputs and weights after a stage. Returns whether a graph changed."""
         # `info.changed` does not look inside the branches of a `torch.cond`.
         changed = self._counterparts.follow(gm, info.graph_path) or info.changed
         if not info.graph_path:

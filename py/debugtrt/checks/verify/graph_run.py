@@ -19,7 +19,7 @@ from .signature import OutputRoles
 
 @dataclass(frozen=True)
 class GraphRun:
-    """It keeps no value from inside the graph. To see those, run `graph` again."""
+    """One run of a graph. It keeps no intermediate value; to see those, run `graph` again."""
 
     graph: FrozenGraph
     inputs: Sequence[Any]
@@ -29,7 +29,7 @@ class GraphRun:
 
     @property
     def outputs(self) -> list[Any]:
-        """The model's own."""
+        """The model's own outputs, without the updates that the graph returns."""
         return [self.execution.outputs[i] for i in self.roles.own]
 
     @property
@@ -49,7 +49,7 @@ class GraphRun:
 
     @property
     def is_plain(self) -> bool:
-        """Whether its outputs' values are all that there is to compare."""
+        """Whether the values of the outputs are all that needs comparing."""
         run = self.execution
         is_complex = any(dtype.is_complex for dtype in run.dtypes)
         return not (

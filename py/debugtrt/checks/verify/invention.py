@@ -34,11 +34,15 @@ _ALONG_AN_AXIS = {
     "index_copy",
     "index_add",
 }
-_MOST_NUMBERS = 3  # symbolic integers, whose values are tried in every combination
+# The most symbolic integers to invent, since every combination of their values is tried.
+_MOST_NUMBERS = 3
 
 
 def domain_of(spec: Any) -> Domain | None:
-    """The `tensor_domain` that the user gave. The default one is the class's own number."""
+    """The `tensor_domain` that the user gave, or None if it is the default.
+
+    The default is recognised by identity with the class's own upper bound.
+    """
     low, high = spec.tensor_domain
     return None if high is type(spec).high_tensor_domain_excl else (low, high)
 
@@ -46,7 +50,7 @@ def domain_of(spec: Any) -> Domain | None:
 def invent(
     graph: FrozenGraph, inputs: Sequence[Any], wanted: Mapping[int, Domain | None]
 ) -> list[Any] | None:
-    """`inputs` with new values at the `wanted` positions; None if none that run are found.
+    """`inputs` with new values at the `wanted` positions, or None if no values tried will run.
 
     A wanted input is a tensor with the right shape and dtype, or a symbolic integer.
     """
@@ -124,7 +128,7 @@ def _draw(
 def _uses(node: Node) -> Iterator[tuple[str, Any, Node]]:
     """Each op that reads the node's values, as they are or rearranged.
 
-    It gives the op's name, its arguments, and which of those holds the values.
+    Yields the op's name, its arguments, and the argument that holds the values.
     """
     for user in node.users:
         op: Any = user.target

@@ -21,7 +21,7 @@ from .rounding import beyond_rounding, exact_outputs
 
 
 def judge(evidence: StageEvidence) -> Iterator[Finding]:
-    """Nothing, if the stage kept what the graph computes."""
+    """Yield the stage's findings. There are none if it kept what the graph computes."""
     reference, current = evidence.reference, evidence.current
     if current.execution.error is not None:
         yield _unfinished(evidence, current.execution.error)
@@ -54,10 +54,10 @@ def judge(evidence: StageEvidence) -> Iterator[Finding]:
 
 
 def _judge_beneath_rounding(evidence: StageEvidence) -> Iterator[Finding]:
-    """Half precision's tolerance can hide a wrong pass, which float64 then shows.
+    """Compare in float64, since half precision's tolerance can hide a wrong pass.
 
-    That proves nothing of a pass that rounds a new constant, or that only approximates. So
-    a node must also be wrong by the graph's own tolerance.
+    A pass that rounds a new constant, or that only approximates, also differs in float64. So a
+    fault is reported only if some node is also wrong by the graph's own tolerance.
     """
     old, new, tolerance = evidence.previous, evidence.current, evidence.tolerance
     if (
@@ -82,9 +82,10 @@ def _judge_beneath_rounding(evidence: StageEvidence) -> Iterator[Finding]:
 
 
 def _judge_updates(evidence: StageEvidence) -> Iterator[Finding]:
-    """Stages rename buffers and inputs, so the updates are matched by value.
+    """Compare the graph's updates. They are matched by value, since stages rename buffers.
 
-    An update that is gone may come back, or be left to an engine. `StateCheck` decides.
+    A missing update is not reported here, since a later stage or an engine may still make it.
+    `StateCheck` checks that at the end.
     """
     tolerance, previous = evidence.tolerance, evidence.previous
     before, now = previous.updates, evidence.current.updates
@@ -136,7 +137,10 @@ def _differing(evidence: StageEvidence, what: str, found: Difference) -> Finding
 
 
 def _unfinished(evidence: StageEvidence, error: str) -> Finding:
-    """PyTorch can't run every graph that TensorRT can, so a crash alone proves nothing."""
+    """Judge a graph that crashed. It is a fault only if some node's value also differs.
+
+    A crash alone proves nothing, since PyTorch can't run every graph that TensorRT can.
+    """
     comparable = evidence.info.is_pass and not evidence.tolerance.recast
     first = first_divergence(evidence) if comparable else None
     if first is None or first.tie or first.is_unrepeatable or first.difference is None:

@@ -39,7 +39,7 @@ class NetworkCheck:
     is_right: bool | None = (
         None  # on the latest inputs; None if not all of it was checked
     )
-    finished: bool = False  # whether PyTorch ran the graph to its end on them
+    finished: bool = False  # whether PyTorch ran the whole graph on those inputs
     _entered: set[str] = field(default_factory=set)
     _risky: set[str] = field(default_factory=set)
     _unchecked: dict[str, str] = field(
@@ -88,7 +88,7 @@ class NetworkCheck:
     def run_narrowed(
         self, inputs: Sequence[Any], at: str, facts: Facts
     ) -> Iterator[Finding]:
-        """For a size that export has ruled out: does a node's conversion rely on that?"""
+        """Check whether a node's conversion breaks at a size that export silently ruled out."""
         check = ConverterCheck(
             self.network, self.tolerance, self.info.settings.truncate_double
         )

@@ -1,7 +1,7 @@
 """Whether a difference beyond the tolerance is still only rounding.
 
-The yardstick is the result in float64. A value is wrong if it is much further from that
-than PyTorch's own is.
+The reference is the result in float64. A value is wrong if it is much further from that result than
+PyTorch's own value is.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ from ...graphs.operations import call_op, on_cpu, widened
 from .comparison import Difference, Tolerance, chunks, difference
 
 _NOISE_FACTOR = 4
-# Over a whole graph in half precision, a few roundings can dominate the error. Two right runs
-# then differ widely in how far off they are, and one in 70 is past the factor above.
+# Over a whole graph in half precision, a few roundings can dominate the error. The errors of two
+# correct runs then differ widely, and one pair in 70 exceeds _NOISE_FACTOR.
 _HALF_GRAPH_FACTOR = 16
 
 
@@ -63,9 +63,10 @@ def beyond_rounding(
     index: int = 0,
     strict: bool = False,
 ) -> Difference | None:
-    """How `actual` is wrong, if it is. `exact()[index]` is asked for only if it may be.
+    """How `actual` is wrong, or None. `exact` is called only if rounding may be the cause.
 
-    With `strict`, a difference is only a reason to check the graph's nodes one by one.
+    `strict` allows less rounding. A difference found that way is only a reason to check the graph's
+    nodes one by one.
     """
     found = difference(expected, actual, tolerance)
     if found is None or found.absolute is None or tolerance.is_set_by_user:
@@ -111,10 +112,10 @@ def is_rounded_node(ran: NodeValue, position: int | None, actual: Any) -> bool:
 def _yardsticks(
     ran: NodeValue, position: int | None, expected: Any
 ) -> Iterator[tuple[Any, Any]]:
-    """Pairs of a result that is as good as can be asked for, and the exact one.
+    """Yield pairs of an acceptable result and the exact result.
 
-    The first is PyTorch's own. The second is exact for inputs that are off by their last
-    bit, which is what a converter's result amounts to if it folds its constants in half.
+    The first acceptable result is PyTorch's own. The second is computed exactly from inputs that
+    are off by their last bit, which models a converter that folds its constants in half precision.
     """
 
     def exactly(arguments: Any) -> Any:

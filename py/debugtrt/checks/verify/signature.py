@@ -28,16 +28,19 @@ class ExampleInputs:
     def __init__(self) -> None:
         self._inputs: dict[str, Any] | None = None
         self.weights: Mapping[str, Any] = {}
-        self.made_up: list[str] = []  # those that had not even a spec
-        self.invented: list[str] = []  # all whose values are not the user's
-        self.added: list[str] = []  # those that the latest stage added
+        self.made_up: list[str] = []  # inputs that had neither a value nor a spec
+        self.invented: list[str] = []  # all inputs whose values are not the user's
+        self.added: list[str] = []  # inputs that the latest stage added
         self._to_invent: dict[str, Domain | None] = {}
         self._origins: dict[str, str] = {}
 
     def follow(
         self, gm: GraphModule, info: GraphHookInfo, constants: Mapping[str, Any]
     ) -> None:
-        """`constants` are those of the stage before, which this one may have made inputs."""
+        """Follow the inputs through a stage.
+
+        `constants` are those of the previous stage, which this stage may have turned into inputs.
+        """
         self.weights, self.added = dict(info.weights), []
         nodes = [
             n
@@ -87,7 +90,7 @@ class ExampleInputs:
         ]
 
     def _add(self, node: Node) -> None:
-        """A pass has given the graph an input of its own, such as a KV cache."""
+        """Note an input that a pass added to the graph, such as a KV cache."""
         assert self._inputs is not None
         traced = value_of(node)
         if isinstance(traced, torch.Tensor):
@@ -101,7 +104,7 @@ class ExampleInputs:
         self.added.append(node.name)
 
     def values(self, gm: GraphModule, graph: FrozenGraph | None = None) -> list[Any]:
-        """`graph` is `gm` frozen. It runs once more if values have to be invented."""
+        """A value for each placeholder. `graph` is `gm` frozen, and is run to invent values."""
         if self._to_invent:
             self._invent(graph or freeze(gm), self._values(gm))
         return self._values(gm)

@@ -19,7 +19,7 @@ from ...graphs.frozen import FrozenGraph
 from ...graphs.hook_api import value_of
 from ...graphs.wishes import least_sizes_asked_for
 
-# sympy symbols, which are only ever substituted: `int()` on a size would add a guard.
+# Maps sympy symbols to sizes. Symbols are only substituted, since `int()` on one adds a guard.
 Sizes = Mapping[Any, int]
 _PROFILE = {"smallest": "min_shape", "optimal": "opt_shape", "largest": "max_shape"}
 _CAPPED = "largest affordable"
@@ -47,7 +47,7 @@ class Probe:
     def shapes(
         self, graph: FrozenGraph, examples: Sequence[Any]
     ) -> dict[str, list[int]]:
-        """Those of the model's dynamic inputs, by name."""
+        """The shapes of the model's dynamic inputs, by name."""
         sizes = example_sizes(graph, examples) | dict(self.sizes or ())
         return {
             node.name: _shape(traced, example, sizes)
@@ -61,7 +61,8 @@ class SizeRanges:
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        # Least sizes that are no surprise. Tracing takes every dynamic size to be 2 or more.
+        # Lower bounds that the user can expect, since tracing assumes that a dynamic size is 2 or
+        # more.
         self._declared = {0, 1, 2}
         self._known: dict[str, dict[Any, int]] = {label: {} for label in _PROFILE}
 
@@ -79,9 +80,9 @@ class SizeRanges:
     def probes(
         self, engine: FrozenGraph, model: FrozenGraph, examples: Sequence[Any]
     ) -> Iterator[Probe]:
-        """The example, labelled by what it is, and then each other size of the profile."""
+        """Yield the example, labelled with any profile size that it equals, then the rest."""
         example = example_sizes(model, examples)
-        # Other sizes would need other values for a number that a pass made an input.
+        # If a pass made a number an input, its value suits only the example's sizes.
         is_tied = any(
             _is_unbacked(size) for n in model.placeholders for size in _symbolic(n)
         )
@@ -125,13 +126,16 @@ class SizeRanges:
                     yield Probe("narrowed", (*below.items(),))
 
     def note_declared(self, inputs: Sequence[Any]) -> None:
-        """`inputs` are the user's own, among which may be `Input` specs."""
+        """Note the least sizes in any `Input` specs among the user's own `inputs`."""
         for spec in tree_leaves(inputs):
             if isinstance(profile := getattr(spec, "shape", None), dict):
                 self._declared.update(profile["min_shape"])
 
     def _sizes(self, label: str, model: FrozenGraph, example: Sizes) -> dict[Any, int]:
-        """A size that no engine takes directly has the range that tracing gave it."""
+        """The sizes for `label`.
+
+        A size that no engine takes directly uses its range from tracing.
+        """
         sizes = dict(example)
         for size in (s for node in model.placeholders for s in _symbolic(node)):
             if size.node.expr in sizes and label != "optimal":

@@ -1,4 +1,4 @@
-"""State is a result: call the compiled module twice, and see that its writes last."""
+"""Check the model's state: call the compiled module twice, and see that its writes last."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class StateCheck:
             return
         lost = False
         for write in self._writes:
-            # Stages rename buffers and inputs, so each is known by the value that it had.
+            # Stages rename buffers and inputs, so each is recognised by its old value.
             at = next(
                 (i for i, t in enumerate(changed) if _is_same(t, write.before)), None
             )
@@ -119,7 +119,7 @@ class StateCheck:
     def _check_second_call(
         self, first: list[Any], second: list[Any], info: GraphHookInfo
     ) -> Iterator[Finding]:
-        """The writes are made. Does the next call read them?"""
+        """Check that the second call reads what the first call wrote."""
         if self._second.error is not None or len(second) != len(self._first):
             return
         exact = functools.cache(lambda: self._second_call(wide=True).outputs)
@@ -195,7 +195,7 @@ def _is_same(first: Tensor, second: Tensor) -> bool:
 
 
 def _in_users_words(key: str) -> str:
-    """Export calls the buffer `a.b` "b_a_b", while it is an input of the graph."""
+    """Name a written tensor for the user. As a graph input, the buffer `a.b` is "b_a_b"."""
     kind, _, name = key.partition(" ")
     if kind == "constant" or name.startswith("b_"):
         return f"the buffer {name.removeprefix('b_')}"

@@ -101,7 +101,7 @@ class SubmoduleCheck:
             self._waiting.append((None if info.is_refit else info.engine, later))
 
     def check_engines(self, compiled: GraphModule | None = None) -> Iterator[Finding]:
-        """A refitted engine is ready only in the `compiled` module that refit returns."""
+        """Check the waiting engines. A refitted engine must wait until `compiled` is given."""
         waiting, self._waiting = self._waiting, []
         for engine, check in waiting:
             path = check.info.graph_path
@@ -124,7 +124,10 @@ class SubmoduleCheck:
             )
 
     def _network(self, graph: FrozenGraph, info: GraphHookInfo, again: bool) -> Network:
-        """A dry run, a cache hit and a refit build none, so it is converted here."""
+        """The build's network.
+
+        A dry run, a cache hit or a refit has none, so it is converted here.
+        """
         from ...network.hook import convert  # imports Torch-TensorRT
 
         built: Network | None = info.network if info.is_build and not again else None

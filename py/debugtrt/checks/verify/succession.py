@@ -1,4 +1,4 @@
-"""Run one stage's graph after another, and hold each run against those before it."""
+"""Run each stage's graph in turn, and compare each run with those before it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Succession:
         self._on_run = on_run
         self.passed = 0
         self.previous: GraphRun | None = None  # of the last graph that ran
-        self.unchecked: list[str] = []  # the stages since
+        self.unchecked: list[str] = []  # the stages since `previous`
         self.unpacked: list[int] = []  # complex outputs that are now pairs of reals
         self._tolerance = tolerance
         self._reference: GraphRun | None = None
@@ -50,7 +50,7 @@ class Succession:
         return None if self.unchecked else self.previous
 
     def release_outputs(self) -> None:
-        """Make room. Should a later stage need them, the last graph that ran runs again."""
+        """Free the kept outputs. If a later stage needs them, the last graph is run again."""
         if self.previous is not None:
             self.previous.execution.outputs.clear()
             self._reference = self.previous
@@ -81,14 +81,16 @@ class Succession:
     def check_together(
         self, stages: Sequence[StageGraph], names: Sequence[str]
     ) -> Iterator[Finding]:
-        """For the graphs that follow a run which `is_plain`.
+        """Check several waiting stages by running only the last, unless that one differs.
 
-        `names` are those of all the stages since, which may have changed a weight instead.
+        The run before them must be `is_plain`. `names` lists all the stages since that run,
+        including those that kept the graph but may have changed a weight.
         """
         changed, last = [stage for stage in stages if stage.is_changed], stages[-1]
         if self._ends_well(last):
             self.passed += len(changed)
-        elif self._weights_have_changed():  # then they have in the earlier graphs too
+        # The earlier graphs share the changed weights, so running them would show nothing.
+        elif self._weights_have_changed():
             self.unchecked += [name for name in names if name != last.info.name]
             yield from self.check(last, ("a weight",))
         else:
@@ -109,14 +111,15 @@ class Succession:
         pairs = enumerate(zip(reference.outputs, run.outputs, strict=True))
         if any(beyond_rounding(*pair, tolerance, exact, at) for at, pair in pairs):
             return False
-        if self._weights_have_changed():  # so the float64 run was no yardstick
+        # The float64 run used them too, so it is no reference.
+        if self._weights_have_changed():
             return False
         self._reference = run
         self._advance_to(run)
         return True
 
     def _weights_have_changed(self) -> bool:
-        """Whether the last graph that ran has stopped giving what it gave."""
+        """Whether the last graph that ran now gives different outputs when it is run again."""
         assert self.previous is not None
         last = self.previous
         again = execute(last.graph, last.inputs)
@@ -185,8 +188,8 @@ class Succession:
         verdicts = list(judge(evidence))
         assert self._aliases is not None
         self._aliases.note(evidence)
-        # What is reported once must not be put down to every later stage too. Nor need
-        # rounding that was put up with once blunt the check of those stages.
+        # Make this run the reference after a finding, so that later stages are not blamed for it
+        # too. Do the same after accepting a rounding error, which would blunt the later checks.
         has_moved = verdicts or recast or exact.cache_info().currsize
         self._reference = current if has_moved else reference
         pairs = zip(self._reference.outputs, current.outputs, strict=False)
@@ -197,13 +200,13 @@ class Succession:
 
     def _advance_to(self, run: GraphRun) -> None:
         assert self._reference is not None
-        # Its outputs agree with the reference's, so one set of them will do for both.
+        # The run's outputs agree with the reference's, so share them to save memory.
         for index, output in zip(run.roles.own, self._reference.outputs, strict=True):
             run.execution.outputs[index] = output
         self.previous, self.unchecked = run, []
 
 
 def _unlifted(run: GraphRun, unlifted: GraphRun) -> GraphRun:
-    """A program that came in functional form had its updates among the leading outputs."""
+    """Mark the extra leading outputs as updates, for a program that came in functional form."""
     extra = max(0, len(run.roles.own) - len(unlifted.roles.own))
     return replace(run, roles=replace(run.roles, leading=run.roles.leading + extra))

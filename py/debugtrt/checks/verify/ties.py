@@ -74,7 +74,8 @@ def is_on_a_step(ran: NodeValue, actual: torch.Tensor) -> bool:
         0
     )
     if format_of(ran.node).bits == 4:
-        # A block whose scale is on a step moves as a whole, and its elements may tip too.
+        # If a block's scale is on a rounding step, the whole block moves, and its elements may tip
+        # too.
         is_near |= (low != high) & ((got - x).abs() <= x.abs() / 2)
     return bool(is_near.all())
 

@@ -26,7 +26,7 @@ from .ties import is_tipped
 class WrongOutput:
     index: int
     difference: Difference
-    node: Node | None = None  # the output's, if its shape or dtype is what is wrong
+    node: Node | None = None  # the output's node, if its shape or dtype is wrong
     tie: Node | None = (
         None  # the discrete op that rounding tipped, if that is the cause
     )
@@ -35,13 +35,16 @@ class WrongOutput:
 def network_outputs(
     network: Network, inputs: Sequence[Any]
 ) -> tuple[torch.Tensor, ...]:
-    """Raises as `Network.run` does."""
+    """Run the network on the graph's inputs. Raises the same errors as `Network.run`."""
     pairs = zip(network.inputs, inputs, strict=True)
     return network.run(*(_as_input(tensor, value) for tensor, value in pairs))
 
 
 def as_scalar_if(expected: Any, actual: Any) -> Any:
-    """Converters give many a scalar the shape (1,). That is worth a warning, and no more."""
+    """Unwrap `actual` from shape (1,) if `expected` is a scalar.
+
+    Converters often give a scalar that shape, which is only worth a warning.
+    """
     tensors = isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor)
     is_wrapped = tensors and (expected.shape, actual.shape) == ((), (1,))
     return actual[0] if is_wrapped else actual
@@ -55,7 +58,7 @@ def check_whole(
     outputs: Sequence[torch.Tensor],
     tolerance: Tolerance,
 ) -> WrongOutput | None:
-    """Outputs that depend on random numbers are left out."""
+    """The first wrong output, or None. Outputs that depend on random numbers are skipped."""
     if len(outputs) < len(expected.outputs):
         counts = f"{len(outputs)} outputs in place of {len(expected.outputs)}"
         return WrongOutput(len(outputs), Difference(counts))
@@ -78,7 +81,7 @@ def check_whole(
 def _tipped(
     graph: FrozenGraph, network: Network, inputs: Sequence[Any], tolerance: Tolerance
 ) -> Node | None:
-    """The first node at which the two runs part, if that is a discrete op."""
+    """The first node at which network and graph differ, if it is a tipped discrete op."""
     evaluation = network.evaluation()
     for tensor, value in zip(network.inputs, inputs, strict=True):
         evaluation.give(tensor, value)
@@ -96,7 +99,8 @@ def _tipped(
                 )
                 for node, value in ran.inputs.items()
             }
-            # Its layers are right for any inputs, as the check of each node has shown.
+            # The node's layers have already passed their own check, so only its inputs need
+            # comparing.
             found.extend([ran.node] if is_tipped(ran, inputs, {}, tolerance) else [])
             raise StopRun
 
@@ -128,5 +132,5 @@ def _as_in_pytorch(
 
 
 def _as_input(tensor: NetworkTensor, value: Any) -> Any:
-    """With `truncate_double`, the network takes float32 where the graph has float64."""
+    """Cast to the input's dtype: with `truncate_double`, the network takes float32 for float64."""
     return value.to("cpu", tensor.dtype) if isinstance(value, torch.Tensor) else value

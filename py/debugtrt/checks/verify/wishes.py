@@ -58,7 +58,7 @@ class AskedRanges:
     def narrowed(
         self, engine: FrozenGraph, specs: Sequence[Any], info: GraphHookInfo
     ) -> Iterator[Finding]:
-        """`specs` are the engine's. Each size is reported once."""
+        """Report, once each, the sizes whose range in the engine's `specs` is too narrow."""
         for node, spec in zip(engine.placeholders, specs, strict=False):
             for symbol, _, least, most in _ranges(node, spec):
                 if symbol not in self._asked:
