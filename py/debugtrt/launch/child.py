@@ -1,9 +1,9 @@
-"""The one way to run a child, for `run`, `fix` and `reduce`, and to learn how it died.
+"""Run a child process for `run`, `fix` and `reduce`, and learn how it died.
 
-What a child did is in its recording. Its processes also tell the parent, over a connection,
-the few things that a recording can't: which files are theirs, how a compile ended if the disk
-is full, and why they refuse the plan. A fatal signal leaves the Python stack in a file, since
-that is all that a signal handler can write to.
+A child's recording holds what it did. Over a connection, its processes also tell the parent the few
+things that a recording can't: which files are theirs, how a compile ended if the disk is full, and
+why they refuse the plan. On a fatal signal the Python stack goes to a file, since a signal handler
+can't write to anything else.
 """
 
 from __future__ import annotations
@@ -59,10 +59,10 @@ def connect() -> Any:
 
 
 def tell_parent(note: CompileNote | LogNote | Refusal) -> None:
-    """It never raises, since a process may outlive the run or forbid sockets."""
+    """Send a note. This never raises, since a process may outlive the run or forbid sockets."""
     with suppress(Exception), connect() as link:
         link.send(note)
-        link.recv()  # so the parent has the note before this process can end
+        link.recv()  # wait until the parent has the note, in case this process ends
 
 
 class Child(ExitStack):
@@ -121,14 +121,14 @@ class Child(ExitStack):
         return list(self._compiles.values())
 
     def stack_of(self, process: int) -> list[str]:
-        """Of the thread that got a fatal signal, in a traceback's order."""
+        """The stack of the thread that got a fatal signal, outermost frame first."""
         threads = re.split(r"\n(?=\S)", self._dump_of(process))
         current = [t for t in threads if t.startswith(("Current thread", "Stack"))]
         lines = "".join(current[-1:] or threads).splitlines()
         return [line for line in reversed(lines) if line.startswith("  File ")]
 
     def deaths(self) -> dict[int, ProcessDeath]:
-        """Once it has ended: by id, the processes that crashed or left a compile unfinished."""
+        """The processes that crashed or left a compile unfinished, by id. Call it at the end."""
         first, found = self.process.pid, {}
         for process in sorted(int(f.stem) for f in self._scratch.glob("*.stack")):
             # Pools end their idle workers with SIGTERM, so a stack alone does not mean a crash.
@@ -155,7 +155,7 @@ class Child(ExitStack):
                 link = listener.accept()
                 self._take(link, link.recv())
             except (EOFError, ConnectionError, AuthenticationError):
-                continue  # a process died while it spoke
+                continue  # a process died in the middle of a message
             except OSError:  # the listener is closed
                 return
 

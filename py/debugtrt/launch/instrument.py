@@ -65,7 +65,7 @@ def _refuse(error: Exception) -> NoReturn:
 
 
 class _PassNameCheck:
-    """Not before the first compile: the program may register passes of its own."""
+    """Checks `skipped_passes` at each compile, since the program may first register its own."""
 
     read_only = True
     uses_code = False

@@ -12,7 +12,8 @@ from . import spellings
 from .errors import LaunchError
 from .option_types import option_types
 
-# Upstream finds a bad one of these only when it builds, and the engine gets the blame.
+# Upstream notices a bad value for these options only during the build, where it looks like a fault
+# of the engine.
 _CHOICES = {
     "engine_capability": ("standard", "safety", "dla_standalone"),
     "ir": ("default", "dynamo", "torch_compile", "ts", "torchscript", "fx"),

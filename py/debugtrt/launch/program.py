@@ -42,7 +42,7 @@ def load_program(path: Path) -> ExportedProgram:
 
     has_gpu = not mode.choose() and machine.torch_has_gpu()
     here = "cuda:0" if mode.has_software_gpu else "cpu"
-    # On a bad file torch logs a traceback, then tries an old format.
+    # On a bad file torch logs a traceback before it tries an old format, so mute its logger.
     logger = logging.getLogger("torch.export")
     was_disabled, logger.disabled = logger.disabled, True
     try:
@@ -109,7 +109,7 @@ def compile_program(program: ExportedProgram, **options: Any) -> Any:
 
 
 def main(path: str) -> int:
-    # First, because the program may use ops that it registers.
+    # Import this first, because the saved program may use ops that it registers.
     import torch_tensorrt  # noqa: F401
 
     from .child import Refusal, tell_parent

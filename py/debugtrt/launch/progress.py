@@ -21,7 +21,7 @@ from .child import CompileNote, LogNote, tell_parent
 class ReportingRecorder(Recorder):
     """Tells the parent of each compile, and the terminal, if there is one, of each stage."""
 
-    # The parent found the folder writable. If it is no longer, the summary says so.
+    # The parent has checked that the folder is writable. If that changes, the summary says so.
     _checked = staticmethod(lambda directory: Path(directory))
 
     def __init__(self, directory: str) -> None:
@@ -54,12 +54,12 @@ class ReportingRecorder(Recorder):
     def _explain(
         self, gm: GraphModule, info: GraphHookInfo, error: BaseException
     ) -> None:
-        """The parent explains each failure at the end, so an exception need not do it too."""
+        """Add no notes, and cut a finding's message to one line: the parent explains it later."""
         if isinstance(error, GraphHookError) and getattr(error, "finding", None):
             error.args = (str(error).partition("\n")[0],)
 
     def _explain_early(self, file: Path, failure: EarlyFailure) -> None:
-        """The parent explains this too."""
+        """Do nothing, since the parent explains early failures too."""
 
     def traced(self, trace: Trace, files: list[str]) -> None:
         super().traced(trace, files)
@@ -81,7 +81,7 @@ class ReportingRecorder(Recorder):
             self._tell(info.compile_id, COMPILED)
 
     def _explain_ending(self) -> None:
-        """A compile that failed has its own explanation."""
+        """Record the error that ended the program, unless a failed compile explains it."""
         if not self._has_a_failure and (found := unexplained_ending()):
             self.after_compile(found)
 
@@ -94,9 +94,9 @@ class ReportingRecorder(Recorder):
 
 
 def _show(line: str) -> None:
-    """Past sys.stderr, which is the program's to close or replace."""
+    """Write to the terminal, bypassing sys.stderr, which the program may close or replace."""
     with suppress(OSError):
         if os.isatty(
             2
-        ):  # still: the terminal may have gone, or been swapped for a file
+        ):  # check again: the terminal may have gone, or been swapped for a file
             os.write(2, f"\x1b[K{line}".encode())

@@ -64,7 +64,7 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
     folder, run_id, log = Path(plan.folder), new_run_id(), None
     with suppress(
         OSError
-    ):  # a full disk keeps an empty file, which readers count as lost
+    ):  # a full disk leaves an empty file, which readers count as lost
         log = LogWriter(folder, run_id, RUN_LOG)
     with (
         tempfile.TemporaryDirectory(
@@ -89,7 +89,7 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
     ]
     for compile_ in run.compiles:
         death = died.get(compile_.process or -1)
-        # Without a stack or a status, the process may be alive, and writing.
+        # With neither a stack nor an exit status, the process may still be alive and writing.
         is_dead = death is not None and (death.stack or compile_.process == first)
         if death is not None and is_dead and compile_.status == "unfinished":
             add_death(compile_.file, death)
@@ -97,19 +97,20 @@ def run_program(command: Sequence[str], plan: LaunchPlan) -> RunResult:
     stack = died[first].stack if first in died else []
     end = RunEnd(failure_of_status(status), None, stack, _unrecorded(compiles, run))
     _write_end(folder, run_id, log, end)
-    # Not read back, since a full disk may have taken none of it.
+    # Add the end from memory, since a full disk may have kept it out of the file.
     run.logs.append(RunLog(RUN_LOG, "", run_id, None, os.getpid(), folder, end=end))
     return RunResult(first, status, compiles, run, died, end)
 
 
 def record_refusal(folder: Path, reason: str) -> None:
-    """Note that a run could not start, or else the one before it would pass for it."""
+    """Record that a run could not start, so that readers don't take the previous run for it."""
     if folder.is_dir() and any(is_ours(file.name) for file in folder.iterdir()):
         _write_end(folder, new_run_id(), None, RunEnd(refusal=reason))
 
 
 def _write_end(folder: Path, run: str, log: LogWriter | None, end: RunEnd) -> None:
-    with suppress(OSError):  # a run with no end does not pass either
+    # Readers don't pass a run that has no end, so a failed write is safe.
+    with suppress(OSError):
         if log is None or not log.path.exists():  # the program may empty the folder
             log = LogWriter(folder, run, RUN_LOG)
         log.write({"type": "end", **vars(end)})
@@ -127,7 +128,7 @@ def _unrecorded(compiles: Sequence[CompileNote], run: RecordedRun) -> dict[str, 
 
 
 def _read_back(folder: Path, named: set[str], run: str) -> RecordedRun:
-    """The whole folder is read, so that compiles have the numbers that --compile takes."""
+    """This run's files. The whole folder is read, so that compile numbers match --compile."""
     found, _ = read_recording(folder)  # the summary counts what is missing
     # An id that the user chose may be shared with commands that are still running.
     is_shared = os.environ.get(RUN) == run
@@ -157,7 +158,8 @@ def _wait(child: Child, relay: SignalRelay) -> int:
         with suppress(subprocess.TimeoutExpired):
             return child.process.wait(0.05)
         relay.pass_on(child.process)
-        # A process that refuses exits, but a pool would start another, and so on for good.
+        # A process that refuses the plan exits, but a pool would restart it forever. So stop the
+        # program if it is still running a few seconds later.
         if child.refusal is None:
             stop_at = time.monotonic() + _SECONDS_TO_STOP
         elif time.monotonic() > stop_at:

@@ -25,7 +25,7 @@ from ..format.announce import announce
 from ..patch.live import decorate
 
 Function = Callable[..., Any]
-# By the real path that the program named, the file that it really wrote.
+# Maps the real path that the program named to the file that was written instead.
 _elsewhere: dict[str, str] = {}
 
 

@@ -52,7 +52,7 @@ def serve(call: object, work: Work, fork: bool) -> Any:
 
 
 def note_progress() -> None:
-    """For long work inside a hook: start the time to a hang afresh, if this is a trial."""
+    """Restart the hang timer if this is a trial. Call it during long work inside a hook."""
     for hook in running_hooks():
         if isinstance(hook, _TrialRecorder):
             hook.note_progress()
@@ -75,7 +75,7 @@ class _TrialRecorder(Recorder):
         self.note_progress()
 
     def _explain(self, *failure: Any, **named: Any) -> None:
-        """Nobody reads the exception's notes."""
+        """Only note the failure, since nobody reads the notes on a trial's exception."""
         self.has_a_failure = True
 
     _explain_early = _explain
@@ -129,7 +129,7 @@ def _gpu_still_works() -> bool:
 
 @contextlib.contextmanager
 def _silence() -> Iterator[None]:
-    """Most trials fail loudly, and TensorRT writes straight to the descriptors."""
+    """Discard all output. TensorRT writes straight to the descriptors, so redirect those."""
     saved = {number: os.dup(number) for number in (1, 2)}
     with open(os.devnull, "w") as nowhere:
         try:

@@ -17,7 +17,7 @@ def command(*words: str | os.PathLike[str], platform: str = sys.platform) -> str
 
 
 def _for_windows(word: str) -> str:
-    """cmd.exe knows only double quotes, and needs them round `&` as well as spaces."""
+    """Quote for cmd.exe, which knows only double quotes and needs them round `&` and spaces."""
     if _PLAIN_ON_WINDOWS.fullmatch(word):
         return word
     # Backslashes escape only a quote, the closing one included. A doubled quote stands

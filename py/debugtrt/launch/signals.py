@@ -45,11 +45,12 @@ class SignalRelay(ExitStack):
         numbers = [getattr(signal, name) for name in names]
         if threading.current_thread() is threading.main_thread():
             for number in numbers:
-                # One that is ignored, as under nohup, stays so for the child.
+                # Leave an ignored signal alone, as under nohup, so that the child ignores it too.
                 if signal.getsignal(number) not in (signal.SIG_IGN, None):
                     previous = signal.signal(number, self._receive)
                     self.callback(signal.signal, number, previous)
-        if sys.platform != "win32":  # there, the console signals every process itself
+        # On Windows, the console itself signals every process.
+        if sys.platform != "win32":
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
             try:  # the witness inherits the mask, so its signals stay pending
                 self._witness = subprocess.Popen(
@@ -94,7 +95,7 @@ def leave_no_core_file() -> None:
 def die_of(number: int) -> None:
     """End this process as the child ended, so that a shell or a scheduler sees the same."""
     if sys.platform != "win32":
-        leave_no_core_file()  # which would replace the child's
+        leave_no_core_file()  # a core file would overwrite the child's
         with suppress(OSError):  # SIGKILL has no handler
             signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)

@@ -1,6 +1,6 @@
 """Read one value from the way that people spell it on a command line.
 
-Each reader raises ValueError with what it would have taken, such as "a whole number".
+Each reader raises ValueError with a phrase for what it accepts, such as "a whole number".
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _BOOLEANS = {
     **dict.fromkeys((*_TRUE, "enable", "enabled"), True),
     **dict.fromkeys((*_FALSE, "disable", "disabled"), False),
 }
-# Python's own functions can be nodes too. By the name that FX gives their module.
+# Modules whose Python functions can be node targets, by the name that FX gives each module.
 _FUNCTIONS = {"_operator": operator, "math": math}
 _DTYPES = {
     **dict.fromkeys(("fp16", "f16"), "float16"),
@@ -50,7 +50,7 @@ def boolean(text: str) -> bool:
 
 
 def boolean_or_path(text: str) -> bool | str:
-    """A word that is nearly a boolean is more likely a slip than a file's name."""
+    """Read a boolean or a path. A word that is nearly a boolean is refused as a likely typo."""
     word = text.lower()
     if word in _BOOLEANS or word in ("none", "null"):
         return _BOOLEANS.get(word, False)
@@ -87,7 +87,7 @@ def number(text: str) -> float:
 
 
 def one_of(choices: Collection[str], text: str) -> str:
-    """`EngineCapability.SAFETY` is as good as `safety`."""
+    """Read one of `choices`. `EngineCapability.SAFETY` is read as `safety`."""
     word = text.rpartition(".")[2].lower()
     if word not in choices:
         raise ValueError(f"one of {', '.join(choices)}")
@@ -131,12 +131,12 @@ def items(text: str) -> list[str]:
 
 
 def ops(text: str) -> set[str]:
-    """The names by which upstream knows the ops. An op with no overload means all."""
+    """The ops' names as upstream spells them. An op without an overload means all overloads."""
     return {name for item in items(text) for name in _overloads(item)}
 
 
 def _is_aten_overload(words: list[str]) -> bool:
-    """`add.Tensor`, which is spelled as an op of the user's own library is."""
+    """Whether the words are like `add.Tensor`, which could also be read as `library.op`."""
     import torch
 
     packet = getattr(torch.ops.aten, words[0], None)
@@ -151,7 +151,8 @@ def _overloads(text: str) -> list[str]:
     text = re.sub(r"^(F|(torch\.)?nn\.functional)\.", "aten.", text)
     text = re.sub(r"^operator\.", "_operator.", text)
     words = text.replace("::", ".").removeprefix("torch.ops.").split(".")
-    is_module = text.startswith(("nn.", "torch.nn."))  # which is no node of a graph
+    # A module is never a graph's node.
+    is_module = text.startswith(("nn.", "torch.nn."))
     if len(words) > 3 or is_module or not all(word.isidentifier() for word in words):
         raise ValueError("ops, such as aten.topk or torch.ops.aten.topk.default")
     if words[0] in _FUNCTIONS:

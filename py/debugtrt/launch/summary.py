@@ -64,15 +64,16 @@ def _account(
         outcome = ", ".join(troubles) or built
         yield f"debugtrt: recorded {len(result.compiles)} compile(s) in {folder}: {outcome}."
 
-    # The overview has Dynamo's errors, and the last line what is wrong with the whole run.
+    # Leave out Dynamo's errors, which the overview has, and faults of the whole run, which the
+    # last line has.
     explained = [
         answer
         for finding, answer in explanations(result.run, verdict)
         if finding.compile is not None
         and (finding.is_fault or finding.facts.get("preview"))
     ]
-    # A lone compile that failed has nothing to sum up, and what is wrong says what to change.
-    # Nor is half a recording summed up.
+    # Skip the overview if no compile has a report, or if the recording is incomplete. If a compile
+    # has a fault, its explanation says what to change, so the overview does not.
     if (reports or result.run.traces) and not missing:
         found = summarise(result.run, list(filter(None, [result.run.about_losses()])))
         if any(fault.compile is not None for fault in verdict.faults):
@@ -81,7 +82,7 @@ def _account(
     for answer in explained:
         rows = [
             row for row in answer.rows if row[0] != "stack"
-        ]  # that is above already
+        ]  # the stack is printed above
         yield from (text for text, _ in replace(answer, rows=rows).lines())
     for finding in verdict.findings:
         is_told = finding.level in (FAULT, UNCHECKED) or finding.facts.get("preview")
@@ -108,7 +109,7 @@ def _stands_in(result: RunResult) -> bool:
 def _idle_exclusions(
     result: RunResult, settings: Sequence[Sequence[str]]
 ) -> Iterator[str]:
-    """Only now does it show that an op is misspelt, or is decomposed before partitioning."""
+    """Warn of each excluded op that no lowered graph has, as when it was decomposed."""
     if not check_options(settings).get("torch_executed_ops"):
         return
     *_, given = (text for name, text in settings if name == "torch_executed_ops")

@@ -46,7 +46,7 @@ def file_command(name: str, arguments: Sequence[str]) -> list[str]:
 
 
 def _check_script(path: Path) -> None:
-    """Python would take JSON for an expression, do nothing, and exit with status 0."""
+    """Refuse notebooks and data files. Python would run JSON silently, as an expression."""
     if path.suffix.lower() == ".ipynb":
         convert = command("jupyter", "nbconvert", "--to", "script", path)
         raise LaunchError(
@@ -70,7 +70,7 @@ def _is_zip_application(path: Path) -> bool:
 
 
 def _python() -> list[str]:
-    """This interpreter with its flags, but for those that would hide our start-up code."""
+    """This interpreter and its flags, except those that would hide our start-up code."""
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     if getattr(sys.__stdout__, "write_through", False):
         flags.append("-u")

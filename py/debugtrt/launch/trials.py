@@ -1,7 +1,9 @@
-"""Have a child process compile, again and again. It may crash or hang. `serving.py` is its side.
+"""Run repeated compiles in a child process, which may crash or hang.
+
+`serving.py` is the child's side.
 
 The child follows a `LaunchPlan`, as the program of `debugtrt run` does. A trial's result is its
-recording, and a compile that crashed or hung has the death of its process there.
+recording. If a compile crashed or hung, the recording also says how its process died.
 """
 
 from __future__ import annotations
@@ -43,7 +45,7 @@ class Trial:
 
     @property
     def last_stage(self) -> tuple[str, str] | None:
-        """The phase and the name of the stage that it came to."""
+        """The phase and the name of the last stage that the trial reached."""
         for compile_ in self.run.compiles[-1:]:
             for stage in filter(None, [compile_.running, *compile_.stages[-1:]]):
                 return stage.phase, stage.name
@@ -57,8 +59,8 @@ class Trials(contextlib.ExitStack):
             trials.run(...)                                 any number of times
             trials.resume(...)                              the child goes on
 
-    A trial that runs in the child's own process takes the child along if it crashes. The child
-    is then started again, and taken as far as the same call.
+    If a trial runs in the child's own process and crashes, the child dies too. It is then started
+    again, and run up to the same call.
 
     Args:
         environment: Variables on top of the plan's.
@@ -83,17 +85,17 @@ class Trials(contextlib.ExitStack):
         )
         self._link: Any = None
         self._trial_process: int | None = None
-        self._answers: list[object] = []  # with which the earlier calls went on
+        self._answers: list[object] = []  # the answers that resumed earlier calls
         self._start()
         self.callback(self._stop)
 
     @property
     def ending(self) -> str | None:
-        """How the child ended, if it has, and badly."""
+        """How the child ended, if it ended badly. Otherwise None."""
         return failure_of_status(self._child.process.poll() or 0)
 
     def next_call(self) -> Any:
-        """What the child says of the place where it waits. None once it has ended."""
+        """Wait until the child pauses, and return its message. None once it has ended."""
         while time.monotonic() < self._deadline:
             with contextlib.suppress(queue.Empty):
                 self._link, call = self._child.waiting.get(timeout=0.05)
@@ -140,7 +142,7 @@ class Trials(contextlib.ExitStack):
         return Trial(run, death, hung)
 
     def _follow(self, message: object, patience: float) -> tuple[int, int | None, bool]:
-        """The trial's process, its status if it died, and whether that was for hanging."""
+        """Run a trial. Returns its process id, its status if it died, and whether it hung."""
         process, hung = self._child.process.pid, False
         try:
             self._link.send(message)

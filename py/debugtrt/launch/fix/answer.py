@@ -22,7 +22,11 @@ _ROUNDS_IN_PYTORCH = (
 
 
 def as_data(run: FixRun) -> dict[str, Any]:
-    """`options` is None unless every compile works, and else the first that are needed."""
+    """The result as JSON data.
+
+    `options` is None unless every compile can be made to work. Otherwise it holds the options of
+    the first compile that needs any.
+    """
     compiles = [_about_call(searches) for searches in run.calls]
     found = [each["options"] for each in compiles]
     needed = [options for options in found if options] or [{}]
@@ -47,7 +51,7 @@ def as_data(run: FixRun) -> dict[str, Any]:
 
 
 def _as_it_is(searches: Sequence[OptionSearch]) -> list[Finding]:
-    """The findings of a call's graphs, each built before anything was tried on it."""
+    """The findings of a compile call's graphs, as built before the search changed any option."""
     findings: list[Finding] = []
     for search in searches:
         if search.start in search.built:
@@ -60,7 +64,7 @@ def _as_it_is(searches: Sequence[OptionSearch]) -> list[Finding]:
 
 
 def _beyond_options(search: OptionSearch) -> list[Finding]:
-    """A call that was refused, or that no trial gets wrong again, has no cure among options."""
+    """A fault for a bad call that no option can cure: it was refused, or no trial repeats it."""
     start = search.built.get(search.start)
     is_seen_again = search.call.repeats_the_call and start and start.troubles
     if search.call.bad_call is None or is_seen_again:
@@ -108,7 +112,10 @@ def _about_call(searches: Sequence[OptionSearch]) -> dict[str, Any]:
 
 
 def _holds_for(search: OptionSearch, final: Candidate) -> bool:
-    """Excluding an op that a graph's engines don't have leaves that graph as it was."""
+    """Whether the graph's proof still holds with the `final` options.
+
+    It does if they only exclude more ops, and the graph's engines have none of those.
+    """
     assert search.best is not None
     engines = search.built[search.best].engine_ops.values()
     return all(
@@ -213,7 +220,7 @@ def _call_as_text(call: Mapping[str, Any], target: str, saved: bool) -> Iterator
         how = "built" if loser["built"] else "dry run"
         yield from _rows("also tried", [f"{Remedy(loser['options'])} ({how})"])
         yield from _rows("", [f"  {loser['lost_because'][:_LONGEST]}"])
-    is_a_bug = call["trouble_kinds"] != [INVALID]  # that one says what to do
+    is_a_bug = call["trouble_kinds"] != [INVALID]  # INVALID already says what to do
     if call["options"] is None and call["finished"] and is_a_bug:
         first = "" if saved else "save the model with torch.export.save, and "
         command = f"debugtrt reduce {target if saved else 'MODEL.pt2'}"

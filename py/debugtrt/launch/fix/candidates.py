@@ -18,7 +18,10 @@ _LOWERING = ("pre_lowering", "decomposition", "post_lowering")
 
 
 def options_of(candidate: Candidate, call: CompileCall) -> dict[str, Any]:
-    """A set keeps the program's own items, so that the result can replace it."""
+    """The candidate as compile options.
+
+    An option that holds a set includes the program's own items, so it can replace the program's.
+    """
     options: dict[str, Any] = {}
     for name, value in sorted(candidate, key=str):
         if name in _SETS:
@@ -34,12 +37,13 @@ def excluding(base: Candidate, ops: Iterable[str]) -> Candidate:
 def against_troubles(
     base: Candidate, result: TrialResult, call: CompileCall
 ) -> list[Candidate]:
-    """What might mend the troubles that `base` ran into."""
+    """Candidates that might cure the troubles that `base` ran into."""
     now = {**call.settings, **options_of(base, call)}
     changes: list[Mapping[str, Any]] = []
     if guilty := [trouble.place.op for trouble in result.troubles if trouble.place.op]:
         changes.append({EXCLUDED: guilty})
-    # Among equals the earliest is built first, so what a finding proposes comes early.
+    # Of equally good candidates the earliest is built first, so list the findings' own remedies
+    # early.
     changes += (
         remedy
         for trouble in result.troubles
@@ -52,7 +56,7 @@ def against_troubles(
 
 
 def against_splits(base: Candidate, split: Split, call: CompileCall) -> list[Candidate]:
-    """What might give fewer engines, or more ops in TensorRT."""
+    """Candidates that might give fewer engines, or more ops in TensorRT."""
     own = call.settings.get(EXCLUDED) or ()
     causes = [(op, reason) for op, reason in split.causes if op not in own]
     reasons = {reason for _, reason in causes}
@@ -78,7 +82,8 @@ def _switches(
     features: frozenset[str],
     now: Mapping[str, Any],
 ) -> Iterator[Mapping[str, Any]]:
-    if trouble.kind == PRECISION:  # its remedies were measured; these would be guesses
+    # Its remedies were measured, so the guesses below would add nothing.
+    if trouble.kind == PRECISION:
         return
     stage, suspects = trouble.place.stage or "", trouble.facts.get("suspects", ())
     text = " ".join((stage, trouble.message, *suspects)).lower()
@@ -97,7 +102,7 @@ def _switches(
     if lowering or unnamed or suspects:
         experimental = now.get("enable_experimental_decompositions")
         yield {"enable_experimental_decompositions": not experimental}
-    # What the program switched on may be the cause.
+    # An option that the program switched on may be the cause.
     for name in ("enable_autocast", "use_fp32_acc", "assume_dynamic_shape_support"):
         if now.get(name):
             yield {name: False}
@@ -118,7 +123,7 @@ def _other_partitioner(settings: Mapping[str, Any]) -> Mapping[str, Any]:
 def _applied(
     base: Candidate, changes: Iterable[Mapping[str, Any]], call: CompileCall
 ) -> list[Candidate]:
-    """`base` with each change in turn, but for those that this release does not offer."""
+    """`base` with each change in turn. Options that this release lacks are skipped."""
     candidates = []
     for change in changes:
         if not change.keys() <= call.settings.keys():

@@ -11,33 +11,36 @@ from ...query.overview.wording import and_work
 
 # The environment variable that tells the program the options of `--set`.
 SETTINGS = "_DEBUGTRT_FIX"
-# What an engine must take over to be worth its edges, going by upstream's default
-# `min_block_size`. It only ranks candidates.
+# How many ops an engine must take over to be worth its overhead, going by upstream's default
+# `min_block_size`. It is used only to rank candidates.
 _OPS_PER_ENGINE = 5
-_MUCH = 10  # percent of the multiply-adds, which are worth more engines
+# Moving this percentage of the multiply-adds into TensorRT is worth having more engines.
+_MUCH = 10
 
 
 @dataclass(frozen=True)
 class CompileCall:
-    """A call of the compiler, which the program has been stopped in."""
+    """A call of the compiler, in which the program is paused."""
 
     place: str | None  # file.py:LINE
     # For torch.compile, the same for all graphs that share one `options`. Else None.
     backend: str | None
-    settings: Mapping[str, Any]  # those that this entry point takes, with their values
+    settings: Mapping[str, Any]  # the options that this entry point takes, with values
     features: frozenset[str]  # which of "attention", "float64" and "complex" it has
     number: int = 0  # counts the program's compile calls
-    # If the program has gone on, and then called the model: what went wrong.
+    # What went wrong when the program went on and called the compiled model, if anything did.
     bad_call: str | None = None
-    # Whether that was a wrong result. The search then begins again, with that call in each build.
+    # Whether `bad_call` is a wrong result. The search then starts again, and repeats that call
+    # after each build.
     repeats_the_call: bool = False
 
 
-# To the search, a trouble is a `Finding` of one of these kinds. Its place has the guilty `op`,
-# if excluding that may help. Its facts may be `suspects`, other ops that may be behind it;
-# `remedies`, options that were measured; and `advice`, what a check proposes beyond options.
+# A "trouble" is a `Finding` of one of these kinds. Its place names the guilty `op`, if excluding
+# that op may help. Its facts may include `suspects` (other ops that may be the cause), `remedies`
+# (options that were measured) and `advice` (what a check proposes other than options).
 FAILURE, CRASH, HANG = "failure", "crash", "hang"
-WRONG = "wrong"  # in a dry run only a doubt: Verify says whether an odd dtype does harm
+# In a dry run this is only a doubt, since it takes Verify to tell whether an odd dtype does harm.
+WRONG = "wrong"
 PRECISION = "precision"
 INVALID = "invalid"  # TensorRT can't run it at some size, which no option changes
 UNPROVED = "unproved"
@@ -83,7 +86,7 @@ class Split:
         )
 
     def improves_on(self, other: Split) -> bool:
-        """Better in work, or else better in engines or in ops and worse in neither."""
+        """Whether this split costs less, and either moves much more work or is worse in nothing."""
         if not (self.engines and other.engines):
             return self.engines > 0
         no_worse = self.engines <= other.engines and self.outside <= other.outside
@@ -99,7 +102,7 @@ class Split:
 @dataclass(frozen=True)
 class TrialResult:
     troubles: tuple[Finding, ...] = ()
-    split: Split | None = None  # None if it did not get that far
+    split: Split | None = None  # None if the trial ended before partitioning
     # For each engine, how often each op that can be excluded occurs in it.
     engine_ops: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     digest: str = ""  # of the graphs that were handed to the converters

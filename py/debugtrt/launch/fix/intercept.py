@@ -48,7 +48,7 @@ _SWITCHED_OFF = {
 
 
 class Interceptor:
-    """The launcher makes one of these as a graph hook. Making it is all that it is for."""
+    """A graph hook that does nothing when called. Creating it intercepts the compile calls."""
 
     read_only = True
     uses_code = False
@@ -115,7 +115,7 @@ class Interceptor:
     def _go_on(
         self, call: CompileCall, model: Any, repeat: Repeat, options: Mapping[str, Any]
     ) -> Any:
-        """A real compile, for the program to call. Its first bad call is searched for too."""
+        """Compile for real, so the program can go on. Its first bad call starts another search."""
         spare, is_first = _copy_of(model), True
 
         def search_again(found: Finding, wrong: Call | None = None) -> None:
@@ -143,9 +143,10 @@ class Interceptor:
     ) -> Any:
         """Run trials until told to go on. Returns the options to go on with.
 
-        Each build is also given the call that was `wrong`, if one was.
+        If `wrong` is given, each build is also tested with that call.
         """
-        fork = mode.active is not None and hasattr(os, "fork")  # CUDA survives no fork
+        # CUDA does not survive a fork.
+        fork = mode.active is not None and hasattr(os, "fork")
 
         def work(request: tuple[Mapping[str, Any], bool]) -> None:
             options, build = request
@@ -179,7 +180,7 @@ class _VerifyCalls(Verify):
 
 
 def _with_progress(convert: Callable[..., Any]) -> Callable[..., Any]:
-    """Verify may build many engines within one stage, and that is no hang."""
+    """Count each build as progress, so that Verify's many builds in one stage are not a hang."""
 
     def converting(*args: Any, **kwargs: Any) -> Any:
         note_progress()
@@ -209,7 +210,7 @@ def _borrowed(model: Any) -> Iterator[Any]:
 
 
 def _copy_of(model: Any) -> Any:
-    """Lowering edits the graph that it is given. The copy shares the weights."""
+    """Copy the model, since lowering edits its graph. The copy shares the weights."""
     if isinstance(model, torch.export.ExportedProgram):
         program = copy.copy(model)
         program._graph_module = _copy_of(model.graph_module)

@@ -27,12 +27,12 @@ class FixJob:
     settings: Sequence[Sequence[str]]  # as (name, text); they win over the program's
     budget: float
     patience: float  # a stage that takes longer has hung
-    one_compile: bool  # the program has nothing to do after its first
+    one_compile: bool  # stop after the program's first compile
 
 
 @dataclass
 class FixRun:
-    # For each call in the program's text, its searches: torch.compile has one a graph.
+    # The searches of each compile call in the program. torch.compile has one search per graph.
     calls: list[list[OptionSearch]] = field(default_factory=list)
     stopped: str | None = None  # "interrupted" or "out of time"
     ending: str | None = None  # how the program ended, if badly
@@ -41,7 +41,7 @@ class FixRun:
 
 
 def fix(job: FixJob, progress: Callable[[str], None]) -> FixRun:
-    """Returns what it has so far on Ctrl-C, and when the budget is spent."""
+    """Run the search. On Ctrl-C, or when the budget is spent, return what it has so far."""
     run, started = FixRun(), time.monotonic()
     deadline = started + job.budget
     with (
@@ -127,7 +127,7 @@ def _begin(
 
 
 def _place_of(call: CompileCall, run: FixRun) -> tuple[list[OptionSearch], int]:
-    """Where the search is that this compile has had already."""
+    """The list and the index of the search that this compile has already had."""
     return next(
         (searches, at)
         for searches in run.calls

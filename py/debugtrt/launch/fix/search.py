@@ -11,7 +11,7 @@ from .evidence import INVALID, UNPROVED, WRONG, CompileCall, Split, TrialResult
 
 # Runs a candidate: as a dry run, or, if told True, as a real build with the checks.
 TrialRunner = Callable[[Candidate, bool], TrialResult]
-# These act only through the graphs that reach the converters.
+# These options matter only by changing the graphs that reach the converters.
 _SHAPE_THE_GRAPH = {
     EXCLUDED,
     "assume_dynamic_shape_support",
@@ -23,7 +23,9 @@ _SHAPE_THE_GRAPH = {
 
 
 class OptionSearch:
-    """`best` is always a candidate that was built and passed, so it may stop at any time.
+    """The search for one compile call.
+
+    It can be stopped at any time, since `best` is only ever a candidate that was built and passed.
 
     ::
 
@@ -161,14 +163,18 @@ class OptionSearch:
         return self.screened[candidate]
 
     def _build(self, candidate: Candidate) -> bool:
-        """Whether it works. A dry run comes first: a crash would leave no evidence."""
+        """Build a candidate, and return whether it works.
+
+        A dry run comes first, since a crash in the build would leave no evidence.
+        """
         if candidate not in self.built:
             screened = self._screen(candidate)
             result = self._trial(candidate, True)
             troubles = result.troubles
             if not candidate:  # nothing is proposed, so nothing needs proof
                 troubles = tuple(t for t in troubles if t.kind != UNPROVED)
-            if troubles:  # a build stops at its first failure, and a dry run lists all
+            # A build stops at its first failure, so add the others that the dry run found.
+            if troubles:
                 named = {trouble.place.op for trouble in troubles}
                 troubles += tuple(
                     t for t in screened.troubles if t.place.op not in named

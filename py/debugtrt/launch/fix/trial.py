@@ -31,7 +31,7 @@ _GETITEM = "_operator.getitem"
 
 
 def result_of(trial: Trial, build: bool) -> TrialResult:
-    """`build` says that it was a real build under the checks, and no dry run."""
+    """`build` is True for a real build under the checks, and False for a dry run."""
     verdict, compiles = verdict_of(trial.run), trial.run.compiles
     by_number = {compile_.number: compile_ for compile_ in compiles}
     troubles = [
@@ -42,7 +42,8 @@ def result_of(trial: Trial, build: bool) -> TrialResult:
     findings = verdict.findings
     if trial.death is not None:
         phase, stage = trial.last_stage or ("input", "")
-        # A dry run's converters are run by a hook, on the graphs that it is shown.
+        # In a dry run, a hook runs the converters during these phases, so a death there counts as
+        # one in conversion.
         if not build and phase in ("submodule", "compiled"):
             phase = "conversion"
         kind, how = HANG if trial.hung else CRASH, f"the process {trial.death.how}"
@@ -110,7 +111,7 @@ def _engines(compile_: Compile) -> Iterator[tuple[str, list[RecordedNode]]]:
 
 
 def _trouble(fault: Finding, compile_: Compile | None) -> Finding:
-    """A fault of any kind, as one of the kinds that the search tells apart."""
+    """Translate a fault of any kind into one of the kinds that the search tells apart."""
     if compile_ is None:
         return replace(fault, kind=FAILURE)
     if fault.kind == FAILURE and (stage := compile_.failed) and stage.error:
@@ -167,14 +168,14 @@ def _about_node(
     message = f"{node.name} ({node.source or 'source unknown'}): {reason}"
     if phase not in ("partition", "conversion"):  # an excluded op is still lowered
         return Finding(kind, message, FAULT, place)
-    # An input that no engine can take is kept out with the ops that use it.
+    # An input that no engine can take is kept out by excluding the ops that use it.
     users = (user for user in compile_.nodes(stage) if node.id in user.inputs)
     op, *others = _ops(compile_, [node]) or _ops(compile_, users) or [""]
     others += _ops(compile_, map(compile_.node, node.inputs))
     first = compile_.history[ancestry(compile_, node.id)[-1]][0]
     if is_op(node) and first.target.startswith(
         "torch.ops.aten."
-    ):  # it was decomposed from that
+    ):  # the op that the node was decomposed from
         others.append(first.target)
     suspects = list(dict.fromkeys(other for other in others if other != op))
     return Finding(
@@ -187,7 +188,7 @@ def _about_node(
 
 
 def _ops(compile_: Compile, nodes: Iterable[RecordedNode]) -> list[str]:
-    """Those that `torch_executed_ops` can name. A `getitem` stands for what it unpacks."""
+    """The nodes' ops, as `torch_executed_ops` names them. A `getitem` gives its source's op."""
     return [
         compile_.node(node.inputs[0]).target if node.target == _GETITEM else node.target
         for node in nodes

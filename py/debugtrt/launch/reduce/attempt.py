@@ -35,11 +35,11 @@ from .watcher import Watcher, unstaged
 def start_worker(
     imports: Sequence[str], scratch: Path, deadline: float
 ) -> Iterator[Trials]:
-    """The worker is kept from one trial to the next: starting one takes seconds."""
+    """Start the worker. It is kept between trials, since starting one takes seconds."""
     command = [sys.executable, "-m", __name__, *imports]
     # It must see the same devices as this process, which writes the scripts.
     same = {STAND_IN: os.environ.get(STAND_IN, "0")}
-    # Ctrl-C is for this process to act on. In the worker it would pass for a crash.
+    # Keep Ctrl-C from the worker, where it would look like a crash. This process handles it.
     apart: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
         apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
@@ -73,7 +73,7 @@ class Attempt:
     verify: bool
 
     def run_in(self, trials: Trials, patience: float) -> Finding | None:
-        """None if it compiles."""
+        """Run the attempt as a trial. Returns its failure, or None if it compiles."""
         trial = trials.run(self, patience)
         if (death := trial.death) is None:
             found = [finding for log in trial.run.logs for finding in log.findings]

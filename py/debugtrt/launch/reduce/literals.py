@@ -1,4 +1,4 @@
-"""Python source for ops, arguments and made-up tensors. Text is only ever a `repr`."""
+"""Python source for ops, arguments and made-up tensors. Strings are always written by `repr`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from torch.fx import Node
 
 
 class Unwritable(Exception):
-    """A value has no spelling in a script."""
+    """A value can't be written as Python source."""
 
 
 def literal(value: Any, node: Callable[[Node], str] = str) -> str:
@@ -120,7 +120,7 @@ def made_up(outline: TensorOutline, bound: int | None = None) -> str:
 
 
 def _round_range(least: int, most: int) -> tuple[int, int]:
-    """For `randint`: a range that tells only the signs and the magnitudes of the real values."""
+    """A range for `randint` that reveals only the signs and magnitudes of the real values."""
 
     def power_of_two(size: int) -> int:
         return 1 << min(size.bit_length() - 1, 62)
@@ -133,5 +133,5 @@ def _round_range(least: int, most: int) -> tuple[int, int]:
 
 
 def comment(text: str) -> str:
-    """Nothing in `text` can end the comment."""
+    """`text` as a one-line comment. Unprintable characters, such as newlines, become spaces."""
     return "# " + "".join(c if c.isprintable() else " " for c in text).rstrip()

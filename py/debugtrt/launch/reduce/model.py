@@ -26,9 +26,9 @@ class Candidate:
 
     ops: tuple[Node, ...]
     bypassed: frozenset[Node] = frozenset()  # their users read their input instead
-    # The names of the values, and of the ops' arguments, that are the model's own; None for all.
+    # The names of the values, and of the ops, that keep the model's real data. None means all.
     real: frozenset[str] | None = frozenset()
-    bound: int | None = None  # on the size of the integers in made-up tensors
+    bound: int | None = None  # the largest magnitude of integers in made-up tensors
 
 
 class FlatProgram:
@@ -51,7 +51,7 @@ class FlatProgram:
         self._stored: dict[Node, Any] = dict(zip(self.inputs, examples, strict=True))
         for node in self.gm.graph.find_nodes(op="get_attr"):
             self._stored[node] = operator.attrgetter(node.target)(self.gm)
-        # Of every node, unless PyTorch can't run the model.
+        # Every node gets an outline, unless PyTorch can't run the model.
         self.outlines = {node: _outlined(value) for node, value in self._stored.items()}
         self.outlines.update(self._run(nodes, _outlined))
         self.stand_ins = functools.cache(stand_ins)
@@ -77,7 +77,7 @@ class FlatProgram:
         return found
 
     def size(self, candidate: Candidate) -> int:
-        """The number of ops, with those in the bodies of `cond` and its like."""
+        """The number of ops, including those in the bodies of higher-order ops such as `cond`."""
         used = {self.body(node) for op in candidate.ops for node in op.all_input_nodes}
         bodies = [part for body in used if body is not None for part in body.modules()]
         graphs = (part.graph for part in bodies if isinstance(part, GraphModule))
@@ -122,7 +122,7 @@ def shortcut(node: Node) -> Node | None:
 
 
 def _flattened(gm: GraphModule) -> GraphModule:
-    """A `no_grad` block is exported as one op, which may hold the whole model."""
+    """Inline `no_grad` blocks. Each is exported as one op, which may hold the whole model."""
     graph = Graph()
     # The top graph's nodes keep their names, since failures are reported in them.
     taken = {node.name for node in gm.graph.nodes}

@@ -56,14 +56,15 @@ def public_message(found: Finding) -> str:
 
 
 def frame_text(file: str, line: object, function: str) -> str:
-    """With no folder of this machine, since the report is for a public tracker."""
+    """A frame as text, without this machine's folders, since the report is for a public tracker."""
     _, in_package, path = file.replace("\\", "/").rpartition("-packages/")
     return f"{path if in_package else path.rpartition('/')[2]}:{line} in {function}"
 
 
 def without_names(text: str, layers: Iterable[str], nodes: Iterable[str]) -> str:
-    """`text` less what depends on where in a model the failure is. Sizes and codes stay."""
-    text = without_values(text)  # or no other weights would fail the same way
+    """`text` without the names that depend on a failure's place. Sizes and error codes stay."""
+    # Remove values, or a failure with other weights would never match.
+    text = without_values(text)
     for layer in sorted(
         (name for name in layers if name in text), key=len, reverse=True
     ):

@@ -37,7 +37,7 @@ def check_folder(folder: Path, resume: bool = False) -> None:
 
 
 def save(folder: Path, script: Script, report: str) -> None:
-    """Each file is replaced whole, so that a kill leaves a script that runs."""
+    """Write the files. Each is replaced whole, so that a kill leaves a script that runs."""
     import torch
 
     partial = folder / f".partial-{os.getpid()}"
@@ -56,7 +56,7 @@ def save(folder: Path, script: Script, report: str) -> None:
 
 
 def about_data(script: Script) -> str:
-    """What the files hold of the user's own."""
+    """Sentences that tell the user which of their own data the files hold."""
     said = []
     if script.tensors:
         said.append(
@@ -87,7 +87,7 @@ def bug_report(
     from .literals import keywords
 
     def block(lines: Sequence[str]) -> str:
-        """Indented, since no text can break out of that as it can out of a fence.
+        """A code block. It is indented, since text could break out of a fenced block.
 
         Control characters are spelled out: the report is printed as well as rendered.
         """

@@ -27,7 +27,7 @@ from .script import Script, write_script
 
 _LEAST_PATIENCE = 30.0
 _BOUNDS = (2**3, 2**16, 2**40)  # to try on made-up integers, the roundest first
-_OPS_PLACED = 30  # in the report, with their lines
+_OPS_PLACED = 30  # the most ops whose source lines the report lists
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,8 @@ class _Reduction:
         self._model = FlatProgram(load_program(job.program))
         self._options = job.options
         self._patience = job.patience
-        if failure.kind != HANG:  # a candidate that hangs is then of no interest
+        # A candidate that hangs is of no interest, so don't wait long for one.
+        if failure.kind != HANG:
             self._patience = min(
                 job.patience, max(_LEAST_PATIENCE, 5 * trials.slowest_stage)
             )
@@ -156,7 +157,7 @@ class _Reduction:
                 break
 
     def _starts(self) -> Iterator[tuple[Mapping[str, Any], Candidate]]:
-        """Small candidates come first, and random tensors before the user's own."""
+        """Yield the starting points: small candidates first, and random tensors before real."""
         model, given = self._model, self._job.options
         # Otherwise a candidate of a few ops would be left to PyTorch.
         converting = {**given, "min_block_size": 1}
@@ -214,7 +215,8 @@ class _Reduction:
             else "fails " + ("the same way" if same else "another way")
         )
         size = self._model.size(candidate)
-        if found is not None and same:  # the search only ever tries less than the best
+        # The search only tries smaller candidates, so this one is the new best.
+        if found is not None and same:
             whole = self._model.size(Candidate(self._model.ops))
             self.best = Reduced(found, self._script(candidate, found), size, whole, 0)
             self._best_candidate = candidate

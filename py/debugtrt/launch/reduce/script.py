@@ -104,7 +104,7 @@ def write_script(
 
 
 def _without_paths(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Where a cache or a report goes is private."""
+    """Drop the paths from the options, since they are private to the user."""
     kept = {k: v for k, v in options.items() if not k.endswith(("_path", "_dir"))}
     return kept | ({"dryrun": True} if kept.get("dryrun") else {})
 
@@ -211,7 +211,8 @@ class _Writer:
     def forward(self) -> list[str]:
         lines = []
         for op in self._candidate.ops:
-            # A size or an assertion keeps no tensor alive, so its reads don't count.
+            # Reading a tensor's size, or asserting on it, does not keep it alive, so such reads
+            # don't count.
             uncounted = op.meta.get("val") is None or _is_size(op)
             read = set(self._read) if uncounted else self._read
             lines.append(self._statement(op, self._spell))

@@ -41,7 +41,7 @@ def shrink(candidate: Candidate, fails: Callable[[Candidate], bool]) -> Candidat
     while True:
         before = candidate
         candidate = keeping(minimal(candidate.ops, lambda ops: fails(keeping(ops))))
-        # A chain that joins two guilty ops can't be cut, but may be short-circuited.
+        # A chain that joins two guilty ops can't be removed, but its ops may be bypassed.
         optional = [op for op in candidate.ops if shortcut(op)]
         candidate = bypassing(minimal(optional, lambda ops: fails(bypassing(ops))))
         if candidate == before:
@@ -64,10 +64,10 @@ def minimal(items: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> Sequenc
 def _window(items: Sequence[T], fails: Callable[[Sequence[T]], bool]) -> Sequence[T]:
     """Bisect for the last op that is needed, then for the first."""
     whole = items
-    # All of them are known to fail, and none of them not to, so neither is tried.
+    # The whole list is known to fail and the empty list to pass, so neither is tried.
     counts = range(len(whole))
     items = whole[: bisect.bisect_left(counts, True, 1, key=lambda n: fails(whole[:n]))]
-    # From the short end: most failures need few ops, and small candidates are quick.
+    # Start with the shortest: most failures need few ops, and small candidates are quick.
     count = 1
     while count < len(items) and not fails(items[-count:]):
         count *= 2

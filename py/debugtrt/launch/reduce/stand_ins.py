@@ -1,4 +1,4 @@
-"""Round numbers and empty words, in place of the model's own among an op's arguments."""
+"""Replace the model's own numbers and strings in an op's arguments with neutral ones."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ def rounded(value: Any) -> Any:
     if size in (0, 1, sys.maxsize):  # the last is how torch says "to the end"
         return value
     sign, power = 1 if value > 0 else -1, 10 ** math.floor(math.log10(size))
-    if size > 1:  # a fraction stays one, since a converter may cut it off
+    # A fraction stays a fraction, since truncating it may be the converter's fault.
+    if size > 1:
         power = max(power, 2) + (0.5 if size % 1 else 0)
     return type(value)(sign * power)
 
@@ -41,7 +42,10 @@ def own_arguments(node: Node) -> Arguments:
 
 
 def without_messages(node: Node) -> Arguments:
-    """An op that gives nothing asserts or prints, and does that with any text."""
+    """The node's arguments, with neutral strings if the op returns nothing.
+
+    Such an op asserts or prints, and does so whatever its text.
+    """
     if node.users or value_of(node) is not None:
         return own_arguments(node)
     return {
@@ -68,7 +72,7 @@ def stand_ins(node: Node) -> Arguments:
 
 
 def _from_zero(node: Node) -> Iterator[Arguments]:
-    """A stretch that starts at 0 tells only its length."""
+    """Yield the arguments with `start` and `end` shifted to 0, which reveals only the length."""
     schema, own = getattr(node.target, "_schema", None), own_arguments(node)
     names = [argument.name for argument in schema.arguments] if schema else []
     if "start" in names and "end" in names:
@@ -79,7 +83,7 @@ def _from_zero(node: Node) -> Iterator[Arguments]:
 
 
 def _form(node: Node, arguments: Arguments) -> str | None:
-    """What the op gives on tensors without data. None if that can't be found out."""
+    """The result's shape and dtype, from a run on meta tensors. None if that fails."""
 
     def example(value: Any) -> Any:
         if isinstance(value, Node):

@@ -48,7 +48,7 @@ class Watcher:
 
     def _wrong_result(self, error: VerificationError) -> Finding:
         found = Finding.from_dict(error.finding)
-        # A pass's own nodes have no ancestry.
+        # Nodes that a pass made have no ancestry, so match them by source line and module.
         place = (found.place.source, found.place.module)
         facts = {
             "same_if": [found.place.op or ""],
@@ -63,8 +63,9 @@ class Watcher:
         found, nodes = blame(gm, info), nodes_by_name(gm)
         layers = [layer.name for made in (info.layers or {}).values() for layer in made]
         names = [*self._places, *(node.name for node in nodes.values())]
-        # Repeating a name is an error in TensorRT's log, but stops no compile.
-        # The builder's dump of its operands is cut off at a length that depends on names.
+        # TensorRT logs a repeated name as an error, but that stops no compile, so it is ignored.
+        # The builder's dump of its operands is dropped, since where it is cut off depends on
+        # names.
         logged = [without_dump(t) for t in found.tensorrt if "::setName" not in t]
         cause = [
             without_names(text, layers, names)
@@ -102,7 +103,7 @@ class Watcher:
         )
 
     def _in_program(self, nodes: Iterable[Node]) -> tuple[str, ...]:
-        """Where to start looking. A wrong name here costs a trial, and nothing else."""
+        """The nodes' names in the original program. A wrong name only costs one trial."""
         names = []
         for node in nodes:
             ancestry = identities(node)

@@ -1,7 +1,7 @@
 """What every Python process of a launched program runs first.
 
-`launch.child` puts this folder on PYTHONPATH, so it reaches workers however they are started.
-It imports nothing that Python has not loaded already, which could hide a module of the
+`launch.child` puts this folder on PYTHONPATH, so it reaches workers however they are started. It
+imports only what Python has loaded already, since any other import could hide a module of the
 program's. debugtrt itself is loaded only when the process imports torch.
 
 Any Python 3 on the machine may run this file, so it keeps to syntax that old ones parse.
@@ -18,7 +18,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class _BeforeTorch:
-    """A meta path finder that finds nothing of its own."""
+    """A meta path finder that loads debugtrt just before torch is imported."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
         if name not in ("torch", "torch_tensorrt") or self not in sys.meta_path:
@@ -91,9 +91,10 @@ if _PLAN and _STACKS and sys.version_info >= (3, 10):
     sys.meta_path.insert(0, _BeforeTorch())
     try:  # noqa: SIM105
         _dump_stack_on_death(_STACKS)
-    except OSError:  # a daemon that starts after the run has ended
+    # The folder is gone, as for a daemon that starts after the run has ended.
+    except OSError:
         pass
 
-# Now the sitecustomize that this one hid. Python ignores the ImportError if there is none.
+# Now run the sitecustomize that this one hides. Python ignores the ImportError if there is none.
 del sys.modules["sitecustomize"]
 __import__("sitecustomize")
