@@ -49,7 +49,7 @@ class NodeVerdicts:
     risky: list[WrongNode] = field(default_factory=list)
     # Integers that are right, but held in float32.
     as_floats: list[WrongNode] = field(default_factory=list)
-    # With the reason.
+    # Each node that was not checked, with the reason.
     unchecked: dict[str, tuple[Node, str]] = field(default_factory=dict)
 
 

@@ -111,7 +111,8 @@ class Succession:
         pairs = enumerate(zip(reference.outputs, run.outputs, strict=True))
         if any(beyond_rounding(*pair, tolerance, exact, at) for at, pair in pairs):
             return False
-        # The float64 run used them too, so it is no reference.
+        # If the weights have changed, the float64 run used the changed ones, so it is no
+        # reference.
         if self._weights_have_changed():
             return False
         self._reference = run

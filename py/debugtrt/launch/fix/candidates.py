@@ -82,7 +82,7 @@ def _switches(
     features: frozenset[str],
     now: Mapping[str, Any],
 ) -> Iterator[Mapping[str, Any]]:
-    # Its remedies were measured, so the guesses below would add nothing.
+    # A precision finding brings measured remedies, so skip the guesses below.
     if trouble.kind == PRECISION:
         return
     stage, suspects = trouble.place.stage or "", trouble.facts.get("suspects", ())

@@ -31,7 +31,7 @@ def rounded(value: Any) -> Any:
     if size in (0, 1, sys.maxsize):  # the last is how torch says "to the end"
         return value
     sign, power = 1 if value > 0 else -1, 10 ** math.floor(math.log10(size))
-    # A fraction stays a fraction, since truncating it may be the converter's fault.
+    # A fraction stays a fraction, since the fault may be that a converter truncates it.
     if size > 1:
         power = max(power, 2) + (0.5 if size % 1 else 0)
     return type(value)(sign * power)
