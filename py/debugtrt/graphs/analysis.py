@@ -69,7 +69,7 @@ def _may_be_a_view(node: Node) -> bool:
 def used_items(node: Node) -> dict[int, Node]:
     """For a node with several results: by position, the `getitem` of each that is used.
 
-    The others may hold anything, as attention's random seed does in inference.
+    Unused results may hold anything, as attention's random seed does in inference.
     """
     items = (user for user in node.users if is_item(user) and user.users)
     return {at: item for item in items if isinstance(at := item.args[1], int)}

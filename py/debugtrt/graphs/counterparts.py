@@ -19,7 +19,7 @@ class NodeIds:
 
 
 class Counterparts:
-    """Call `follow` at each stage, and `mark` at each one that later ones are held against."""
+    """Call `follow` at each stage, and `mark` at each stage that later ones are compared with."""
 
     def __init__(self) -> None:
         self._matcher = NodeMatcher()
@@ -28,7 +28,7 @@ class Counterparts:
     def follow(self, gm: GraphModule, path: str) -> bool:
         """Whether any node was added, removed or edited, in `gm` or in a graph inside it."""
         changes = self._matcher.update(gm, path)
-        # Of the nodes that one was decomposed into, the last has its value.
+        # When a node is decomposed, the last of the new nodes has its value.
         last = {
             parents[0].id: number
             for number, (how, parents) in sorted(changes.links.items())

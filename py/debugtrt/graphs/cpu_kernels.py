@@ -57,7 +57,7 @@ def _attend(
 
 
 def _laid_out_as(query: Tensor, output: Tensor) -> Tensor:
-    """Later views in the graph rely on the strides that the op gave when it was traced."""
+    """Give `output` the layout of `query`, since later views rely on the traced strides."""
     order = sorted(range(4), key=lambda axis: -query.stride()[axis])
     empty = torch.empty_permuted(
         output.shape, order, dtype=output.dtype, device=output.device
@@ -76,7 +76,7 @@ def _flash(
     scale: float | None = None,
 ) -> tuple[Any, ...]:
     queries, keys = query.shape[2], key.shape[2]
-    # Flash attention alone lines its causal mask up with the last key, not the first.
+    # Only flash attention lines its causal mask up with the last key, and not with the first.
     diagonal = keys - queries if is_causal else None
     output, total = _attend(query, key, value, None, dropout_p, diagonal, scale)
     state = query.new_zeros(2, dtype=torch.uint64)
@@ -95,7 +95,7 @@ def _with_bias(
     *_: bool,
     scale: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Efficient and cuDNN attention take the same, but for cuDNN's last, unused flag."""
+    """Efficient and cuDNN attention, whose arguments differ only in cuDNN's last, unused flag."""
     diagonal = 0 if is_causal else None
     return _attend(query, key, value, attn_bias, dropout_p, diagonal, scale)
 
@@ -144,7 +144,7 @@ def _gru_cell(
 
 
 def _softmax(op: OpOverload, x: Tensor, dim: int, half_to_float: bool) -> Any:
-    """The CPU's kernel refuses `half_to_float`."""
+    """Softmax with `half_to_float`, which the CPU's kernel refuses."""
     wide = torch.promote_types(x.dtype, torch.float32)
     return op(x.to(wide) if half_to_float else x, dim, False)
 

@@ -1,4 +1,4 @@
-"""Run a graph node by node in PyTorch, with a fixed seed, and leave no mark."""
+"""Run a graph node by node in PyTorch, with a fixed seed and without side effects."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class NodeValue:
     value: Any
     live: bool  # whether anything depends on it
     drew: bool  # whether it drew random numbers
-    random: bool  # whether it depends on any
+    random: bool  # whether it depends on random numbers
 
     @property
     def key(self) -> str:
@@ -57,7 +57,8 @@ class Execution:
     """What a run gave. Its tensors are in host memory."""
 
     outputs: list[Any] = field(default_factory=list)
-    aliases: dict[int, str] = field(default_factory=dict)  # output: whose memory it is
+    # For each output that shares memory with an input or a constant, the name of that owner.
+    aliases: dict[int, str] = field(default_factory=dict)
     random: set[int] = field(default_factory=set)  # outputs that depend on random ops
     writes: dict[str, torch.Tensor] = field(default_factory=dict)  # in place, by name
     # For each of those, the first node that wrote to it, and the caller's own tensor.
@@ -180,7 +181,7 @@ class _Executor:
                 result.aliases[index] = owner
             if memory_of(output) in self._random_memory:
                 result.random.add(index)
-            # Only what is someone else's needs a copy.
+            # Copy only the outputs that share memory with an input or a constant.
             result.outputs.append(host_copy(output) if owner else on_cpu(output))
         for index, node in enumerate(self._returned):
             if isinstance(node, Node) and node in self._random_nodes:
@@ -283,7 +284,7 @@ class _Executor:
             result.draws.append(
                 (node.name, str(node.target), arguments(node)[0], *layouts)
             )
-        # By memory too, which follows writes in place and crosses into submodules.
+        # Track randomness by memory too, to follow writes in place and to cross into submodules.
         memories = map(memory_of, tensors_in((list(used.values()), value)))
         random = bool(result.draws) and (
             drew

@@ -30,10 +30,10 @@ def form_text(shape: Sequence[int], dtype: torch.dtype) -> str:
 
 
 def _fits(expected: torch.Tensor, shape: Sequence[int]) -> bool:
-    # Only ever `str` on a symbolic size: `int` would add a guard.
+    # Read sizes through `str`, since `int` on a symbolic size would add a guard.
     sizes = [int(text) if text.isdigit() else -1 for text in map(str, expected.shape)]
     if math.prod(sizes) == math.prod(shape) == 1 and not (sizes and shape):
-        return True  # converters keep many a scalar in a tensor of one element
+        return True  # converters often keep a scalar in a tensor of one element
     return len(sizes) == len(shape) and all(
         -1 in pair or pair[0] == pair[1] for pair in zip(sizes, shape, strict=True)
     )

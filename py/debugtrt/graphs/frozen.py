@@ -29,7 +29,7 @@ class FrozenGraph:
         return list(self.graph.find_nodes(op="placeholder"))
 
     def nodes(self) -> Iterator[Node]:
-        """Its own, and those of the graphs inside it."""
+        """This graph's nodes, and those of the graphs inside it."""
         yield from self.graph.nodes
         for inner in self.attributes.values():
             if isinstance(inner, FrozenGraph):
@@ -44,7 +44,7 @@ class FrozenGraph:
                 yield value
 
     def copy(self) -> FrozenGraph:
-        """With nodes of its own, which the caller may edit."""
+        """A copy with nodes of its own, which the caller may edit."""
         return replace(self, graph=_copy_nodes(self.graph)[0])
 
     def returning(self, nodes: Sequence[Node]) -> FrozenGraph:
@@ -76,7 +76,7 @@ def freeze(
     parts: Mapping[str, GraphModule | FrozenGraph] | None = None,
     path: str = "",
 ) -> FrozenGraph:
-    """`parts`, by path, take the place of submodules, such as those that are engines by now."""
+    """Freeze `gm`. `parts` replace submodules by path, such as those that are now engines."""
     graph, parts = _copy_nodes(gm.graph)[0], parts or {}
     attributes = {}
     for node in list(graph.nodes):

@@ -11,7 +11,7 @@ from .hook_api import GraphHookInfo, origin
 
 
 def about_node(node: Node | None, replaced: Node | None = None) -> Place:
-    """A node that a pass made may have no origin, where the one that it `replaced` has."""
+    """Where the node is. If a pass made it with no origin, use that of the node it `replaced`."""
     if node is None:
         return Place()
     known = node if replaced is None or origin.source_of(node) else replaced

@@ -44,12 +44,12 @@ def call_op(node: Node, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 
 def is_uninitialised(node: Node) -> bool:
-    """Whether any values are right for this node."""
+    """Whether the node's result is uninitialised memory, so that any values are right."""
     return getattr(node.target, "overloadpacket", None) in _UNINITIALISED
 
 
 def widened(arguments: Any, dtype: torch.dtype = torch.float64) -> Any:
-    """With `dtype` for every float tensor and float dtype, to compute all but exactly."""
+    """Widen every float tensor and float dtype to at least `dtype`, for a near-exact run."""
 
     def widen(value: Any) -> Any:
         if isinstance(value, torch.Tensor) and value.is_floating_point():
@@ -61,12 +61,12 @@ def widened(arguments: Any, dtype: torch.dtype = torch.float64) -> Any:
 
 
 def _at_least_half(dtype: torch.dtype) -> torch.dtype:
-    """Torch promotes no float type of 8 bits."""
+    """Replace an 8-bit float type with float16, since torch can't promote those types."""
     return dtype if dtype.itemsize > 1 else torch.float16
 
 
 def on_cpu(arguments: Any) -> Any:
-    """With the CPU for every tensor and every device."""
+    """Move every tensor to the CPU, and replace every device with the CPU."""
 
     def move(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -82,7 +82,7 @@ def generators() -> list[torch.Generator]:
 
 
 def python_random_state() -> tuple[Any, ...]:
-    """That of `random` and of NumPy, which a custom op may draw from."""
+    """The state of `random` and of NumPy's generator, which a custom op may draw from."""
     _, keys, position, *_ = np.random.get_state(legacy=True)
     return random.getstate(), bytes(cast(Any, keys)), position
 
@@ -103,7 +103,7 @@ def own_random_state() -> Iterator[None]:
 
 @contextmanager
 def without_default_device() -> Iterator[None]:
-    """`torch.set_default_device` is a mode of `__torch_function__`. This lifts them all."""
+    """Suspend every `__torch_function__` mode, since `torch.set_default_device` is one."""
     modes = [_pop_mode() for _ in range(torch._C._len_torch_function_stack())]
     try:
         yield
@@ -116,7 +116,7 @@ def without_default_device() -> Iterator[None]:
 def full_float32() -> Iterator[None]:
     """Switch off TF32, which cuDNN uses by default, and its like on the CPU.
 
-    With it, two right ways to compute a convolution differ in the third digit.
+    With TF32, two correct ways to compute a convolution differ in the third digit.
     """
     backends: Any = torch.backends
     cudnn, cpu = backends.cudnn, backends.mkldnn

@@ -1,6 +1,6 @@
 """References for ModelOpt's quantize ops, which round a tensor and scale it back.
 
-ModelOpt's own kernels can't serve. Those for NVFP4 need a GPU, and those for INT8 on a GPU need
+ModelOpt's own kernels can't be used: those for NVFP4 need a GPU, and those for INT8 on a GPU need
 nvcc. Each function here takes the arguments of its op, and works on any device.
 """
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .frozen import FrozenGraph
 
 _FP8_LIMIT, _FP4_LIMIT = 448.0, 6.0
-_LEAST_INTEGER_RANGE = 2.0**-24  # ModelOpt takes a smaller one for zero
+_LEAST_INTEGER_RANGE = 2.0**-24  # ModelOpt treats a smaller range as zero
 
 
 def is_quantizer(node: Node) -> bool:

@@ -26,6 +26,6 @@ def excluding(nodes: Iterable[Node], settings: Settings) -> Remedy | None:
 
 
 def setting(**options: object) -> Remedy:
-    """Call this during the compile, which says whether torch.compile is running it."""
+    """A remedy that sets `options`. Call it during the compile, to detect torch.compile."""
     under_dynamo = torch._guards.CompileContext.try_get() is not None
     return Remedy(options, for_backend=under_dynamo)

@@ -30,8 +30,8 @@ class StoredTensor:
 class Lender:
     """A parameter that the graph only reads is shared. Anything else is copied.
 
-    That includes all buffers, since batch norm updates its own without declaring it. A copy
-    is made at its first use and, unless it is written to, lasts only until its last.
+    Buffers are always copied, since batch norm updates its buffers without declaring it. A copy is
+    made at its first use and, unless it is written to, is freed after its last use.
     """
 
     def __init__(self, cpu: bool) -> None:
@@ -84,13 +84,13 @@ def memory_of(value: Any) -> StorageWeakRef | None:
 
 
 def _device_for(node: Node, tensor: torch.Tensor) -> torch.device:
-    """Where tracing saw the value. `Input` specs and offloaded weights are elsewhere."""
+    """The device at tracing. Tensors of `Input` specs and offloaded weights may be elsewhere."""
     traced = getattr(value_of(node), "device", None)
     return traced if traced is not None and traced.type == "cuda" else tensor.device
 
 
 def _is_released(node: Node, tensor: torch.Tensor) -> bool:
-    """The compiler may empty a weight once the engine that reads it is built."""
+    """Whether the compiler has emptied the weight, as it may once its engine is built."""
     if node.op != "get_attr" or tensor.layout is not torch.strided or memory_of(tensor):
         return False
     return "0" not in map(str, getattr(value_of(node), "shape", tensor.shape))

@@ -26,14 +26,14 @@ _LONGEST = 160
 def explain_rejection(
     validator: Callable[..., object], node: Node, settings: object
 ) -> str:
-    """Its name and line, the condition that said no, and what it logged.
+    """The validator's name and line, the condition that refused the node, and what it logged.
 
     The validator is asked once more, under a profiler that sees where it returns.
     """
     name = getattr(getattr(validator, "func", validator), "__name__", "<lambda>")
     name = "the validator" if name == "<lambda>" else name
     watch = _Watch()
-    if sys.getprofile() is None:  # or else the user is profiling
+    if sys.getprofile() is None:  # leave the user's own profiler alone
         watch.run(lambda: validator(node, settings))
     said = watch.deciding_return()
     if said is None:
@@ -54,7 +54,8 @@ class _Watch:
 
     def run(self, call: Callable[[], object]) -> None:
         disabled = logging.root.manager.disable
-        logging.disable(logging.CRITICAL)  # it has logged all this once already
+        # Mute logging, since the validator has logged all this once already.
+        logging.disable(logging.CRITICAL)
         sys.setprofile(self._note)
         try:
             call()
@@ -79,7 +80,7 @@ class _Watch:
                 self._refusals.append((self._depth, frame.f_code, frame.f_lineno))
 
     def deciding_return(self) -> tuple[CodeType, int] | None:
-        """Where the validator returned or, if it only passed a helper's no on, the helper."""
+        """Where the validator returned False, or where its helper did if it just passed that on."""
         found = None
         for wanted, (depth, code, line) in enumerate(reversed(self._refusals), 1):
             if depth != wanted or (found and "/torch/" in code.co_filename):

@@ -24,7 +24,10 @@ def is_drawn(value: Any) -> bool:
 
 
 def note_dynamic_shapes(shape_env: Any, dynamic_shapes: Any) -> None:
-    """Export gives `x[:20]` the same range for `Dim.DYNAMIC(min=2)` as for `min=20`."""
+    """Note the lower bounds that the user asked for, which export does not keep.
+
+    Export gives `x[:20]` the same range for `Dim.DYNAMIC(min=2)` as for `min=20`.
+    """
     least = (getattr(dim, "min", None) for dim in tree_leaves(dynamic_shapes))
     vars(shape_env)[_LEAST_SIZES] = {size for size in least if isinstance(size, int)}
 

@@ -34,7 +34,10 @@ class _Unknown(Exception):
 
 
 def multiply_adds(graph: Graph) -> Iterator[tuple[Node, int | None]]:
-    """For the convolutions, matmuls and attention, at the example's sizes. None is unknown."""
+    """Yield each convolution, matmul and attention with its count at the example's sizes.
+
+    The count is None if it is unknown.
+    """
     for node in graph.nodes:
         if node.op == "call_function" and _may_multiply(node.target):
             try:
@@ -90,7 +93,7 @@ def _counted(target: Any, leaves: tuple[Any, ...], spec: Any) -> int:
 
 
 def _outline(value: Any) -> Any:
-    """Hashable, and with no symbol. `int()` of a symbol would add a guard."""
+    """A hashable form of `value`, with hints for its symbols, since `int()` would add a guard."""
     if isinstance(value, torch.Tensor):
         return _Shape(tuple(map(_outline, value.shape)))
     if isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)):

@@ -119,7 +119,7 @@ def running_hooks() -> tuple[GraphHook, ...]:
 
 @contextmanager
 def as_if_in(hooks: tuple[GraphHook, ...]) -> Iterator[None]:
-    """For work after a compile. These hooks, from `running_hooks`, see nothing that it compiles."""
+    """Act as if inside `hooks`, from `running_hooks`, so that they see no compile started here."""
     with new_scope():
         CALLING.set(hooks)
         yield
@@ -138,7 +138,7 @@ def tensorrt_log(quiet: bool = False) -> Iterator[_log.Messages]:
 
 
 def lowering_passes() -> dict[str, Callable[..., object]]:
-    """Those that are registered now, by name."""
+    """The lowering passes that are registered now, by name."""
     from torch_tensorrt.dynamo import lowering
 
     managers = lowering.ATEN_PRE_LOWERING_PASSES, lowering.ATEN_POST_LOWERING_PASSES

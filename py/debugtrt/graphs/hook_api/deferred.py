@@ -46,7 +46,7 @@ def deferrable(default: object) -> Any:
 
 
 def example_inputs(inputs: Iterable[object]) -> Deferred:
-    """torch.compile passes weights as inputs. Those are held weakly."""
+    """Defer the inputs. Weights, which torch.compile passes as inputs, are held weakly."""
 
     def hold(value: object) -> Callable[[], object]:
         static = getattr(value, "_dynamo_static_input_type", None)

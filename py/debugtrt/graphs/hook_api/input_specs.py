@@ -28,7 +28,8 @@ def input_specs(
     options = {"user_symbol_bounds": bounds} if bounds else {}
 
     def mute(record: logging.LogRecord) -> bool:
-        return False  # the compiler logs the same when it makes these specs itself
+        # The compiler logs the same messages when it makes these specs itself.
+        return False
 
     common.logger.addFilter(mute)
     try:

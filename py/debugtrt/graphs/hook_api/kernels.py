@@ -40,7 +40,7 @@ class Kernel:
 def list_kernels(compiled: object) -> list[Kernel]:
     """Every kernel in the engines of `compiled`, which was built with `debug=True`.
 
-    That is a compiled module, a `MutableTorchTensorRTModule`, or a reloaded program.
+    `compiled` is a compiled module, a `MutableTorchTensorRTModule`, or a reloaded program.
     """
     kernels = []
     for name, engine in engines_in(compiled).items():
@@ -66,7 +66,8 @@ def compiled_graph(compiled: object) -> object:
     """The module that calls the engines, out of whatever wraps it."""
     if isinstance(compiled, torch.export.ExportedProgram):
         return compiled.module()
-    # A MutableTorchTensorRTModule answers for the PyTorch model's attributes and children.
+    # A MutableTorchTensorRTModule forwards attribute lookups to the PyTorch model, so read its own
+    # dict.
     own = getattr(compiled, "__dict__", {})
     return own["gm"] if "gm" in own and "refit_state" in own else compiled
 

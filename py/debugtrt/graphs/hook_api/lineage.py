@@ -100,7 +100,7 @@ class _OldNodes:
         return {(id(k.node.graph), k.text.name): k for k in self._nodes}
 
     def namesakes(self, name: str, mark: int | None) -> list[TrackedNode]:
-        """Those with this name and this mark."""
+        """The earlier nodes with this name and this mark."""
         sharers = self.by_mark.get(mark, [])
         if len(sharers) > 1:
             return self._by_name.get((name, mark), [])
@@ -128,9 +128,9 @@ class Linker:
         self, old: Sequence[TrackedNode], graphs: Mapping[str, Sequence[Node]]
     ) -> None:
         self.kept: dict[Node, TrackedNode] = {}
-        self.evidence: dict[Node, str] = {}  # for those, where it is not identity
+        self.evidence: dict[Node, str] = {}  # why each is kept, unless by identity
         self.links: dict[Node, tuple[str, list[TrackedNode]]] = {}
-        # By a node that was there already.
+        # (old node, the node that replaced it), where the replacement was already in the graph.
         self.replaced: list[tuple[TrackedNode, Node]] = []
         # The old nodes whose place a new one has taken among the inputs of kept nodes.
         self.stands_for: defaultdict[Node, list[TrackedNode]] = defaultdict(list)
@@ -268,7 +268,7 @@ class Linker:
         by_id: Mapping[int, TrackedNode],
         accounted: Callable[[], set[TrackedNode]],
     ) -> None:
-        """Link `top`, and the new nodes that only it explains, to what it replaced."""
+        """Link `top`, and the unlinked new nodes that feed it, to the nodes that it replaced."""
         cone, seen, uses = [top], {top}, set()
         for node in cone:
             if node.op == "call_module":
@@ -303,7 +303,7 @@ class Linker:
             self.links.setdefault(node, link)
 
     def _keep_twins(self) -> None:
-        """A node that alone continues an earlier one, with the same op, is that node."""
+        """Treat a new node as an earlier node if it is its only heir and has the same op."""
         twins = {
             node: parents[0]
             for node, (how, parents) in self.links.items()

@@ -37,13 +37,13 @@ class Changes:
     links: dict[int, tuple[str, list[TrackedNode]]] = field(default_factory=dict)
     # (removed node, the older node that took over its users)
     replaced: list[tuple[int, int]] = field(default_factory=list)
-    # New node: the old one whose place it has taken among the inputs of other nodes.
+    # Maps a new node to the old node whose place it has taken among the inputs of other nodes.
     stands_for: dict[int, int] = field(default_factory=dict)
     across_boundaries: Callable[[int], int] = int
 
     @cached_property
     def edited(self) -> list[TrackedNode]:
-        """Those of `rewritten` that really differ."""
+        """The nodes in `rewritten` that really differ."""
         return [
             after
             for before, after in self.rewritten
@@ -70,7 +70,8 @@ class NodeMatcher:
     def __init__(self) -> None:
         self.graphs: dict[str, list[TrackedNode]] = {}  # by path, as they last were
         self._states: dict[str, GraphState] = {}
-        # The same paths by their first part, so that a submodule's stage finds its own.
+        # The same paths, grouped by their first part, so that a submodule's paths are quick to
+        # find.
         self._by_child: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._ids = itertools.count()
         self._boundaries: dict[int, int] = {}
@@ -216,7 +217,7 @@ def _child(path: str) -> str:
 
 
 def _in_engine(path: str, graphs: Mapping[str, GraphModule]) -> bool:
-    """Whether the module at `path`, or one around it, is there but is no graph any more."""
+    """Whether the module at `path`, or one around it, still exists but is no longer a graph."""
     while path and path not in graphs:
         path, _, name = path.rpartition(".")
         if path in graphs:

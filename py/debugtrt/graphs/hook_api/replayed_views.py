@@ -1,7 +1,7 @@
-"""Give a view that functionalization has replayed its own origin back.
+"""Restore the true origin of a view that functionalization has traced again.
 
-After an in-place op, a view of that tensor is traced again when something uses it. The new
-node gets the view's stack trace, but the `from_node` and the module of that user.
+After an in-place op, a view of that tensor is traced again when some node uses it. The new node
+gets the view's stack trace, but the `from_node` and the module of the node that uses it.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from ...core.scope import ScopedVar
 class View(NamedTuple):
     name: str
     module_stack: Any
-    # If the user was written on the view's own line, only the shape tells the two apart.
+    # Set if the view and the node that uses it share a source line, since only the shape then
+    # tells the two apart.
     shape: str | None
 
 
