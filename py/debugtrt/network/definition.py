@@ -99,7 +99,7 @@ class Network:
     def evaluation(
         self, observer: Observer | None = None, unrounded: bool = False
     ) -> Evaluation:
-        """An evaluation with no values yet, which keeps each until told to forget it."""
+        """An evaluation with no values yet. It keeps each value until told to forget it."""
         return Evaluation(self._wiring, observer, unrounded=unrounded)
 
     def producer(self, tensor: NetworkTensor) -> NetworkLayer | None:

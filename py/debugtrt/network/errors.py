@@ -1,7 +1,7 @@
 """Why a layer has no value.
 
-Neither error is a RuntimeError, TypeError or AssertionError, which the torch.compile
-backend would answer by running the model eagerly.
+Neither error is a RuntimeError, TypeError or AssertionError, because the torch.compile backend
+catches those and runs the model eagerly.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from .records import NetworkLayer
 
 
 class LayerError(Exception):
-    """A layer's function gives the reason, and the evaluation adds the layer."""
+    """A layer's function raises this with the reason, and the evaluation adds the layer."""
 
     def __init__(self, reason: str, layer: NetworkLayer | None = None) -> None:
         super().__init__(reason)
@@ -28,4 +28,4 @@ class UndefinedResult(LayerError):
 
 
 class CannotEvaluate(LayerError):
-    """debugtrt does not know the result. That says nothing against the network."""
+    """debugtrt can't compute the result. That does not mean that the network is wrong."""

@@ -98,7 +98,10 @@ class Evaluation:
             return value.contiguous()
 
     def check_assertions(self, layers: Iterable[NetworkLayer]) -> None:
-        """Run the assertion layers among `layers`. Having no output, none is demanded."""
+        """Run the assertions among `layers`.
+
+        They have no output, so nothing else would run them.
+        """
         with plain_torch():
             for layer in layers:
                 if layer.type == "ASSERTION" and layer not in self._wiring.in_loop:

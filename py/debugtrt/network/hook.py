@@ -34,7 +34,8 @@ def network_of(gm: GraphModule, info: GraphHookInfo) -> Network | None:
         return None
     try:
         ctx = unbuilt_context(gm, info.settings)
-    except Exception:  # the compile reports it, when it gets to this graph
+    # The compile itself reports this error when it reaches this graph.
+    except Exception:
         return None
     return Network.read(ctx)
 
@@ -54,12 +55,12 @@ def shows_one_engine(gm: GraphModule, info: GraphHookInfo) -> bool:
 
 
 def convert(gm: GraphModule, settings: Any) -> Network:
-    """Run the real converters on a lowered graph, leaving no trace. Raises what they do."""
+    """Run the real converters on a lowered graph, without side effects. They may raise."""
     return Network.read(unbuilt_context(gm, settings))
 
 
 def build_alone(gm: GraphModule, settings: Any) -> None:
-    """Have the real builder build a lowered graph, and keep nothing. Raises what that does."""
+    """Build a lowered graph with the real builder, and discard the engine. Errors propagate."""
     plain = copy.copy(settings)
     plain.cache_built_engines = plain.reuse_cached_engines = False
     with _leaving_no_trace(), tempfile.TemporaryDirectory() as folder:
@@ -103,7 +104,7 @@ def copy_of(gm: GraphModule) -> GraphModule:
 
 @contextmanager
 def _leaving_no_trace() -> Iterator[None]:
-    """Converters draw random numbers, log, and put their settings in a global registry."""
+    """Undo what converters do: draw random numbers, log, and put settings in a global registry."""
     registry = vars(DYNAMO_CONVERTERS)
     saved = {k: registry[k] for k in ("compilation_settings", "disallowed_targets")}
     python_state, numpy_state = random.getstate(), np.random.get_state()

@@ -16,8 +16,8 @@ from .layers import LAYERS
 from .records import DTYPES, NetworkLayer, NetworkNode, NetworkTensor
 from .weights import WeightOwners
 
-# The layers that the evaluation itself gives a meaning: their class, the attribute that
-# names their loop or conditional, and their options.
+# The layer types that `Evaluation` handles itself. Each has its class, the attribute that names
+# its loop or conditional, and its options.
 BOUNDARIES: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "TRIP_LIMIT": ("ITripLimitLayer", "loop", ("kind",)),
     "RECURRENCE": ("IRecurrenceLayer", "loop", ()),
@@ -32,7 +32,7 @@ _one_reader = threading.RLock()  # all networks share a logger
 
 @contextmanager
 def diverted_log(logger: Any) -> Iterator[list[str]]:
-    """Collect, and keep out of the log, the errors that TensorRT tells this thread."""
+    """Collect the errors that TensorRT logs on this thread, and keep them out of the log."""
     errors: list[str] = []
     thread = threading.get_ident()
 
@@ -67,7 +67,8 @@ class DefinitionReader:
         self._trt = sys.modules[type(ctx.net).__module__]
         self._weights = WeightOwners(ctx)
         self._errors = errors
-        # The bindings give one Python object for a C++ one while that is referred to.
+        # These can be keyed by object, since the bindings return the same Python object for a C++
+        # object as long as a reference to it is held.
         self._tensors: dict[Any, NetworkTensor] = {}
         self._constructs: dict[Any, int] = {}
         self._objections: dict[NetworkTensor, str] = {}
@@ -104,7 +105,8 @@ class DefinitionReader:
                         getattr(found, owner), len(self._constructs)
                     )
             elif kind == "ATTENTION_INPUT":
-                outputs = []  # a link to the output layer, which stands for the whole
+                # It only links to the output layer, which stands for the whole attention.
+                outputs = []
             elif kind == "ATTENTION_OUTPUT":
                 with self._as(found, "IAttentionOutputLayer"):
                     inputs, options = self._attention(found.attention)
@@ -142,7 +144,7 @@ class DefinitionReader:
 
     @contextmanager
     def _as(self, layer: Any, cls: str) -> Iterator[None]:
-        """`get_layer` gives a bare `ILayer`, whose class hides the attributes."""
+        """Give `layer` its real class for the block, since a bare `ILayer` hides the attributes."""
         bare, layer.__class__ = type(layer), getattr(self._trt, cls)
         try:
             yield
@@ -164,14 +166,12 @@ class DefinitionReader:
         return inputs, self._options(attention, names)
 
     def _options(self, owner: Any, names: Sequence[str]) -> dict[str, Any]:
-        """Those that this release of TensorRT has."""
+        """Read the attributes in `names`, skipping any that this release of TensorRT lacks."""
         options = {}
         for name in (name for name in names if hasattr(type(owner), name)):
             try:
                 options[name] = self._plain(getattr(owner, name))
-            except (
-                RuntimeError
-            ):  # how TensorRT-RTX 1.6 and later say that it is not set
+            except RuntimeError:  # TensorRT-RTX 1.6 and later raise if it is not set
                 options[name] = None
         return options
 
@@ -189,7 +189,7 @@ class DefinitionReader:
 
 
 def _static_options(kind: str, inputs: Sequence[Any]) -> list[str]:
-    """TensorRT reports an error when asked for an attribute that an input replaces."""
+    """The attributes that no input replaces. TensorRT logs an error if asked for the others."""
     meaning = LAYERS[kind]
     replaced = {
         name

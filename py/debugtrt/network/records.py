@@ -59,7 +59,8 @@ class NetworkLayer:
     options: Mapping[str, Any] = field(repr=False)
     # The number of the loop or conditional whose boundary it is.
     construct: int | None = field(default=None, repr=False)
-    unreadable: str | None = field(default=None, repr=False)  # why, if it is
+    # Why the layer could not be read, if so.
+    unreadable: str | None = field(default=None, repr=False)
     rejected: str | None = field(default=None, repr=False)  # TensorRT's objection
 
 
@@ -67,6 +68,6 @@ class NetworkLayer:
 class NetworkNode:
     """What the conversion of one FX node gave."""
 
-    result: Any  # the converter's, with a NetworkTensor for each ITensor
+    result: Any  # the converter's result, with NetworkTensors for ITensors
     layers: tuple[NetworkLayer, ...]
     converter: Callable[..., Any] | None

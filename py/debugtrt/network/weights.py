@@ -68,14 +68,15 @@ class WeightOwners:
             raise CannotEvaluate(
                 "its weights may have been freed. Read the network before the build."
             )
-        # A NumPy array, mostly of a few sizes. It lives only as long as the definition.
+        # No tensor owns this memory, so it is a NumPy array, usually a few sizes. Copy it, since
+        # it lives only as long as the definition.
         copy = torch.empty(size, dtype=torch.uint8)
         ctypes.memmove(copy.data_ptr(), address, size)
         return copy
 
 
 def address_of(weights: Any) -> int:
-    """Where weights of a type that NumPy lacks are, which the bindings don't tell.
+    """The address of weights whose type NumPy lacks. The bindings don't expose it.
 
     A pybind11 object holds the address of its C++ object right after Python's header.
     """

@@ -17,7 +17,7 @@ PADDED = "PADDED_BHND"
 
 class Attending(NamedTuple):
     norm_op: str
-    causal: bool = False  # what releases before `causal_kind` have
+    causal: bool = False  # used by releases that lack `causal_kind`
     causal_kind: str = "NONE"
     normalization_quantize_to_type: str = "FP8"
     query_form: str = PADDED
@@ -28,7 +28,7 @@ class Attending(NamedTuple):
 def attention(
     query: Tensor, key: Tensor, value: Tensor, *optional: Tensor | None, how: Attending
 ) -> Tensor:
-    """Unlike PyTorch's, it does not scale the scores."""
+    """Unlike PyTorch's attention, TensorRT's does not scale the scores."""
     mask, quantize_scale, *lengths = optional + (None,) * (2 - len(optional))
     if lengths or (how.query_form, how.key_value_form) != (PADDED, PADDED):
         raise CannotEvaluate("debugtrt does not know attention over ragged batches.")

@@ -101,9 +101,10 @@ def gather(
 def scatter(
     data: Tensor, indices: Tensor, updates: Tensor, *, mode: str, axis: int
 ) -> Tensor:
-    """Of several writes to one element the last wins here, as in PyTorch on a CPU.
+    """If an element is written several times, the last write wins, as in PyTorch on a CPU.
 
-    Both leave that open on a GPU, so it is the model's doing and not the converter's.
+    On a GPU, neither PyTorch nor TensorRT defines the order, so repeated writes are the model's
+    fault and not the converter's.
     """
     if choose(mode, {"ELEMENT": False, "ND": True}):
         index = _nd_index(indices, 0)

@@ -26,7 +26,7 @@ def unpack(packed: Tensor, kind: str) -> Tensor:
 
 
 def narrowed(x: Tensor, kind: str) -> Tensor:
-    """The nearest value of the type, with ties to even, and its limit beyond that."""
+    """Round to the nearest value of the type, with ties to even, and clamp to its range."""
     x = x.clamp(*choose(kind, RANGES))
     if kind == "FP4":
         spacing = torch.where(x.abs() < 2, 0.5, torch.where(x.abs() < 4, 1.0, 2.0))

@@ -65,7 +65,7 @@ def cumulative(
 def top_k(
     x: Tensor, *, op: str, k: Tensor | int, axes: int, indices_type: str = "INT32"
 ) -> tuple[Tensor, Tensor]:
-    """Of equal elements the first comes first here. TensorRT promises no order."""
+    """Equal elements keep their order here, though TensorRT promises no order."""
     (axis,) = axes_in(axes)
     (count,) = integers(k) if isinstance(k, Tensor) else (k,)
     if not 0 <= count <= x.shape[axis]:

@@ -1,4 +1,4 @@
-"""Layers that make a tensor out of no other's elements."""
+"""Layers that make a tensor without reading another tensor's elements."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _linspace(sizes: Sizes, start: Tensor, steps: Tensor) -> Tensor:
 
 
 def _own_generator() -> torch.Generator:
-    """An engine draws new numbers on each run, and leaves PyTorch's seed alone."""
+    """A fresh generator, since an engine draws anew on each run and ignores PyTorch's seed."""
     generator = torch.Generator()
     generator.seed()
     return generator

@@ -42,11 +42,11 @@ def means(
 ) -> Callable[[Function], Function]:
     """Enter a function as the meaning of the layers of one `trt.LayerType`.
 
-    Its positional parameters get the layer's inputs. Its keyword-only parameters get the
-    attributes of those names in TensorRT's class `cls`, and `layer` the record itself.
-    Many attributes can go into a NamedTuple, `bundle`, which the parameter `how` gets.
-    `option_inputs` has the position of each input that, if set, replaces an attribute.
-    An `arithmetic` layer computes float16 and bfloat16 in float32, and rounds once.
+    The function's positional parameters get the layer's inputs. Its keyword-only parameters get the
+    attributes of the same names in TensorRT's class `cls`, and a parameter `layer` gets the record
+    itself. If there are many attributes, they can go into a NamedTuple, `bundle`, which the
+    parameter `how` gets. `option_inputs` has the position of each input that, if set, replaces an
+    attribute. An `arithmetic` layer computes float16 and bfloat16 in float32, and rounds once.
     """
 
     def enter(function: Function) -> Function:
@@ -73,7 +73,7 @@ def why_opaque(layer: NetworkLayer) -> str | None:
 def apply_layer(
     layer: NetworkLayer, inputs: Sequence[Tensor | None], unrounded: bool = False
 ) -> list[Tensor]:
-    """The layer's outputs. If `unrounded`, one of a half type may be left in float32."""
+    """The layer's outputs. If `unrounded`, a half-precision output may be left in float32."""
     if layer.type not in LAYERS or layer.unreadable:
         raise CannotEvaluate(str(why_opaque(layer)), layer)
     if layer.rejected:
@@ -85,7 +85,8 @@ def apply_layer(
     except LayerError as error:
         error.layer = layer
         raise
-    except Exception as error:  # not one of our own checks, so it proves nothing
+    # An unexpected error is debugtrt's fault, and says nothing about the network.
+    except Exception as error:
         reason = f"debugtrt failed to compute it ({type(error).__name__}: {error})"
         raise CannotEvaluate(reason, layer) from error
 
@@ -99,7 +100,7 @@ def _call(
     narrow = None
     if meaning.arithmetic and not unrounded and inputs[0].dtype in HALVES:
         narrow = inputs[0].dtype
-    # One input that was left unrounded makes the others join it.
+    # If one input was left unrounded in float32, widen the other inputs to match.
     if meaning.arithmetic or any(map(is_unrounded, layer.inputs, inputs)):
         inputs = [_widened(value) for value in inputs]
         options = {name: _widened(value) for name, value in options.items()}
@@ -135,7 +136,7 @@ def _widened(value: Any) -> Any:
 def check_stated(
     layer: NetworkLayer, tensor: NetworkTensor, value: Tensor, unrounded: bool
 ) -> None:
-    """TensorRT states each dtype and static size, which is a check on our reading."""
+    """Check a computed value against the dtype and static sizes that TensorRT states."""
     right_type = value.dtype == tensor.dtype or (
         unrounded and is_unrounded(tensor, value)
     )

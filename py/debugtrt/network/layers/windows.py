@@ -20,7 +20,7 @@ def _spans(kernel: Sizes, dilation: Sizes) -> list[int]:
 
 
 def _split(totals: Sizes, mode: str) -> tuple[Sizes, Sizes]:
-    """SAME padding, before and after. The mode says which end gets an odd one."""
+    """Split SAME padding into before and after. `mode` says which end gets an odd element."""
     less, more = [n // 2 for n in totals], [n - n // 2 for n in totals]
     return choose(mode, {"SAME_UPPER": (less, more), "SAME_LOWER": (more, less)})
 
@@ -45,7 +45,7 @@ def _padding(
 
 
 def _batched(x: Tensor, spatial: int) -> Tensor:
-    """TensorRT takes any number of batch axes, and torch one."""
+    """Merge the batch axes into one, since TensorRT takes any number and torch takes one."""
     return x.reshape(x.shape[: -spatial - 1].numel(), *x.shape[-spatial - 1 :])
 
 
