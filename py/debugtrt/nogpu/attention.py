@@ -19,7 +19,7 @@ from torch.nn.functional import pad
 
 aten = torch.ops.aten
 _HALVES = (torch.float16, torch.bfloat16)
-# Of flash attention's heads, and of the rows of efficient attention's mask.
+# The alignment of flash attention's head width, and of the rows of efficient attention's mask.
 _ALIGNMENT = 8
 
 

@@ -19,7 +19,7 @@ _REFIT_FLAGS = ("REFIT", "REFIT_IDENTICAL", "STRIP_PLAN")
 
 
 class _Builder:
-    """A `TRTInterpreter`'s builder, for the length of one build."""
+    """Stands in for a `TRTInterpreter`'s builder during one build."""
 
     def __init__(self, interpreter: Any) -> None:
         self._interpreter, self._real = interpreter, interpreter.builder
@@ -47,7 +47,7 @@ class _Builder:
 
 
 class _Unloaded:
-    """What upstream asks of a loaded engine during a compile, where none is to run."""
+    """Stands in for a loaded engine during a compile, when no engine is going to run."""
 
     def __init__(self, plan: Any) -> None:
         self._plan = bytes(plan)
@@ -161,7 +161,10 @@ def before_saving(mode: Mode, plan: bytes, was_loaded: bool) -> None:
 
 
 def _under_its_own_key(get_hash: Callable[..., str]) -> Callable[..., str]:
-    """A cached engine is refittable, so here it is no plan, and a GPU must never find it."""
+    """Give the software GPU its own cache keys, so that a real GPU never finds its entries.
+
+    A cached engine is refittable, so what is cached here is a placeholder and not a plan.
+    """
 
     @functools.wraps(get_hash)
     def key(*args: Any, **kwargs: Any) -> str:

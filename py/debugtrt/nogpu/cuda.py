@@ -31,7 +31,7 @@ _stream_ids = itertools.count(1)
 def properties(capability: tuple[int, int]) -> SimpleNamespace:
     """What `get_device_properties` gives. Only the compute capability means anything.
 
-    It is of no class of debugtrt's, since an engine's module may be pickled with it.
+    It is not an instance of a debugtrt class, since it may be pickled with an engine's module.
     """
     return SimpleNamespace(
         major=capability[0],
@@ -61,7 +61,7 @@ def _always(answer: Any) -> Callable[..., Any]:
 
 
 class Event(torch.Event):
-    """It takes the host's time, since the work before it is done when it is recorded."""
+    """An event that records the host's time, since all earlier work has already finished."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Event:
         return super().__new__(cls, device=tensors.CPU)
@@ -82,7 +82,7 @@ class Event(torch.Event):
 
 
 class Stream(torch.Stream):
-    """Streams differ only in name: nothing is ever left to wait for."""
+    """A stream that is only an id, since there is never any work to wait for."""
 
     priority = 0
 
@@ -126,7 +126,7 @@ class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
 
 
 class Generator(torch._C.Generator, metaclass=_AnyGenerator):
-    """`torch.Generator`. One for `cuda` is a CPU generator that says otherwise."""
+    """`torch.Generator`. A `cuda` generator is a CPU generator that reports a `cuda` device."""
 
     device = tensors.CUDA
 
@@ -274,7 +274,7 @@ def install(capability: tuple[int, int]) -> None:
 
 
 def refuse_triton() -> None:
-    """Call this once Triton is imported. Every launch of a kernel starts at its driver."""
+    """Make Triton's driver, and so every kernel launch, raise. Call it once Triton is imported."""
     driver = importlib.import_module("triton.runtime.driver")
     vars(driver)["_create_driver"] = _refusing(
         "Triton kernels, which Inductor also generates for cuda tensors",

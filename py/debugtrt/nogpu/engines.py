@@ -123,7 +123,7 @@ class Engine(_Partial):
 
 
 class _Inspector(_Partial):
-    """It gives the kernels' names and metadata, which is what the plan's text has of them."""
+    """An inspector that gives the kernels' names and metadata, as read from the plan's text."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -145,7 +145,7 @@ class _Inspector(_Partial):
 
 
 class _SerializationConfig:
-    """Its flags matter only to a refittable engine, which has no plan here."""
+    """Ignores its flags. They matter only to a refittable engine, which has no plan here."""
 
     def set_flag(self, flag: Any) -> bool:
         return True
@@ -154,7 +154,7 @@ class _SerializationConfig:
 
 
 class _RuntimeCache:
-    """It holds kernels that a GPU compiled. Here it gains none, and so loses none."""
+    """A cache of GPU-compiled kernels. Here it just gives back the data that it was given."""
 
     def __init__(self) -> None:
         self._data = b""
@@ -168,7 +168,7 @@ class _RuntimeCache:
 
 
 class _RuntimeConfig(SimpleNamespace):
-    """It says how to launch kernels, which changes no result."""
+    """Settings for launching kernels. They are stored, but change no result."""
 
     create_runtime_cache = _RuntimeCache
 
@@ -351,9 +351,10 @@ class Context(_Partial):
     def _refuse_outside(
         self, name: str, what: str, got: Shape, fixed: Shape | None, in_profile: bool
     ) -> None:
-        """TensorRT only logs this, and the Python runtime would go on with stale shapes.
+        """Raise RuntimeError if `got` is outside the range that the engine was built for.
 
-        The C++ runtime, which most programs get on a GPU, raises a RuntimeError.
+        The C++ runtime, which most programs get on a GPU, does the same. TensorRT itself only logs
+        the problem, and the Python runtime would go on with stale shapes.
         """
         profiles = self.engine.program.profiles if in_profile else ()
         sizes = (
@@ -378,7 +379,7 @@ class Context(_Partial):
 
 
 class Refitter(_Partial):
-    """It replaces the weights that Torch-TensorRT has a name for, in the engine's network."""
+    """Replaces the weights in the engine's network that Torch-TensorRT has names for."""
 
     def __init__(self, engine: Engine, logger: Any = None) -> None:
         if not engine.refittable:

@@ -1,6 +1,6 @@
 """Leave a file as it was when debugtrt refuses what the program is saving into it.
 
-A file is emptied when it is opened, which is before anyone sees what is to go into it.
+Opening a file for writing empties it, before debugtrt can see what is going into it.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class _LateArchive(ExitStack):
 
 
 def open_archives_late() -> None:
-    """Then `torch.save` leaves its file alone if what it is given can't be pickled."""
+    """Make `torch.save` open its file late, so that a failure to pickle leaves the file alone."""
     open_archive = torch.serialization._open_zipfile_writer
     vars(torch.serialization)["_open_zipfile_writer"] = lambda target: _LateArchive(
         functools.partial(open_archive, target)
@@ -47,10 +47,12 @@ def open_archives_late() -> None:
 
 @functools.cache
 def keep_overwritten_files(refused: bytes) -> None:
-    """Call this once something exists that must not be saved. Until then nothing is copied.
+    """Back up each binary file that the program overwrites from now on.
 
-    A program can get at the bytes that start with `refused`, and write them out itself.
-    That shows only afterwards, so such a file is put back once the program lets go of it.
+    Call this once something exists that must not be saved.
+
+    A program can get the bytes that start with `refused`, and write them out itself. That can only
+    be seen afterwards, so such a file is restored once the program releases it.
     """
     usual = io.open
 
@@ -84,7 +86,10 @@ def keep_overwritten_files(refused: bytes) -> None:
 
 
 def restore_open_files() -> None:
-    """A refusal does not know its file, which is empty so far or holds part of a pickle."""
+    """After a refusal, restore each open file that is empty or holds part of a pickle.
+
+    The code that refuses does not know which file was being written.
+    """
     for stream, backup in list(_backups.items()):
         if not stream.closed:
             stream.flush()

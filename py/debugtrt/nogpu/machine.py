@@ -19,7 +19,7 @@ CLASSIC_TENSORRT = (
 
 
 def torch_has_gpu() -> bool:
-    """On ROCm `torch.cuda` answers for an AMD GPU, which TensorRT can't use."""
+    """Whether torch sees a real NVIDIA GPU. On ROCm, `torch.cuda` reports an AMD GPU."""
     import torch
 
     is_software = torch.cuda.Stream.__module__.startswith("debugtrt.")
@@ -31,7 +31,7 @@ def may_have_gpu() -> bool:
     import torch
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that NVML can't start
+        warnings.simplefilter("ignore")  # mute the warning that NVML can't start
         count = torch.cuda._device_count_nvml()
     if count >= 0:
         return count > 0
@@ -59,7 +59,7 @@ def explain_missing_cuda() -> None:
 
 
 def torch_problem() -> str | None:
-    """None if torch sees an NVIDIA GPU, or if the machine simply has none."""
+    """Why torch has no NVIDIA GPU. None if it has one, or if the machine simply has none."""
     import torch
 
     if torch.version.hip:

@@ -33,7 +33,7 @@ _PATCHED_FOR_SOFTWARE_GPU = (
     "the switch for cuDNN, ProcessGroupNCCL and Triton's driver",
     "the compile functions, to see on which device their tensors are",
 )
-# What the outputs are where engines run with no GPU.
+# Tells the user what the outputs mean when engines run with no GPU.
 MEANING = (
     "The numbers are those of the engines' networks, computed on the CPU, and not those of "
     "TensorRT's kernels. Times mean nothing."
@@ -43,7 +43,7 @@ MEANING = (
 class NoGpuError(Exception):
     """Something needs a loaded engine, and there is no GPU to load it on.
 
-    Not a RuntimeError, which the torch.compile backend would answer by running eagerly.
+    It is not a RuntimeError, since the torch.compile backend catches those and runs eagerly.
     """
 
 
@@ -52,7 +52,7 @@ class Mode:
     asked_for: bool
     capability: tuple[int, int]
 
-    # Why torch has no GPU, if there is more to it than that the machine has none.
+    # Why torch has no GPU, unless the machine simply has none.
     problem: str | None = None
 
     def announcement(self) -> str:
@@ -115,8 +115,9 @@ def stand_in_wanted() -> bool:
 def start_software_gpu(may_ask_the_driver: bool) -> None:
     """Give `torch.cuda` a software GPU, if that is wanted and there is no real one.
 
-    Asking the driver fixes which GPUs the process sees, and breaks CUDA after a fork. So
-    until Torch-TensorRT is imported, which asks anyway, the lack of a GPU must be plain.
+    Asking the driver fixes which GPUs the process sees, and breaks CUDA after a fork. So until
+    Torch-TensorRT is imported, which asks the driver anyway, the software GPU starts only if it is
+    clear without asking that there is no GPU.
     """
     global has_software_gpu
     if has_software_gpu or not stand_in_wanted() or _flag(SWITCH) is False:

@@ -163,7 +163,8 @@ def _devices_in(value: Any) -> Iterator[str]:
         yield from (vars(module).get(COMPILED_ON, "") for module in value.modules())
         inside = [*value.parameters(), *value.buffers()]
     elif isinstance(value, torch.export.ExportedProgram):
-        # Not its weights, which `offload_module_to_cpu` may have moved.
+        # Look at the traced values and not the weights, which `offload_module_to_cpu` may have
+        # moved.
         inside = [node.meta.get("val") for node in value.graph.nodes]
     elif isinstance(value, (list, tuple, dict)):
         inside = value.values() if isinstance(value, dict) else value
@@ -172,7 +173,7 @@ def _devices_in(value: Any) -> Iterator[str]:
 
 
 class CudaMeansCpu(TorchFunctionMode):
-    """Upstream's runtime, inside this, leaves CPU inputs and makes outputs on the CPU."""
+    """Makes upstream's runtime leave CPU inputs where they are, and put outputs on the CPU."""
 
     def __init__(self, says_is_cuda: bool) -> None:
         super().__init__()

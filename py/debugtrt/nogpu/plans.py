@@ -4,8 +4,8 @@ A plan is TensorRT's serialized engine. debugtrt never changes one, so that it l
 GPU. The program is found by the plan's hash: in memory while something refers to it, and
 in a folder of the user's cache from the moment that the plan is saved.
 
-A refittable engine can't be built without a driver. What stands for its plan is a short
-text, which no TensorRT takes for an engine, and which is never saved as one.
+A refittable engine can't be built without a driver. A short text stands in for its plan. TensorRT
+would never load that text as an engine, and debugtrt refuses to save it as one.
 """
 
 from __future__ import annotations
@@ -75,7 +75,7 @@ def holding_programs() -> Iterator[None]:
 
 @contextmanager
 def raising_refusals() -> Iterator[None]:
-    """If the block fails after a plan was refused, raise the refusal, which it swallowed."""
+    """If the block swallows a plan's refusal and then fails, raise the refusal instead."""
     refusals: list[NoGpuError] = []
     token = _refusals.set(refusals)
     try:
@@ -109,7 +109,7 @@ def program_of(plan: bytes) -> Program:
 
 
 def before_saving(plan: bytes) -> None:
-    """Refuse what is no real plan, and keep the program of one that is."""
+    """Refuse to save a placeholder plan. For a real plan, write its program to the cache."""
     if plan.startswith(_NO_PLAN):
         files.restore_open_files()
         raise NoGpuError(
@@ -121,7 +121,7 @@ def before_saving(plan: bytes) -> None:
 
 
 def keep(plan: bytes) -> None:
-    """Write the plan's program to the cache. Without that, the plan is still whole."""
+    """Write the plan's program to the cache. If that fails, the plan still works on a GPU."""
     digest = _digest(plan)
     program, file = _in_memory.get(digest), _file_for(digest)
     if program is None or file.exists():

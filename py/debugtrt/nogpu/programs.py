@@ -21,12 +21,12 @@ from ..network.records import NetworkTensor
 from ..network.storing import from_plain, to_plain
 from . import mode
 
-# The least, the best and the greatest: of an input's shape or, for a shape input, its values.
+# The minimum, optimum and maximum of an input's shape or, for a shape input, of its values.
 Range = tuple[tuple[int, ...], ...]
 
 
 class Program:
-    """All of it is in `data`, which is plain, and so can be kept for another process.
+    """An engine's program. It is all in `data`, which is plain, so other processes can load it.
 
     ============== ====================================================================
     network        See `network.storing`.
@@ -114,7 +114,7 @@ class Program:
         }
 
     def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """Raises as `Network.run` does."""
+        """Run the network. Raises the same errors as `Network.run`."""
         calls = self.data["calls"]
         read = [self._tensors[n] for call in calls for n in call["reads"]]
         evaluation = self.network.start(inputs, also=read)
@@ -198,7 +198,7 @@ def _call_of(
 
 
 def _in_builtins(value: Any) -> Any:
-    """FX has list and dict classes of its own, which a safe load refuses."""
+    """Convert FX's own list and dict classes to the built-in ones, which a safe load accepts."""
     if isinstance(value, dict):
         return {key: _in_builtins(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):

@@ -1,8 +1,8 @@
 """Torch-TensorRT's Python runtime with no GPU.
 
-With the software GPU's engines it runs as it is. The wrappers here only keep a CPU model's
-tensors on the CPU, and see each plan before it is saved. With no stand-in asked for, they
-leave every engine unloaded, and refuse what needs one loaded.
+With the software GPU's engines, the runtime runs unchanged. The wrappers here only keep a CPU
+model's tensors on the CPU, and check each plan before it is saved. If no stand-in was asked for,
+they leave every engine unloaded, and refuse any operation that needs a loaded engine.
 
 Upstream's classes are changed in place, so that pickles name nothing of debugtrt's.
 """
@@ -140,7 +140,7 @@ def _wrap_module(cls: Any, chosen: Mode) -> None:
         if hasattr(cls, name):
             _around(cls, name, needs_engine)
     _around(cls, "_save_to_state_dict", serialize)
-    # Not `__getstate__`, which up to 2.12 also serves `deepcopy`.
+    # Wrap this and not `__getstate__`, which up to 2.12 `deepcopy` also uses.
     _around(cls, "__reduce_ex__", serialize)
     if "__deepcopy__" not in vars(cls):
         cls.__deepcopy__ = _deep_copy
@@ -155,7 +155,7 @@ def _deep_copy(self: Any, memo: dict[int, Any]) -> Any:
 def _placed(
     inputs: Sequence[Any], compiled_on: str, says_is_cuda: bool
 ) -> AbstractContextManager[Any]:
-    """An engine that was not compiled for `cuda` tensors answers CPU inputs on the CPU."""
+    """The context to run an engine in. CPU inputs stay there unless it was compiled for `cuda`."""
     tensors = [value for value in inputs if isinstance(value, torch.Tensor)]
     if any(tensor.device.type == "cuda" for tensor in tensors):
         if not mode.has_software_gpu:
@@ -198,7 +198,7 @@ def _saving(chosen: Mode, save: Method) -> Method:
 
 
 def _loading(load: Method) -> Method:
-    """Upstream answers any error by trying TorchScript, and then blames the file."""
+    """Show why a plan was refused. Upstream would try TorchScript, and then blame the file."""
 
     def explained(*args: Any, **kwargs: Any) -> Any:
         with plans.raising_refusals():
@@ -208,7 +208,7 @@ def _loading(load: Method) -> Method:
 
 
 def _packaging(package: Method) -> Method:
-    """`torch.export.save` empties its file before it looks at the engines."""
+    """Check the plans first, since `torch.export.save` empties its file before it sees them."""
 
     def checked(*args: Any, **kwargs: Any) -> Any:
         programs = kwargs.get("exported_programs") or {}

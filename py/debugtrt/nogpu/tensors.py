@@ -80,7 +80,8 @@ class _Kernel:
         arguments = op._schema.arguments
         self._names = [argument.name for argument in arguments]
         self._written = {a.name for a in arguments if a.alias_info is not None}
-        # The dispatcher hands a number that stands for a tensor over as a number again.
+        # The dispatcher passes a number that stands for a tensor as a plain number, so note the
+        # arguments that must be turned back into tensors.
         takes_numbers = torch._C._should_allow_numbers_as_tensors(op._opname)
         tensors = (n for n, a in enumerate(arguments) if str(a.type) == "Tensor")
         self._only_tensors = [] if takes_numbers else list(tensors)
@@ -173,7 +174,7 @@ class _Kernel:
     def _in_float32(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         dtypes = {a.dtype for a in args if isinstance(a, Tensor)}
         floats = [dtype for dtype in dtypes if dtype.is_floating_point]
-        if len(floats) != 1:  # the kernel has the words for what is wrong with that
+        if len(floats) != 1:  # let the kernel raise its own error about the dtypes
             return self._on_cpu(*args, **kwargs)
 
         def cast(value: Any, old: torch.dtype, new: torch.dtype) -> Any:
@@ -235,7 +236,7 @@ def _up(value: Any, twins: dict[int, tuple[Tensor, Tensor]]) -> Any:
 
 
 def _resize(tensor: Tensor, size: list[int], *, memory_format: Any = None) -> Tensor:
-    """Memory that came through DLPack can't grow, so the tensor moves to a larger piece."""
+    """`resize_`. Memory from DLPack can't grow, so the tensor moves to a larger allocation."""
     if list(tensor.shape) == size and memory_format is None:
         return tensor
     layout = torch.empty(size, device="meta", memory_format=memory_format)
@@ -249,7 +250,7 @@ def _resize(tensor: Tensor, size: list[int], *, memory_format: Any = None) -> Te
 
 
 def _dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
-    """The CPU's kernel would draw from the CPU's generator."""
+    """Dropout with the GPU's generator. The CPU's kernel would draw from the CPU's."""
     p = 0.0 if train is False else p
     kept = torch.empty_like(x, dtype=torch.bool).bernoulli_(1 - p)
     return x * kept * (1 / (1 - p) if p < 1 else 0.0), kept
@@ -260,7 +261,7 @@ def _bytes_of(storage: torch.UntypedStorage) -> Tensor:
 
 
 def _attention(capability: tuple[int, int]) -> Callable[..., Any]:
-    """PyTorch's kernel asks the driver which form of attention to use."""
+    """A replacement for PyTorch's attention kernel, which asks the driver which form to use."""
     op = aten.scaled_dot_product_attention.default
     usual = torch.library.get_kernel(op, "CPU")
     on_the_host = _Kernel(op)
@@ -276,7 +277,8 @@ def _attention(capability: tuple[int, int]) -> Callable[..., Any]:
         if is_traced:
             return attention_on_a_gpu(capability, *args, **kwargs)
         is_followed = torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
-        if is_followed or torch._C._is_tracing() or any(args[4:5]):  # that is, dropout
+        # args[4] is dropout_p.
+        if is_followed or torch._C._is_tracing() or any(args[4:5]):
             return attention_on_a_gpu(None, *args, **kwargs)
         return on_the_host(*args, **kwargs)
 
@@ -284,9 +286,10 @@ def _attention(capability: tuple[int, int]) -> Callable[..., Any]:
 
 
 def hidden_from_dynamo(function: Any) -> Any:
-    """Dynamo compiles each Python frame that starts after a graph break, but none of C's.
+    """Make Dynamo skip `function`, and all that it calls.
 
-    So it must skip the functions that stand for C's, and all that they call.
+    After a graph break, Dynamo compiles each Python frame that starts, but no C function. The
+    Python functions that stand in for C functions must be skipped in the same way.
     """
     frames: Any = torch._C._dynamo.eval_frame
     if isinstance(function, FunctionType):
@@ -301,7 +304,7 @@ def _register(
     kernels: Iterable[tuple[OpOverload, Any, str]], with_keyset: bool = False
 ) -> None:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that a kernel is overridden
+        warnings.simplefilter("ignore")  # mute the warning that a kernel is overridden
         for op, kernel, key in kernels:
             _library(op.namespace).impl(
                 op.name(), key, hidden_from_dynamo(kernel), with_keyset
@@ -310,7 +313,7 @@ def _register(
 
 @functools.cache  # a library's kernels last only as long as it does
 def _library(namespace: str) -> Any:
-    """Not `torch.library.Library`, which refuses an op that torch overrides from Python."""
+    """A raw library, since `torch.library.Library` refuses ops that torch overrides in Python."""
     return torch._C._dispatch_library("IMPL", namespace, "")
 
 
@@ -333,7 +336,7 @@ def _replace_cuda_kernels(names: Iterable[str]) -> None:
 
 
 def replace_quantize_ops() -> None:
-    """ModelOpt's own CUDA kernels need nvcc or Triton."""
+    """Give ModelOpt's ops our references, since their own CUDA kernels need nvcc or Triton."""
     from ..graphs.quantizers import REFERENCES
 
     known = torch._C._dispatch_get_all_op_names()
@@ -344,13 +347,16 @@ def replace_quantize_ops() -> None:
 
 
 def _lazily(op: OpOverload) -> Callable[..., Any]:
-    """A program uses few of the two thousand ops, so each is looked at on its first call."""
+    """Set the kernel up on its first call, since a program uses few of the two thousand ops."""
     kernel = functools.cache(lambda: _Kernel(op))
     return lambda *args, **kwargs: kernel()(*args, **kwargs)
 
 
 def _following_libraries(load: Callable[..., None]) -> Callable[..., None]:
-    """An extension such as torchvision's brings CUDA kernels, mostly beside CPU ones."""
+    """Also replace the CUDA kernels of each extension that is loaded, such as torchvision's.
+
+    Most of those ops have CPU kernels too.
+    """
 
     @functools.wraps(load)
     def load_library(*args: Any, **kwargs: Any) -> None:
@@ -362,7 +368,7 @@ def _following_libraries(load: Callable[..., None]) -> Callable[..., None]:
 
 
 def _replace_storage_copies() -> None:
-    """`deepcopy` and `torch.load` would allocate through the driver."""
+    """Copy storages without the driver, through which `deepcopy` and `torch.load` allocate."""
     storage: Any = torch.UntypedStorage
     clone, to = storage.clone, storage.to
 

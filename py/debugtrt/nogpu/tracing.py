@@ -51,7 +51,7 @@ def install(mode: Mode) -> None:
 
 
 def _trace_as(op: OpOverload, replacement: Callable[..., Any]) -> None:
-    """Tracers look in `py_kernels` before they use the C++ kernel. Eager calls don't."""
+    """Replace `op` in `py_kernels`, which tracers prefer to the C++ kernel. Eager calls don't."""
     stock = op.py_kernels.get(_COMPOSITE) or functools.partial(op._op_dk, _COMPOSITE)
     op.py_kernels[_COMPOSITE] = _under_upstream(replacement, stock)
     op._dispatch_cache.clear()
