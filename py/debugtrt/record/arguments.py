@@ -1,8 +1,8 @@
 """Which of an op's arguments may be the user's data.
 
-Tracing works out all Python arithmetic, and writes only the results into the graph. Nothing
-there tells `gain + 1` from a number in the code. So if a model is given a number or a string,
-every argument counts as an input's value, but for those that say how the op is laid out.
+Tracing works out all Python arithmetic, and writes only the results into the graph, where `gain +
+1` looks like any number in the code. So if a model is given a number or a string, every argument is
+treated as an input's value, except those that describe the op's layout.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from ..graphs.hook_api import describe, origin, value_of, without_tensor_literal
 from .attempts import TraceAttempt, current_attempt
 from .titles import function_of
 
-# The parameters of torch's own ops that hold axes and sizes, which the recorded shapes show
-# anyway, or one of a few words that torch defines.
+# The parameters of torch's own ops that hold no private data. They hold axes and sizes, which the
+# recorded shapes show anyway, or one of a few words that torch defines.
 _LAYOUT = frozenset(
     """
     dim dims dim0 dim1 dim2 dimension start_dim end_dim axis
@@ -38,7 +38,7 @@ _RESHAPING = frozenset(
     "view reshape expand repeat permute transpose squeeze unsqueeze flatten unflatten".split()  # noqa: SIM905
 )
 _PLAIN = (int, float, complex, str, bytes)
-# What Dynamo takes no number or string from, or what is a part of the model.
+# Argument types that give Dynamo no number or string, or that are part of the model.
 _NO_DATA = (
     *(bool, type(None), torch.Tensor, np.ndarray, torch.dtype, torch.device),
     *(torch.nn.Module, type, types.ModuleType, types.FunctionType, types.MethodType),
@@ -57,7 +57,7 @@ def takes_plain_values(gm: GraphModule) -> bool:
 
 
 def _arguments_of(attempt: TraceAttempt) -> list[Any]:
-    """After a graph break, the variables that the function shares may be its arguments too."""
+    """The traced function's arguments. After a graph break, its closure may hold some too."""
     is_resumed = function_of(attempt)[2]
     others = {"self", *(() if is_resumed else attempt.code.co_freevars)}
     return [value for name, value in attempt.variables.items() if name not in others]
@@ -91,7 +91,7 @@ def _unpacks(node: Node) -> bool:
 
 
 def public_arguments(node: Node) -> str:
-    """Its arguments as they are recorded, with a type in place of each that may be data."""
+    """The node's arguments as recorded, with a type in place of each one that may be data."""
     texts = []
     for key, value, is_layout in arguments_of(node):
         text = without_tensor_literals(node, describe(value, node=lambda _: SLOT))

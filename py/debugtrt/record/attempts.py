@@ -24,13 +24,14 @@ class EarlyFailure:
 
 @dataclass
 class TraceAttempt:
-    """What happened while Dynamo had one function in hand."""
+    """What happened while Dynamo traced one function."""
 
     code: CodeType
     variables: Mapping[str, Any]
     started: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     breaks: list[Exception] = field(default_factory=list)
-    failed_guards: list[str] = field(default_factory=list)  # the newest version's first
+    # The guards that failed, starting with those of the newest compiled version.
+    failed_guards: list[str] = field(default_factory=list)
     error: BaseException | None = None
     breaks_are_errors: bool = False  # as with fullgraph=True
     files: dict[Any, list[str]] = field(default_factory=dict)  # by the recorder

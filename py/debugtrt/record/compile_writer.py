@@ -74,7 +74,7 @@ class CompileWriter:
     def stage(self, gm: GraphModule, info: GraphHookInfo) -> None:
         ended, self._ended = self._ended, (info.phase, info.name, info.graph_path)
         if isinstance(info.error, GraphHookError) and ended == self._ended:
-            # A hook raised after the stage, which is now told of again with that error.
+            # A hook raised after the stage, so the stage is being reported again, with that error.
             failure = {
                 "findings": self._findings(gm, info),
                 "error": self._error(gm, info),
@@ -136,7 +136,7 @@ class CompileWriter:
         return {key: value for key, value in outcome.items() if value}
 
     def _findings(self, gm: GraphModule, info: GraphHookInfo) -> list[dict[str, Any]]:
-        """Those that are not written yet."""
+        """The findings that have not been written yet."""
         findings: list[object] = [*info.findings[self._findings_written :]]
         self._findings_written = len(info.findings)
         if info.messages and info.error is None:
@@ -160,7 +160,7 @@ class CompileWriter:
 
 
 def _report(info: GraphHookInfo, hides_values: bool) -> dict[str, Any]:
-    """A fallback's detail and the notes may quote a validator or an exception."""
+    """The report as data, with values removed where it may quote a validator or an exception."""
     assert info.report is not None
     report = without_data(info.report).to_dict()
     report["notes"] = list(map(outside_text, report["notes"]))

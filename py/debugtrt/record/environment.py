@@ -15,7 +15,7 @@ _THIS_PROCESS = secrets.token_hex(8)
 
 
 def run_id() -> str:
-    """In a notebook each cell is a run, so that a model passes once it is mended."""
+    """The run's id. Each notebook cell is a run, so that a model passes once it is fixed."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cell = f"-{shell.execution_count}" if shell else ""
     return os.environ.get("DEBUGTRT_RUN", _THIS_PROCESS + cell)

@@ -33,8 +33,8 @@ class _InternTable(dict[Any, Any]):
         return new
 
 
-# Places in the tables of strings, sources and stacks: a node's module, line and call stack.
-# None is unknown. A plain tuple, because the garbage collector stops following those.
+# Indices into the tables of strings, sources and stacks, for a node's module, line and call stack.
+# None is unknown. It is a plain tuple, because the garbage collector stops tracking those.
 _Origin = tuple[int | None, ...]
 _UNKNOWN: _Origin = (None, None, None)
 _HIDDEN = re.compile(r"<(?:int|float|str of [\d+]+)(?=>)")
@@ -63,7 +63,8 @@ class GraphWriter:
         self.pass_of: dict[int, str] = {}  # by node id, for the nodes that passes made
         self._origins: dict[int, _Origin] = {}
         self._public: dict[tuple[str, str], str] = {}  # by op and arguments
-        self._edits: Counter[int] = Counter()  # by node id: of its private arguments
+        # How often each node's hidden arguments were edited, by node id.
+        self._edits: Counter[int] = Counter()
         self._stack_places: dict[int, tuple[object, _Origin]] = {}
 
     def ids_by_name(self, gm: GraphModule, root: str) -> dict[str, int]:
@@ -144,7 +145,7 @@ class GraphWriter:
         return before == self._public_arguments(now)
 
     def _origin_of(self, node: TrackedNode, changes: Changes) -> _Origin:
-        """The node's own or, where that is missing, what its parents agree on."""
+        """The node's own origin. A missing part comes from its parents, if they agree on it."""
         module, stack = _own_origin(node.node)
         own = _UNKNOWN
         if stack or module is not None:
@@ -160,7 +161,10 @@ class GraphWriter:
         return tuple(b if a is None else a for a, b in zip(own, agreed, strict=True))
 
     def _places_of(self, stack: tuple[object, ...]) -> _Origin:
-        """Of its innermost line, and of itself. Nodes of one line share the very tuple."""
+        """The indices of the stack's innermost line and of the stack itself.
+
+        They are cached by identity, since the nodes of one line share the same tuple.
+        """
         known = self._stack_places.get(id(stack))
         if known is None:
             source = self._sources[stack[-1] if stack else None]

@@ -52,7 +52,7 @@ class Journal:
         if is_full or weight > MAX_WEIGHT or len(line) > MAX_LINE_BYTES:
             raise OSError(errno.EFBIG, "the file would be too large to read")
         if self._file.closed:
-            # Not "a", which would make a file without its first line if this one is gone.
+            # Don't use mode "a": if the file is gone, that would make a new one with no header.
             self._file = self.path.open("r+b", buffering=0)
             self._file.seek(self._size)
         try:
@@ -72,6 +72,6 @@ class Journal:
         self._file.close()
 
     def __del__(self) -> None:
-        """A pass manager that is called outside a compile tells no hook when it is done."""
+        """Close the file, since a pass manager called outside a compile sends no final event."""
         if hasattr(self, "_file"):
             self.close()

@@ -50,7 +50,7 @@ def _inspect(engine: Any) -> KernelList | None:
     if not hasattr(engine, "get_layer_info"):
         text = engine.get_engine_layer_info()
     elif engine.engine is None:
-        return None  # asking would load it, against `lazy_engine_init`
+        return None  # Asking would load the engine, which defeats `lazy_engine_init`.
     else:
         text = engine.get_layer_info()
     return from_layer_information(json.loads(text, strict=False))

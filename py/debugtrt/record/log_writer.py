@@ -13,7 +13,7 @@ from .journal import Journal
 
 
 class LogWriter:
-    """Makes a new file in `folder`. Even with no record, that shows that `run` took place."""
+    """Makes a new file in `folder`. Even with no record, the file shows that `run` took place."""
 
     def __init__(self, folder: Path, run: str, kind: str) -> None:
         self._journal = Journal(folder, run, kind)
@@ -24,13 +24,14 @@ class LogWriter:
 
     def write(self, record: dict[str, Any]) -> None:
         self._journal.write(record)
-        self._journal.close()  # there may never be another
+        self._journal.close()  # there may never be another record
 
 
 def mark_lost(folder: Path, run: str, kind: str) -> None:
-    """A compile's file shows by its missing end that it is cut short, and a log can't.
+    """Leave an empty file to show that a log has lost records.
 
-    So leave an empty one, which even a full disk takes, and which readers count as lost.
+    A compile's file shows by its missing end that it was cut short, but a log has no end. Even a
+    full disk takes an empty file, and readers count it as lost.
     """
     with suppress(OSError):
         Journal(folder, run, kind).close()

@@ -17,7 +17,7 @@ _MAX_ITEMS = 100_000  # in one finding
 
 
 def outside_text(text: object) -> str:
-    """An exception or a log message."""
+    """The text of an exception or a log message, cut short and without tensor values."""
     try:
         return without_values(str(text))[:MAX_TEXT]
     except Exception:  # an exception's own __str__ can raise
@@ -25,7 +25,7 @@ def outside_text(text: object) -> str:
 
 
 def plain_finding(finding: object) -> dict[str, Any]:
-    """A hook can append anything to `info.findings`, and the reader takes only dicts."""
+    """A finding as a plain dict. A hook can append anything, but the reader takes only dicts."""
     plain = _plain(finding, itertools.count(), ())
     return plain if isinstance(plain, dict) else {"message": str(plain)}
 

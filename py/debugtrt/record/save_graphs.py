@@ -75,7 +75,7 @@ class SaveGraphs:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """Compile ids start again in another process."""
+        """Drop the state of each compile, since compile ids start again in another process."""
         return {
             **vars(self),
             "_folders": {},
@@ -125,7 +125,7 @@ class SaveGraphs:
             try:
                 file.write_text(text, "utf-8", "backslashreplace")
             except OSError:
-                file.unlink(missing_ok=True)  # half a graph would pass for a whole one
+                file.unlink(missing_ok=True)  # half a graph would look like a whole one
                 raise
 
     def _passes_filters(self, info: GraphHookInfo) -> bool:

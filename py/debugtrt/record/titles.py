@@ -40,7 +40,7 @@ def calling_line(frame: FrameType | None = None) -> SourceLine | None:
 
 
 def module_class(attempt: TraceAttempt) -> type | None:
-    """That of the module whose method is traced, or that torch's own wrapper calls."""
+    """The class of the module whose method is traced, or that torch's own wrapper calls."""
     wrapped = (
         is_library_file(attempt.code.co_filename) and "self" not in attempt.variables
     )
@@ -49,7 +49,7 @@ def module_class(attempt: TraceAttempt) -> type | None:
 
 
 def function_of(attempt: TraceAttempt) -> tuple[str, SourceLine, bool]:
-    """Its name, its first line, and whether it is the rest of a function after a break."""
+    """The traced function's name, its first line, and whether it resumes after a graph break."""
     code, owner = attempt.code, module_class(attempt)
     # For one of torch's own modules, such as a Sequential, the user wrote only the call.
     if owner and is_library_file(code.co_filename) and (caller := calling_line()):
@@ -73,7 +73,8 @@ def _class_of(attempt: TraceAttempt) -> str | None:
     """The module's own class, since its `forward` may be inherited or a decorator's wrapper."""
     if owner := module_class(attempt):
         return owner.__name__
-    # After a break, `self` is there only if it is still needed. Python 3.10 has no such name.
+    # After a break, `self` is there only if it is still needed, so use the qualified name. Python
+    # 3.10 lacks `co_qualname`.
     *outer, _ = getattr(attempt.code, "co_qualname", "").split(".")
     return str(outer[-1]) if outer and outer[-1] != "<locals>" else None
 

@@ -29,7 +29,7 @@ _SIZES = re.compile(r"\.(size|stride|storage_offset)\(|len\(")
 
 
 def describe_attempt(attempt: TraceAttempt) -> Trace:
-    """Call it while the traced function's caller is still on the stack."""
+    """The attempt as a `Trace`. Call it while the traced function's caller is on the stack."""
     _, source, resumed = function_of(attempt)
     error, guards = attempt.error, attempt.failed_guards
     return Trace(
@@ -80,7 +80,7 @@ def _of_error(error: BaseException) -> DynamoReason:
 
 
 def _of_guard(failure: str) -> DynamoReason:
-    """From `0/0: x.size()[0] == 4  # remark`, perhaps with the stack that made the guard."""
+    """Parse a guard such as `0/0: x.size()[0] == 4  # remark`, which a stack may follow."""
     guard, _, stack = outside_text(failure).partition("\nUser stack trace:")
     guard = _without_inputs(re.sub(r"^\S+/\d+: ", "", guard))
     text, _, remark = guard.partition("  # ")
@@ -92,9 +92,9 @@ def _of_guard(failure: str) -> DynamoReason:
 
 
 def _without_inputs(guard: str) -> str:
-    """`prompt == 'Dear Ann'` quotes what the function was called with.
+    """Hide the input values that a guard quotes, as in `prompt == 'Dear Ann'`.
 
-    A size stays. So do the key in `d['key']`, and Dynamo's remark.
+    Sizes are kept, as are the key in `d['key']` and Dynamo's remark.
     """
     condition, hash_, remark = guard.partition("  # ")
     is_about_sizes = _SIZES.search(condition)
@@ -104,7 +104,8 @@ def _without_inputs(guard: str) -> str:
             return found[0]
         return "<str>" if found["str"] else "<int>" if found["int"] else "<float>"
 
-    if not condition.startswith("tensor '"):  # which quotes a name, and then its form
+    # Such a guard quotes only a tensor's name and its form.
+    if not condition.startswith("tensor '"):
         condition = _VALUE.sub(hide, condition)
     return condition + hash_ + remark
 

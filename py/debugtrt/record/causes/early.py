@@ -162,7 +162,7 @@ def _fixed_by_example(spec: Any) -> Iterator[tuple[int, int]]:
 def _bad_input(
     error: BaseException, inputs: dict[str, Any], reason: str
 ) -> tuple[str, Rows]:
-    """The guilty input is the one that the innermost frames were given."""
+    """Explain a refused input. The guilty input is the one passed to the innermost frame."""
     for frame, _ in reversed(frames_of(error)):
         code = frame.f_code
         given = [
@@ -182,7 +182,7 @@ def _bad_input(
 
 
 def _stack(error: BaseException) -> Sequence[SourceLine]:
-    """The model's lines. Dynamo and the constraint solver report those apart from their own."""
+    """The model's lines. Dynamo and the constraint solver report them outside the traceback."""
     places = [(frame.f_code.co_filename, line) for frame, line in frames_of(error)]
     places += [(f.filename, f.lineno) for f in getattr(error, "real_stack", None) or ()]
     stack = [

@@ -66,7 +66,7 @@ def find_cause(
 
 
 class _Search:
-    """It starts from what the fork itself can tell, and each step adds what it finds."""
+    """The search for a cause. It starts from the fork's `blame`, and each step adds to that."""
 
     def __init__(
         self, gm: GraphModule, info: GraphHookInfo, error: BaseException
@@ -79,10 +79,10 @@ class _Search:
             first.tensorrt,
         )
         self._guilty, self._tripped = first.node, first.tripped
-        self._remedy: Remedy | None = None  # not tried
+        self._remedy: Remedy | None = None  # suggested, but not tested
         self._details: list[tuple[str, str]] = []
         self._of_a_check: Finding | None = None
-        # What is to be followed back to its maker, which may be in another graph.
+        # A size or a dtype to trace back to the node that made it, which may be in another graph.
         self._size = ""
         self._dtype: torch.dtype | None = None
 
@@ -161,7 +161,7 @@ class _Search:
             )
 
     def _not_all_supported(self) -> None:
-        """The partitioner refused, and the report has nothing but the ops in the way."""
+        """Explain a refusal by the partitioner. Its report lists only the unsupported ops."""
         assert self._info.report is not None
         ops = [f for f in self._info.report.fallbacks if f.op != "_operator.getitem"]
         if not ops:
@@ -237,7 +237,7 @@ class _Search:
         return next(key for key, other in self._nodes.items() if other is node)
 
     def _note_who_raised(self) -> None:
-        """The line of the pass or converter. If TensorRT objected, that says little."""
+        """Note the pass's or converter's line that raised, unless TensorRT logged the error."""
         info, frame = self._info, raised_at(self._error)
         if not (frame is None or self._logged or info.phase is Phase.DECOMPOSITION):
             inside = f", of the pass {info.name}" if info.is_pass else ""
@@ -256,7 +256,7 @@ class _Search:
         self._remedy = excluding(nodes, self._info.settings)
 
     def _follow_values(self, node: Node, made_by: Mapping[str, str]) -> None:
-        """`node` may only have tripped over a value that something else made."""
+        """Blame an earlier node, if `node` only failed on a bad value that the other one made."""
         text = values.complaint_in(self._said)
         nodes = self._nodes
         passes = {nodes[key]: name for key, name in made_by.items() if key in nodes}

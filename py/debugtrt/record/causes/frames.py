@@ -20,12 +20,12 @@ from ...format.from_core import SourceLine
 from ...graphs.hook_api import identities, is_library_file
 
 Frame = tuple[FrameType, int]
-# Which of the two depends on TensorRT's version.
+# The message for a tensor with no shape. Its wording depends on TensorRT's version.
 _NO_SHAPE = re.compile(r"Could not get tensor shape|__len__\(\) should return >= 0")
 
 
 def frames_of(error: BaseException | None) -> list[Frame]:
-    """Outermost first, and on into the errors that it was raised from."""
+    """The frames of `error`, outermost first, and then those of the errors that caused it."""
     frames: list[Frame] = []
     seen = set()
     while error is not None and id(error) not in seen:
@@ -43,7 +43,7 @@ def place_of(frame: Frame) -> str:
 def raised_at(error: BaseException) -> Frame | None:
     """The innermost frame of Torch-TensorRT or of the user's own passes and converters.
 
-    A helper that all converters share only reports what one of them passed it.
+    The helpers that all converters share are skipped, since they only report a converter's mistake.
     """
     for frame in reversed(frames_of(error)):
         file = frame[0].f_code.co_filename
@@ -70,7 +70,7 @@ def is_users(file: str) -> bool:
 
 
 def is_generated(file: str) -> bool:
-    """Code with no file of its own. The user did write a cell of IPython's."""
+    """Whether the code has no file of its own. An IPython cell counts as the user's code."""
     return file.startswith("<") and not file.startswith("<ipython-input-")
 
 
@@ -143,7 +143,7 @@ def _names(tree: ast.AST) -> Iterator[str]:
 
 @functools.lru_cache(maxsize=32)
 def statements_in(file: str) -> list[ast.stmt]:
-    """Each before those inside it. None if the source can't be read."""
+    """The file's statements, outer ones before inner ones. Empty if it can't be parsed."""
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):

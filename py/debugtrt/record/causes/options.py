@@ -17,7 +17,7 @@ from ...graphs.remedies import setting
 # Torch-TensorRT wants this many times an engine's weights, on top of what the process has.
 _ROOM_FOR_WEIGHTS = 4
 _GIB = 1 << 30
-# TensorRT has words of its own for these.
+# TensorRT's errors use other names for these options.
 _ALSO_CALLED = {
     "workspace_size": r"(?i:workspace)",
     "optimization_level": "BuilderOptimizationLevel",
@@ -58,7 +58,10 @@ def bad_option(text: str, settings: Settings, gm: GraphModule) -> BadOption | No
 
 
 def _memory_in_use() -> int:
-    """A fork, such as a trial of `fix`, does not count the libraries that its parent has read."""
+    """The process's memory. For a fork, such as a trial of `fix`, its parent's if larger.
+
+    A fork's own figure leaves out the libraries that its parent has loaded.
+    """
     import psutil  # type: ignore[import-untyped]  # Torch-TensorRT needs it for this option
 
     own = psutil.Process()

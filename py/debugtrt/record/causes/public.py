@@ -24,14 +24,16 @@ _ABOUT_TYPES = re.compile(
     r"|cannot be interpreted as an integer)|object of type '[\w.]+' has no len\(\)"
     r"|(?:list|tuple) index out of range|division by zero"
 )
-_SENTENCE = 10  # letters; a shorter string counts only in a statement that is running
+# The least length of a string that counts anywhere in a file. A shorter one counts only in a
+# statement that is running.
+_SENTENCE = 10
 
 
 def public_text(error: BaseException, names: Container[str] = ()) -> str:
     """`first_line(error)`, with only the words that the running code spells out itself.
 
-    That is the code of torch, Torch-TensorRT and debugtrt. Between such words, one of `names`
-    stays, as does a name of torch's own.
+    Only the code of torch, Torch-TensorRT and debugtrt counts. Between such words, a word from
+    `names` is kept, as is one of torch's own names.
     """
     kind, _, text = first_line(error).partition(": ")
     if not text or _ABOUT_TYPES.fullmatch(text) or _is_librarys_attribute(error):
@@ -81,7 +83,7 @@ def _strings(statements: Iterable[ast.stmt]) -> set[str]:
 
 @functools.lru_cache(maxsize=32)
 def _sentences(file: str) -> set[str]:
-    """A message is often put together some way before the line that raises it."""
+    """The file's longer strings, since a message is often built before the line that raises it."""
     outermost = (
         statement for statement in statements_in(file) if not statement.col_offset
     )

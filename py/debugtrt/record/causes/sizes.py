@@ -16,7 +16,7 @@ from ...graphs.hook_api import value_of
 
 class BadRange(NamedTuple):
     symbol: str
-    what: str  # is wrong with it, as the start of a reason
+    what: str  # what is wrong with the range, as the start of a reason
     next_step: str
     carriers: list[Node]  # the engine's ops that take or give that size
 
@@ -41,7 +41,7 @@ def size_makers(graph: Graph) -> dict[str, Node]:
 def bad_range(
     engine: Graph, specs: Sequence[Any], guilty: Node | None, text: str
 ) -> BadRange | None:
-    """One that can't work, of an input that the error's `text` names or that `guilty` has."""
+    """An unworkable range, of an input that the error's `text` names or that `guilty` uses."""
     near = (guilty, *guilty.all_input_nodes) if guilty else ()
     involved = {symbol for node in near for symbol in symbols_of(node)}
     for node, size, (least, usual, most) in _ranges_from_data(engine, specs):

@@ -30,7 +30,7 @@ _SPELLINGS = {
 }
 
 
-# What a message says without complaining of it: the dtypes that would do, and positions.
+# The parts of a message that are not complaints: the dtypes that would be accepted, and positions.
 _ASIDES = re.compile(
     r"must have type [^.]*|following scalar types: [\w, ]*"
     r"|\b(?:axis|index|rank|dim|dimension|input|output|profile|code) 0\b",
@@ -40,8 +40,8 @@ _ASIDES = re.compile(
 
 @dataclass(frozen=True)
 class BadValue:
-    node: Node  # that made it
-    what: str  # is wrong with it, as the start of a reason
+    node: Node  # the node that made the value
+    what: str  # what is wrong with it, as the start of a reason
     converter: str | None = None  # file.py:LINE, if a converter is at fault
     by_pass: str | None = None
     next_step: str | None = None
@@ -100,7 +100,7 @@ def _wrong_form(
         complained = re.search(r"dimension|shape|broadcast|rank", text, re.IGNORECASE)
         return form_text(shape, dtype) if complained else None
     if dtype is not expected.dtype and {dtype, expected.dtype} == _INDICES:
-        # Either serves for indices, until a layer is given one of each.
+        # Either dtype works for indices, unless one layer is given both.
         clash = all(re.search(f"int{bits}", text, re.IGNORECASE) for bits in (32, 64))
         return form_text(shape, dtype) if clash else None
     wrong_dtype = form_problem(expected, shape, dtype, truncate_double)
@@ -185,7 +185,7 @@ def from_a_pass(
                 )
     if not casts:
         return None
-    # Of several, one that makes floats of integers does the harm.
+    # If there are several casts, prefer one that converts between floats and integers.
     _, cast, was, dtype = min(casts, key=lambda found: found[0])
     what = f"the pass {made_by[cast]} cast {cast.all_input_nodes[0].name} from {was} to {dtype}."
     return BadValue(cast, what.replace("torch.", ""), by_pass=made_by[cast])
@@ -220,7 +220,7 @@ def _sizes(node: Node) -> Iterator[torch.SymInt]:
 
 
 def has_dtype(node: Node, dtype: torch.dtype) -> bool:
-    """Whether any of its inputs or results has."""
+    """Whether any of the node's inputs or results has this dtype."""
     return any(tensor.dtype is dtype for tensor in _tensors_at(node))
 
 

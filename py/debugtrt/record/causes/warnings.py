@@ -15,7 +15,7 @@ _INCONSISTENT = re.compile(
     r"Profile k(MIN|OPT|MAX) values are not self-consistent\. *(.*)", re.S
 )
 _SIZES = {"MIN": "smallest", "OPT": "optimal", "MAX": "largest"}
-# What TensorRT adds for its own developers.
+# The parts of a message that TensorRT adds for its own developers.
 _INNARDS = re.compile(r" Dimensions are \(.*?\)\.| In \S+ at /.*", re.S)
 
 

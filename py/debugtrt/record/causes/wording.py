@@ -47,7 +47,7 @@ def _attribute_being_set(error: BaseException) -> str:
 
 
 def _split(text: str) -> Iterator[str]:
-    """At the commas outside all brackets."""
+    """Split `text` at the commas that are outside all brackets."""
     depth = start = 0
     for at, character in enumerate(text):
         depth += (character in "([<{") - (character in ")]>}")
@@ -75,10 +75,10 @@ def without_dump(text: str) -> str:
 
 
 def short_reason(reason: str, node: Node | None, layer: str | None = None) -> str:
-    """In place of a dump, what the node was given."""
+    """Shorten TensorRT's message, and put the node's inputs in place of any dump."""
     if not reason.startswith("TensorRT says: "):
         return reason
-    if layer:  # which has a row of its own
+    if layer:  # the layer is shown in a row of its own
         reason = re.sub(rf"(?:I\w+Layer )?{re.escape(layer)}: ", "", reason)
     reason = re.sub(r" In \w+ at /\S+", "", reason)  # TensorRT's own source line
     has_dump, reason = " | " in reason, without_dump(reason)
