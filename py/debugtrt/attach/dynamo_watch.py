@@ -1,8 +1,8 @@
 """Tell recorders what Dynamo does with each function under `torch.compile`.
 
-Graph breaks, recompiles and functions that stay eager all happen before the backend is called,
-or without it, so hooks get no event. One that has a method `traced(trace, files)` is told
-through that. Only calls that Dynamo makes anyway are watched: no guard is evaluated twice.
+Graph breaks, recompiles and functions that stay eager all happen before the backend is called, or
+without it, so hooks get no event. Instead, a hook's method `traced(trace, files)` is called, if it
+has one. Only calls that Dynamo makes anyway are watched: no guard is evaluated twice.
 """
 
 from __future__ import annotations
@@ -27,9 +27,10 @@ _MAX_WAITING = 1000
 
 @dataclass
 class _Backend:
-    """A function of the user's may stand between Dynamo and Torch-TensorRT, or a Recorder.
+    """A backend that Dynamo calls. It may be a user's function that calls Torch-TensorRT.
 
-    What is behind it shows only when a compile reaches a recorder. Until then its traces wait.
+    Whether it leads to Torch-TensorRT is known only once one of its compiles reaches a recorder.
+    Until then, its traces wait.
     """
 
     leads_to_tensorrt: bool
@@ -41,7 +42,7 @@ _backends: dict[int, _Backend] = {}  # by id: torch's wrappers can't be hashed
 
 
 def watch_dynamo(undo: ExitStack) -> None:
-    """These functions are private to torch. Without all of them, nothing is recorded."""
+    """Wrap three private functions of Dynamo. If any is missing, no trace is recorded."""
     with suppress(ImportError, AttributeError):
         from torch._dynamo import convert_frame, guards, symbolic_convert
 

@@ -1,7 +1,7 @@
 """Tell recorders of a failure that comes before a compile's first stage.
 
-There is no graph yet, so hooks get no event. One that has a method
-`failed_before_start(failure)` is told through that.
+There is no graph yet, so hooks get no event. Instead, a hook's method
+`failed_before_start(failure)` is called, if it has one.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ PATCHED = ("torch_tensorrt.dynamo.trace", "torch_tensorrt.dynamo.utils.prepare_i
 
 
 def watch_upstream(undo: ExitStack) -> None:
-    """Not the entry points themselves, whose warnings must point at their caller."""
+    """Watch export and the preparation of inputs.
+
+    The entry points are not wrapped, since their warnings must point at their caller.
+    """
     from torch_tensorrt.dynamo import _tracer, utils
 
     decorate(_tracer.trace, functools.partial(_watched, "export"), undo)
@@ -30,7 +33,7 @@ def watch_upstream(undo: ExitStack) -> None:
 
 
 def watch_export() -> None:
-    """The program's own calls of `torch.export.export` too, for good."""
+    """Also watch the program's own calls of `torch.export.export`. This is never undone."""
     import torch
 
     decorate(torch.export.export, functools.partial(_watched, "export"))
@@ -46,7 +49,8 @@ def _watched(step: str, function: Callable[..., Any]) -> Callable[..., Any]:
                 and not CALLING.get()
                 and "_told" not in vars(error)
             ):
-                vars(error)["_told"] = True  # these functions call each other
+                # Report each error once, since these functions call each other.
+                vars(error)["_told"] = True
                 with suppress(Exception):  # the program's own error matters more
                     _tell(step, error, args, kwargs)
             raise
@@ -70,7 +74,7 @@ def _tell(
 
 
 def hooks_with(method: str, given: object) -> list[Any]:
-    """Those hooks that have `method`, of a compile that starts now with `graph_hooks=given`."""
+    """The hooks that have `method`, for a compile that starts now with `graph_hooks=given`."""
     is_list = isinstance(given, (list, tuple)) and not callable(given)
     listed: Any = given if is_list else [given]
     hooks = (*listed, *BLOCK_HOOKS.get(), *process_hooks())

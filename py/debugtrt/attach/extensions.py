@@ -18,7 +18,7 @@ def add_process_hooks(*hooks: GraphHook) -> None:
 
 
 def skip_passes_in_process(names: Iterable[str]) -> None:
-    """Switch passes off in the same compiles. The names are not checked."""
+    """Switch passes off in every compile that a hook did not start. Names are not checked."""
     PROCESS_SKIPPED.update(names)
 
 

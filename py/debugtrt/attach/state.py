@@ -40,7 +40,7 @@ def attach() -> None:
         package = installed()
         if package is None:
             return
-        with without_gc():  # syntax trees
+        with without_gc():  # parsing makes many syntax-tree objects
             _undo = live.apply(rewrite(package, is_live=True))
         helper_frames.obey_name_layers(_undo)
         from . import core_patches, dynamo_watch, early_failures, wishes
@@ -59,7 +59,8 @@ def detach() -> None:
     global _wanted, _undo
     with _lock:
         _wanted = False
-        if _compiles:  # their code still needs the names that the patch brought in
+        # A running compile still needs the names that the patch brought in.
+        if _compiles:
             return
         _keep_helper_frames()
         if _undo is not None:
@@ -116,12 +117,15 @@ def _attach_or_warn() -> None:
         if not isinstance(error, PatchError):
             raise
         message = f"debugtrt is not attached, so no hook will be called. {error}"
-        # Not a warning: upstream routes those to a logger that may have no handler.
+        # Print this, since upstream routes warnings to a logger that may have no handler.
         print(message, file=sys.stderr)
 
 
 def _keep_helper_frames() -> None:
-    """A program may call `torch.export` itself, before it imports Torch-TensorRT."""
+    """Install or remove `helper_frames`, without waiting for Torch-TensorRT's import.
+
+    A program may call `torch.export` itself, before it imports Torch-TensorRT.
+    """
     if "torch.fx" in sys.modules:
         from ..patch import helper_frames
 
@@ -135,7 +139,8 @@ def _keep_helper_frames() -> None:
 def _importing_torch() -> Iterator[None]:
     yield
     _start_software_gpu(may_ask_the_driver=False)
-    if "torch_tensorrt" not in sys.modules:  # or else that import attaches when it ends
+    # If Torch-TensorRT is being imported, it attaches when that import ends.
+    if "torch_tensorrt" not in sys.modules:
         _keep_helper_frames()
 
 

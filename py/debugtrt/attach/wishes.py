@@ -19,7 +19,7 @@ PATCHED = (
     "torch_tensorrt.Input.example_tensor",
     "torch._export.non_strict_utils.make_constraints",
 )
-# Retired options whose absence changes no result: a release that ignores them does the same.
+# Retired options that are not reported, since ignoring them changes no result.
 _GRANTED = {"use_explicit_typing", "use_python_runtime"}
 
 
@@ -78,6 +78,6 @@ def ignored_options(gm: GraphModule, info: GraphHookInfo) -> list[str]:
 
 
 def _words_in(code: CodeType) -> set[str]:
-    """Its parameters, and its strings, among which is each keyword that it looks up."""
+    """The function's parameters and string constants, which include each keyword it looks up."""
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return {*parameters, *(word for word in code.co_consts if isinstance(word, str))}
