@@ -26,7 +26,11 @@ _GROUPS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status. Without `argv`, be the command itself."""
+    """Run a command, and return its exit status.
+
+    Without `argv`, act as the `debugtrt` executable, which dies of any signal that killed the
+    program.
+    """
     words = sys.argv[1:] if argv is None else list(argv)
     try:
         status = _dispatch(_parse(words))
@@ -39,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         die_of(-status)
     if status >= 1 << 31 and argv is None:
-        return status - (1 << 32)  # as for a crash on Windows; sys.exit takes it signed
+        # A crash on Windows gives such a status, and sys.exit needs it signed.
+        return status - (1 << 32)
     return 128 - status if status < 0 else status
 
 
@@ -74,7 +79,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     if not left_over:
         return arguments
     if argv[0] not in commands.choices:
-        return parser.parse_args(argv)  # which reports them
+        return parser.parse_args(argv)  # this reports the leftovers
     # A flag came between two positional arguments.
     return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
 

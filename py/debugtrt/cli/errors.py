@@ -11,7 +11,7 @@ class UsageError(Exception):
 
 
 def is_user_error(error: Exception) -> bool:
-    """debugtrt's own errors are all written for the user, and so are the system's."""
+    """Whether to print just the message. debugtrt's own errors and OSErrors are meant for users."""
     return isinstance(error, OSError) or type(error).__module__.startswith("debugtrt.")
 
 

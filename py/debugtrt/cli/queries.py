@@ -147,7 +147,8 @@ def summary(arguments: argparse.Namespace) -> None:
     terminal.show(recording_of(arguments).summary(), arguments.json)
 
 
-@without_gc()  # nor between reading the two and comparing them
+# Keep the collector off between reading the two recordings and comparing them too.
+@without_gc()
 def compare(arguments: argparse.Namespace) -> None:
     if arguments.no_source and not arguments.output:
         raise UsageError("--no-source is for the page. Add -o page.html.")

@@ -61,7 +61,7 @@ def report(arguments: argparse.Namespace) -> None:
 
 
 def _newest_run(recording: Recording) -> Recording:
-    """A folder keeps every earlier attempt, which nobody means to hand on with this one."""
+    """Only the newest run, since the user seldom means to share the folder's earlier attempts."""
     if older := about_older_runs(recording.runs):
         tell(f"{older} `report --run all` takes them too.")
     return recording.run(-1)

@@ -74,7 +74,7 @@ def add_commands(commands: Any) -> None:
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    """What to run. `target_command` reads it."""
+    """Add the arguments that say what to run. `target_command` reads them."""
     parser.add_argument(
         "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m"
     )
@@ -102,7 +102,7 @@ def split_off_program_arguments(
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Returns the program's status, negative if a signal killed it, or else the verdict's."""
+    """The program's status (negative for a signal) if it is not 0, or else the verdict's."""
     from ..launch.options import check_options
     from ..launch.plan import LaunchPlan
     from ..launch.run import record_refusal, run_program
@@ -134,7 +134,7 @@ def run(arguments: argparse.Namespace) -> int:
         report.open_report(folder)
     has_checks = plan.hooks or arguments.verify
     if verdict.state == UNCHECKED and (arguments.allow_unchecked or not has_checks):
-        return result.status  # no check was asked for, or none is insisted on
+        return result.status  # no check was asked for, or none is required
     return result.status or int(verdict.state != PASSED)
 
 
@@ -156,7 +156,7 @@ def _verify_arguments(arguments: argparse.Namespace) -> dict[str, Any] | None:
 
 
 def note_bad_arguments(words: list[str]) -> None:
-    """argparse has refused `words`, so only their -o can be read."""
+    """Record that argparse refused `words`, in the folder that their -o names."""
     from ..launch.run import record_refusal
 
     parser = argparse.ArgumentParser(add_help=False)
