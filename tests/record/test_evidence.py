@@ -135,5 +135,5 @@ def test_an_inserted_node_shows_the_line_that_it_follows(tmp_path):
 def test_a_validator_that_raises_has_a_workaround_that_works(tmp_path):
     case = InBlock(lambda x: x.cos().sort().values), [ramp(2, 3)]
     answer = explained(tmp_path, *case)
-    assert "whether a converter takes it raised IndexError" in answer.headline
+    assert "its converter's validator raised IndexError" in answer.headline
     by_export(*case, **eval(f"dict({answer.data['error']['way_round']})"))

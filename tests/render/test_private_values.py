@@ -189,7 +189,7 @@ def test_nor_does_a_script_or_its_report(seed, tmp_path):
         model, Candidate(model.ops, real=frozenset({"mul"})), {}, (), failed
     )
     assert marks_in(script.text) == [str(NUMBER)]
-    assert "would not do for mul," in bug_report(failed, script, 1, 1)
+    assert "could not be used for mul," in bug_report(failed, script, 1, 1)
 
 
 def test_no_file_holds_the_values_of_a_later_call(tmp_path, report_of):

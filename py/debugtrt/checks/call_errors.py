@@ -29,8 +29,8 @@ _MOST_REFUSALS = 20  # the most refused calls to report for one module
 # The module in which torch.export defines its check of a call's arguments.
 _CHECK_OF_ARGUMENTS = "torch.export._unlift"
 _SAME_ARGUMENTS = (
-    "Pass the arguments that the model was compiled with, by position and by keyword as then. "
-    "For other arguments, compile it again."
+    "Pass the arguments that the model was compiled with, each by position or by keyword as in "
+    "the example. For other arguments, compile it again."
 )
 _UNBOUNDED = 1 << 62
 
@@ -246,8 +246,8 @@ def _about_refusal(
         inputs = [node for node in _ancestors(maker) if node.op == "placeholder"]
         names = ", ".join(node.name for node in inputs) or "no input"
         cure = (
-            f"That is computed from {names}. Compile with the dtypes and the ranges of sizes "
-            "that calls have, and bound a size that depends on data with torch._check."
+            f"That value is computed from {names}. Compile with the dtypes and size ranges that "
+            "your calls use. If a size depends on data, bound it with torch._check."
         )
     message = f"is refused: {subject} is {got}, and {who} takes {accepted}."
     facts = {"input": maker.name, "way_round": cure}

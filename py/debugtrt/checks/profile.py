@@ -148,7 +148,7 @@ def _of_engine(
     if not total:
         raise ValueError(
             f"TensorRT reported no times for engine {name}. It reports none from inside "
-            "a CUDA graph, so switch those off in the engine's runtime settings."
+            "a CUDA graph, so switch CUDA graphs off in the engine's runtime settings."
         )
     listed = kernels_of(engine).rows
     pairs = pair_kernels(list(total), [row.name for row in listed])

@@ -50,8 +50,8 @@ def doctor(arguments: argparse.Namespace) -> int:
         say_lines(f"\n{problem}", "red")
     elif left_out:
         say_lines(
-            f"\nAttached, with {left_out} optional edit(s) left out: hooks will miss the "
-            "stages, or the report the reasons, that are marked so above.",
+            f"\nAttached, with {left_out} optional edit(s) left out: see the list above. "
+            "Without them, hooks miss some stages, or the partition report lacks some reasons.",
             "yellow",
         )
     else:

@@ -55,7 +55,9 @@ def _run(text: str) -> int | str:
     try:
         return text if text == ALL else int(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is no number, nor `all`") from None
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is neither a number nor `all`"
+        ) from None
 
 
 def add_set_option(parser: argparse.ArgumentParser) -> None:

@@ -151,7 +151,7 @@ def summary(arguments: argparse.Namespace) -> None:
 @without_gc()
 def compare(arguments: argparse.Namespace) -> None:
     if arguments.no_source and not arguments.output:
-        raise UsageError("--no-source is for the page. Add -o page.html.")
+        raise UsageError("--no-source applies only to the HTML page. Add -o page.html.")
     if arguments.run[2:]:
         raise UsageError(
             "Give --run at most twice: the earlier run, and the later one."

@@ -114,7 +114,9 @@ def run(arguments: argparse.Namespace) -> int:
         signal.signal(signal.SIGTERM, previous)
 
     early = (
-        f" Stopped early: {result.stopped}; --resume goes on." if result.stopped else ""
+        f" Stopped early: {result.stopped}; continue with --resume."
+        if result.stopped
+        else ""
     )
     say(
         f"Reduced {result.original_ops} ops to {result.ops} in {result.trials} compiles.{early}",

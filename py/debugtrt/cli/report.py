@@ -63,7 +63,7 @@ def report(arguments: argparse.Namespace) -> None:
 def _newest_run(recording: Recording) -> Recording:
     """Only the newest run, since the user seldom means to share the folder's earlier attempts."""
     if older := about_older_runs(recording.runs):
-        tell(f"{older} `report --run all` takes them too.")
+        tell(f"{older} `report --run all` includes the older runs.")
     return recording.run(-1)
 
 

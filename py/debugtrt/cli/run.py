@@ -147,7 +147,7 @@ def _verify_arguments(arguments: argparse.Namespace) -> dict[str, Any] | None:
     if calls is not None and calls < 0:
         raise UsageError(f"--calls is {calls}. Give 0 or more.")
     if file is not None and (file.exists() or not file.absolute().parent.is_dir()):
-        why = "exists" if file.exists() else "is in no folder that exists"
+        why = "exists" if file.exists() else "is in a folder that does not exist"
         raise UsageError(f"{file} {why}. Give --save-call another name.")
     return {
         "calls": True if calls is None else calls,
@@ -179,5 +179,5 @@ def target_command(arguments: argparse.Namespace) -> list[str]:
     name, *rest = target
     # A .pt2 file has no arguments of its own, so what follows it is ours.
     if name.endswith(".pt2") and arguments.parser.parse_args(rest, arguments).target:
-        raise UsageError(f"Give one .pt2 file, and got {arguments.target[0]!r} too.")
+        raise UsageError(f"Give one .pt2 file, and leave out {arguments.target[0]!r}.")
     return file_command(name, rest)

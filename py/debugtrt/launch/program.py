@@ -52,8 +52,9 @@ def load_program(path: Path) -> ExportedProgram:
         if missing := _unregistered_ops(path):
             raise ProgramError(
                 f"{path} uses {', '.join(missing)}, which nothing here has registered. "
-                f"Give `debugtrt reduce` a file that does, with --import FILE.py{_hint(missing)}. "
-                "For `run` and `fix`, load it in a script that imports that first."
+                f"For `debugtrt reduce`, pass a file that registers the op(s) with --import FILE.py"
+                f"{_hint(missing)}. For `run` and `fix`, write a script that registers the op(s) "
+                "and then loads the model."
             ) from None
         reason = str(error).strip().partition("\n")[0]
         raise ProgramError(

@@ -46,7 +46,7 @@ def watch_saved_models(report: Callable[[Finding], None]) -> None:
                     "dynamic ones."
                 )
                 found = _about("option_ignored", "torch_tensorrt.save", what)
-                cure = "Give it the same dynamic_shapes, or Input specs with the same ranges."
+                cure = "Give save the compile's dynamic_shapes, or Input specs with its ranges."
                 report(
                     found.with_facts({"option": "dynamic_shapes", "way_round": cure})
                 )

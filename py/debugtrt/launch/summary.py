@@ -21,7 +21,9 @@ from .run import RunResult
 from .shell import command
 
 _FRAMES_SHOWN = 40
-_KILLED = "It leaves no stack. The system sends it when memory runs out, among others."
+_KILLED = (
+    "SIGKILL leaves no stack. One cause of it is that the system ran out of memory."
+)
 
 
 def summary(

@@ -57,7 +57,8 @@ def _check_script(path: Path) -> None:
         is_data = b"\0" in file.read(4096) or path.suffix in (".json", ".jsonl")
     if is_data and path.suffix != ".pyc" and not _is_zip_application(path):
         raise LaunchError(
-            f"{path} is no Python script or .pt2 file. See torch.export.save."
+            f"{path} is neither a Python script nor a .pt2 file. To run a saved model, write it "
+            "with torch.export.save."
         )
 
 

@@ -182,7 +182,7 @@ class Trials(contextlib.ExitStack):
             if self.next_call() is None:
                 raise LaunchError(
                     "A trial crashed the program, and when run again it ended before the "
-                    "same compile. Save the model with torch.export.save, and give that."
+                    "same compile. Save the model with torch.export.save, and pass that file."
                 )
             if index < len(self._answers):
                 self._release(self._answers[index])

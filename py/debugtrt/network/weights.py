@@ -85,4 +85,6 @@ def address_of(weights: Any) -> int:
         found = _WeightsStruct.from_address(pointer)
         if (found.type, found.count) == (int(weights.dtype), weights.size):
             return int(found.values)
-    raise CannotEvaluate(f"these bindings hide its {weights.dtype.name} weights.")
+    raise CannotEvaluate(
+        f"TensorRT's Python bindings don't expose its {weights.dtype.name} weights."
+    )

@@ -161,7 +161,8 @@ def _placed(
         if not mode.has_software_gpu:
             raise NoGpuError(
                 f"With {SWITCH}=1 engines run on the CPU, and this input is on a real GPU. "
-                f"Unset {SWITCH}, or set CUDA_VISIBLE_DEVICES= too, for a software GPU."
+                f"Unset {SWITCH} to use that GPU. For a software GPU, also set "
+                "CUDA_VISIBLE_DEVICES to the empty string."
             )
         return nullcontext()
     on_cpu = compiled_on == "cpu" or (tensors and compiled_on != "cuda")

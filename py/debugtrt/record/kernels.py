@@ -16,7 +16,7 @@ from .plain_data import outside_text
 def kernels_of_build(info: GraphHookInfo) -> KernelList:
     if info.is_refit:
         return KernelList(
-            not_available="a refit keeps those of the compile that it follows"
+            not_available="a refit keeps the kernels of the original compile"
         )
     return kernels_of(info.engine, lambda: info.plan)
 
@@ -36,7 +36,7 @@ def kernels_of(
         # Without debug=True the inspector gives names alone, but a plan has the metadata.
         # Asking for a loaded engine's plan may copy it, so only ask for a readable one.
         planned = KernelList(
-            not_available="classic TensorRT tells them only of a loaded engine"
+            not_available="classic TensorRT lists kernels only for a loaded engine"
         )
         if "tensorrt_rtx" in versions() and (plan := get_plan()):
             planned = read_plan(bytes(plan))

@@ -108,7 +108,7 @@ def about_close(
         at = about_node(node)
         message = (
             f"{what.format(_where(at))} reaches {peak:.3g}, {peak / limit:.0%} of "
-            "float16's limit. Other inputs may pass it."
+            "float16's limit. Other inputs may exceed the limit."
         )
         yield finding("warning", info, message, {"cause": "close"}, at=at)
     if more := ranked[_LISTED:]:

@@ -79,9 +79,7 @@ class EngineCheck:
         if not self._matches_network(outputs, tolerance):
             return self._mismatch(found, tolerance)
         if self.network_is_right is None:
-            reason = (
-                "the engine does what its network says, and that was not checked whole."
-            )
+            reason = "the engine matches its network, but the network was not checked as a whole."
             return not_checked(info, reason)
         return None
 

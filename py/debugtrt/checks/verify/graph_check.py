@@ -106,7 +106,7 @@ class GraphCheck:
     def after_stage(self, gm: GraphModule, info: GraphHookInfo) -> Iterator[Finding]:
         if "" in self._parts:
             if info.changed:
-                yield not_checked(info, "the graph is an engine by now.")
+                yield not_checked(info, "the graph has already become an engine.")
             return
         can_wait = self._can_wait(info)
         if not can_wait:
@@ -175,7 +175,7 @@ class GraphCheck:
         is_runnable = not info.settings.dryrun and all(map(is_loaded, engines))
         if writes_a_cache and not is_runnable:
             yield not_checked(
-                info, "an engine is to write its cache, and none runs here."
+                info, "an engine updates the KV cache, and engines can't run here."
             )
             return
         try:

@@ -101,8 +101,8 @@ class NetworkCheck:
                 )
                 message = (
                     f"{found} Export has silently ruled that size out, and the engine is "
-                    "built for larger ones only. If you need none so small, say so with a "
-                    "named Dim and its min."
+                    "built for larger ones only. If you never need so small a size, declare "
+                    "that with a named Dim and its min."
                 )
                 yield replace(found, message=message)
 

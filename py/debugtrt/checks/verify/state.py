@@ -178,7 +178,7 @@ def changed_structure(
     if not flat and isinstance(module.graph.output_node().args[0], (tuple, list)):
         kind = "tensor" if was.is_leaf() else was.type.__name__
         message = f"The compiled model returns a flat tuple, where the model returns a {kind}."
-        message += " Take that from the tuple's first element." * was.is_leaf()
+        message += " The tensor is the tuple's first element." * was.is_leaf()
         yield finding("warning", info, message)
 
 

@@ -173,7 +173,9 @@ def as_text(data: Mapping[str, Any], target: str, is_saved: bool) -> Iterator[st
         yield f"The program then {data['program']}, so it may have compiles that were not seen."
     if data["stopped"]:
         more = (
-            " Give it more with --budget." if data["stopped"] == "out of time" else ""
+            " Allow more time with --budget."
+            if data["stopped"] == "out of time"
+            else ""
         )
         yield f"Stopped early: {data['stopped']}. This is the best so far.{more}"
     yield f"As it is now: {data['outcome']}"

@@ -65,8 +65,8 @@ def about_data(script: Script) -> str:
         )
     if script.own:
         said.append(
-            f"Round numbers would not do for {', '.join(script.own)}, so there the script has "
-            "the model's own numbers or strings."
+            f"Round numbers could not be used for {', '.join(script.own)}, so for those the script "
+            "has the model's own numbers or strings."
         )
     if script.imports:
         said.append(

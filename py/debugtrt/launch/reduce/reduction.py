@@ -102,7 +102,8 @@ def _first_failure(job: Job, trials: Trials, tell: Callable[[str], None]) -> Fin
     tell(f"It fails in {step_of(failure)}: {failure}")
     if failure.kind == HANG:
         tell(
-            "If it is only slow, raise --hang-after. If not, lower it for quicker trials."
+            "If the compile is only slow, raise --hang-after. If it really hangs, lower "
+            "--hang-after for quicker trials."
         )
     return failure
 

@@ -37,7 +37,9 @@ def load(folder: Path, program: str, model: FlatProgram) -> Candidate:
     try:
         state = json.loads(file.read_text(encoding="utf-8"))
         if state["program"] != program:
-            raise ReduceError(f"{file} is of another model. Choose another folder.")
+            raise ReduceError(
+                f"{file} belongs to another model. Choose another folder."
+            )
         ops, bypassed = ([nodes[n] for n in state[key]] for key in ("ops", "bypassed"))
         real = None if state["real"] is None else frozenset(state["real"])
     except (ValueError, LookupError, TypeError):

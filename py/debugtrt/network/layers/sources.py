@@ -67,7 +67,9 @@ def fill(
 ) -> Tensor:
     sizes, dtype = integers(shape), DTYPES[to_type]
     if min(sizes, default=0) < 0:
-        raise UndefinedResult(f"it is to fill shape {tuple(sizes)}.")
+        raise UndefinedResult(
+            f"it fills shape {tuple(sizes)}, which has a negative size."
+        )
     wide = torch.float64 if dtype.is_floating_point else torch.int64
     first, second = (torch.as_tensor(value, dtype=wide) for value in (alpha, beta))
     return choose(operation, FILLS)(sizes, first, second).to(dtype)

@@ -146,9 +146,7 @@ class _Search:
             self._exclude(node)
         elif info.phase is Phase.PARTITION and in_a_validator(error):
             # An excluded op is never shown to its validator.
-            self._reason = (
-                f"the check of whether a converter takes it raised {self._reason}"
-            )
+            self._reason = f"its converter's validator raised {self._reason}"
             self._remedy = excluding([node], info.settings)
         self._follow_values(node, made_by)
 

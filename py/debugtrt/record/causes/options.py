@@ -51,7 +51,7 @@ def bad_option(text: str, settings: Settings, gm: GraphModule) -> BadOption | No
         enough = ((used + _ROOM_FOR_WEIGHTS * weights) * 3 // 2 // _GIB + 1) * _GIB
         why = (
             f"{name} is {given >> 20:,} MiB for the whole process, which has {used >> 20:,} MiB "
-            f"already and needs {_ROOM_FOR_WEIGHTS} times an engine's weights more"
+            f"already and needs {_ROOM_FOR_WEIGHTS} times the size of an engine's weights on top"
         )
         return BadOption(name, setting(**{name: enough}), why)
     return None
