@@ -119,6 +119,15 @@ def test_random_numbers_have_a_generator_of_their_own():
     assert isinstance(torch.default_generator, torch.Generator)
 
 
+def test_a_stream_can_be_entered_twice():
+    stream = torch.cuda.Stream()
+    with stream:
+        with stream:
+            pass
+        assert torch.cuda.current_stream() == stream
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
 def test_autocast_streams_events_and_pinned_memory():
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     stream = torch.cuda.Stream()

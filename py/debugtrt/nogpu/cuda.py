@@ -102,12 +102,12 @@ class Stream(torch.Stream):
         return event
 
     def __enter__(self) -> Stream:
-        self._before = _current.stream_id
+        _current.outer = (*_current.outer, _current.stream_id)
         _current.stream_id = self.stream_id
         return self
 
     def __exit__(self, *error: object) -> None:
-        _current.stream_id = self._before
+        _current.stream_id, _current.outer = _current.outer[-1], _current.outer[:-1]
 
     query = _always(True)
     wait_event = wait_stream = synchronize = _nothing
@@ -115,6 +115,7 @@ class Stream(torch.Stream):
 
 class _Current(threading.local):
     stream_id = 0
+    outer: tuple[int, ...] = ()  # the streams to return to, the innermost last
 
 
 _current = _Current()
