@@ -11,6 +11,7 @@ from support import (
     PATHS,
     RELEASE,
     InBlock,
+    by_export,
     by_torch_compile,
     export,
     extra_pass,
@@ -63,6 +64,26 @@ def test_mutated_buffers(functional_form):
     with extra_pass(COSINE):
         (found,) = compiled(debugtrt.Verify(collect=True))["mismatch"]
     assert found["stage"] == "faulty"
+
+
+def test_an_input_with_a_buffers_prefix_is_still_called_an_input():
+    class Caching(nn.Module):
+        def forward(self, b_cache):
+            b_cache.add_(1)
+            return b_cache.sin()
+
+    def drop_writes(gm, settings):
+        for node in gm.graph.find_nodes(op="call_function", target=aten.copy_.default):
+            node.replace_all_uses_with(node.args[1])
+            gm.graph.erase_node(node)
+        gm.recompile()
+        return gm
+
+    verify = debugtrt.Verify(collect=True)
+    with extra_pass(drop_writes):
+        by_export(Caching(), [ramp(4)], graph_hooks=[verify])
+    (lost,) = by_kind(verify)["lost_write"]
+    assert "writes to the input b_cache" in lost["message"]
 
 
 def test_wrong_update_of_a_buffer_is_a_mismatch():

@@ -14,4 +14,7 @@ wishes.py        what the user asked for, which export and the compiler forget
 node_facts.py    what a finding says of a node
 validators.py    why a converter's validator refused a node
 counterparts.py  which nodes of two stages should have the same value
+calls.py         see each call of a compiled module
+quantizers.py    references for ModelOpt's quantize ops
+work.py          a graph's multiply-adds, and the sizes of its inputs
 """

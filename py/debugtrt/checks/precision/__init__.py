@@ -8,4 +8,8 @@ spread.py     runs the two side by side, and follows each error to the outputs
 layers.py     the values that converters add between a node's inputs and its result
 cures.py      tries remedies
 wording.py    the findings
+
+quantization.py      follows a quantized model through its compile and its calls
+quantizer_costs.py   finds what each quantizer costs
+quantizer_causes.py  finds why a quantizer loses too much, and what helps
 """

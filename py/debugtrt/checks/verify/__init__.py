@@ -17,6 +17,12 @@ submodule_check.py takes each engine's graph, network and engine
     network_check.py   converters.py for each node's layers, whole.py for all of them
     engines.py     the graph and the network against the engine; runner.py runs engines
 
+calls.py           compares each later call of the compiled module
+    call_replay.py runs the compile's graphs on that call's inputs
+    call_tally.py  keeps the totals over all calls
+
+graph_run.py       the run of one stage's graph
+findings.py        what Verify says
 wishes.py          options and ranges that the release ignores
 
 comparison.py, rounding.py and ties.py say when two values agree.

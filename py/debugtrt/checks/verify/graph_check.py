@@ -242,7 +242,7 @@ class GraphCheck:
             tolerance = for_engines(
                 self._tolerance, run.execution.dtypes, info.settings
             )
-            self._state = StateCheck(run, tolerance)
+            self._state = StateCheck(run, tolerance, self._inputs.weights)
         elif self._state and before and run.update_count < before.update_count:
             self._state.dropped_by = self._state.dropped_by or (
                 info if info.is_pass else None

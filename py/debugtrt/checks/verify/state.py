@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,7 +27,7 @@ from .whole import as_scalar_if
 
 @dataclass(frozen=True)
 class _Write:
-    name: str  # of the buffer or the input
+    name: str  # such as "the buffer total" or "the input x"
     node: Node  # the first that writes to it
     before: Tensor
 
@@ -35,7 +35,10 @@ class _Write:
 class StateCheck:
     """What two calls of the model do, noted from a graph that still writes in place."""
 
-    def __init__(self, run: GraphRun, tolerance: Tolerance) -> None:
+    def __init__(
+        self, run: GraphRun, tolerance: Tolerance, weights: Collection[str]
+    ) -> None:
+        """`weights` names the graph's inputs that are the model's own tensors."""
         self._run, self._tolerance = run, tolerance
         self._first = run.outputs
         self._after_one_call = run.execution.writes
@@ -43,7 +46,7 @@ class StateCheck:
         for key, (node, before) in run.execution.writers.items():
             before = host_copy(before)
             if not _is_same(before, self._after_one_call[key]):
-                self._writes.append(_Write(key, node, before))
+                self._writes.append(_Write(_in_users_words(key, weights), node, before))
         self._second = self._second_call()
         # The stage after which the graph no longer had all the writes.
         self.dropped_by: GraphHookInfo | None = None
@@ -148,7 +151,7 @@ class StateCheck:
                 return
 
     def _about_loss(self, write: _Write, info: GraphHookInfo) -> Finding:
-        at, name = about_node(write.node), _in_users_words(write.name)
+        at, name = about_node(write.node), write.name
         by = f" Stage {self.dropped_by.name} dropped it." if self.dropped_by else ""
         message = (
             f"{at} writes to {name}, and the compiled model does not: that keeps "
@@ -194,9 +197,9 @@ def _is_same(first: Tensor, second: Tensor) -> bool:
     return bool(((first == second) | ((first != first) & (second != second))).all())
 
 
-def _in_users_words(key: str) -> str:
+def _in_users_words(key: str, weights: Collection[str]) -> str:
     """Name a written tensor for the user. As a graph input, the buffer `a.b` is "b_a_b"."""
     kind, _, name = key.partition(" ")
-    if kind == "constant" or name.startswith("b_"):
+    if kind == "constant" or name in weights:
         return f"the buffer {name.removeprefix('b_')}"
     return f"the input {name}"
