@@ -45,6 +45,12 @@ def test_shifted_lines_and_renamed_variables_are_no_change(base, tmp_path):
     assert found["same"] and found["graphs"][0]["parts_at"] is None
 
 
+def test_a_note_says_which_failures_a_dry_run_can_show(base, tmp_path):
+    (note,) = base.compare(exported(tmp_path, MODEL, SIZES, dryrun=False))["notes"]
+    assert note.startswith("The first run was a dry run")
+    assert "--check-converters" in note
+
+
 def test_an_added_op_is_the_only_change_though_it_renumbers_the_rest(base, tmp_path):
     other = edited(tmp_path, "y):\n", "y):\n        x = x.sin()\n")
     (graph,) = base.compare(other)["graphs"]

@@ -238,7 +238,10 @@ def _limits(
     dry = [any(graph.is_dry_run for graph in facts.graphs) for facts in (old, new)]
     if dry[0] != dry[1] and old.graphs and new.graphs:
         which = "first" if dry[0] else "second"
-        yield f"The {which} run was a dry run, so no converter or builder could fail in it."
+        yield (
+            f"The {which} run was a dry run, so no build could fail in it. A dry run shows a "
+            "converter's failure only with --check-converters."
+        )
 
 
 def _headline(found: Item, changed: list[str]) -> str:
