@@ -1,12 +1,17 @@
 import json
+import re
 
 import pytest
+import torch
+from torch.export import Dim
 
 import calling
 import debugtrt
+from debugtrt.checks.call_errors import ExplainCalls
 from debugtrt.cli import main
 from debugtrt.format.sharing import public_finding
-from support import DEVICE, RELEASE, line_of, python
+from debugtrt.graphs.calls import CallWatch
+from support import DEVICE, RELEASE, line_of, python, torch_tensorrt
 
 PROGRAM = calling.__file__
 # Other releases may convert `where` rightly, or refuse a call in another place.
@@ -38,6 +43,35 @@ def test_a_refused_shape_has_the_call_the_input_and_the_cure(plain):
         "inputs_0 is [64, 3] float32" in found.message and "to 8, 3]" in found.message
     )
     assert "max=64" in found.way_round and found.message in done.stderr
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_the_cure_of_a_size_that_several_axes_share_works(is_dynamic):
+    class Attending(torch.nn.Module):
+        def forward(self, mask, x, scale):
+            return (mask @ x) * scale
+
+    def inputs(rows):
+        return tuple(
+            torch.ones(shape).cuda() for shape in ((rows, rows), (rows, 4), (4,))
+        )
+
+    def compiled(shapes):
+        program = torch.export.export(Attending(), inputs(4), dynamic_shapes=shapes)
+        return torch_tensorrt.dynamo.compile(
+            program, inputs(4), min_block_size=1, graph_hooks=[ExplainCalls()]
+        )
+
+    rows = Dim("rows", max=8)
+    model = compiled(({0: rows, 1: rows}, {0: rows}, None) if is_dynamic else None)
+    found = []
+    CallWatch.on(model).listeners.append(found.append)
+    with pytest.raises((RuntimeError, AssertionError)):
+        model(*inputs(16))
+    advised = re.findall(r"(\{.*?\}) for (\w+)", found[0].way_round)
+    shapes = {name: eval(text, {"Dim": Dim}) for text, name in advised}
+    assert set(shapes) == {"mask", "x"}
+    assert compiled({**shapes, "scale": None})(*inputs(16)).shape == (16, 4)
 
 
 def test_a_refused_tensor_inside_the_model_names_its_op(plain):

@@ -206,7 +206,9 @@ def _refusal(
         ):
             continue
         if value.dtype is not accepted.dtype or not accepted.fits_shape(value):
-            return _about_refusal(who, maker, value, accepted, is_loaded=not engines)
+            return _about_refusal(
+                call, who, maker, value, accepted, is_loaded=not engines
+            )
     return None
 
 
@@ -232,12 +234,17 @@ def _bad_arguments(call: Call, error: Exception) -> Finding | None:
 
 
 def _about_refusal(
-    who: str, maker: Node, value: torch.Tensor, accepted: Accepted, is_loaded: bool
+    call: Call,
+    who: str,
+    maker: Node,
+    value: torch.Tensor,
+    accepted: Accepted,
+    is_loaded: bool,
 ) -> Finding:
     got = f"{list(value.shape)} {_short(value.dtype)}"
     if maker.op == "placeholder":
         at, subject = Place(), f"the input {maker.name}"
-        cure = _cure(maker.name, value, accepted)
+        cure = _cure(maker.name, value, accepted, _sizes_of_inputs(call))
         if is_loaded and not accepted.fits_shape(value):
             cure += " Give torch_tensorrt.save the same range, as dynamic_shapes."
     else:
@@ -254,7 +261,27 @@ def _about_refusal(
     return Finding("call_refused", message, place=at, facts=facts)
 
 
-def _cure(name: str, value: torch.Tensor, accepted: Accepted) -> str:
+def _sizes_of_inputs(call: Call) -> dict[tuple[str, int], tuple[str, int]]:
+    """By input and axis: the size as it was traced, and the size in this call.
+
+    Axes for which both are equal vary together, so export needs one `Dim` for all of them.
+    """
+    sizes = {}
+    nodes = call.module.graph.find_nodes(op="placeholder")
+    with suppress(TypeError, ValueError, LookupError):
+        for node, value in zip(nodes, call.flat_inputs(), strict=False):
+            shapes = (getattr(each, "shape", ()) for each in (value_of(node), value))
+            for axis, (traced, given) in enumerate(zip(*shapes, strict=False)):
+                sizes[node.name, axis] = str(traced), given
+    return sizes
+
+
+def _cure(
+    name: str,
+    value: torch.Tensor,
+    accepted: Accepted,
+    sizes: Mapping[tuple[str, int], object],
+) -> str:
     if accepted.fits_shape(value):
         return f"Pass {name}.to({accepted.dtype}), or compile with an example of {value.dtype}."
     if value.dim() != len(accepted.least):
@@ -263,14 +290,22 @@ def _cure(name: str, value: torch.Tensor, accepted: Accepted) -> str:
         )
     least = tuple(map(min, accepted.least, value.shape))
     most = tuple(map(max, accepted.most, value.shape))
-    dims = ", ".join(
-        f'{axis}: Dim("{name}_{axis}", min={low}, max={high})'
-        for axis, (low, high) in enumerate(zip(least, most, strict=True))
-        if low != high
+    dims: dict[str, dict[int, str]] = {name: {}}  # by input, and then by axis
+    for axis, (low, high) in enumerate(zip(least, most, strict=True)):
+        if low != high and axis not in dims[name]:
+            dim = dims[name][axis] = f'Dim("{name}_{axis}", min={low}, max={high})'
+            for (other, at), size in sizes.items():
+                if size == sizes.get((name, axis)):
+                    dims.setdefault(other, {})[at] = dim
+    shapes = " and ".join(
+        f"{{{', '.join(f'{axis}: {dim}' for axis, dim in axes.items())}}} for {owner}"
+        for owner, axes in dims.items()
     )
+    others = ", ".join(list(dims)[1:])
     return (
-        f"Export with {{{dims}}} for {name}, or compile with Input(min_shape={least}, "
-        f"opt_shape={tuple(value.shape)}, max_shape={most}, dtype={accepted.dtype})."
+        f"Export with {shapes}, or compile with Input(min_shape={least}, "
+        f"opt_shape={tuple(value.shape)}, max_shape={most}, dtype={accepted.dtype})"
+        f"{others and f' and the same range for {others}'}."
     )
 
 
