@@ -88,6 +88,7 @@ def test_checking_converters_lists_every_failure_and_builds_nothing(tmp_path):
     assert sorted(finding.place.source for finding in compile_.findings) == lines
     assert done.returncode == 1 and done.stderr.count("at least 2 dimensions") == 2
     assert compile_.status == "compiled" and not compile_.layers
+    assert 'torch_executed_ops={"torch.ops.aten.topk.default"}' in done.stderr
 
 
 @pytest.mark.parametrize("family", ["resnet", "llama"])

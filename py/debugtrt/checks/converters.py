@@ -28,6 +28,7 @@ from ..graphs.hook_api import (
     value_of,
     without_hooks,
 )
+from ..graphs.remedies import excluding
 from ..network.hook import shows_one_engine
 
 
@@ -54,7 +55,8 @@ def check_converters(gm: GraphModule, info: GraphHookInfo) -> None:
         )
         message = f"{node.name} ({at}) {would} in {engine}: {problem}"
         facts = {"reason": str(problem), "converts": problem.level != FAULT}
-        found = Finding("converter_failure", message, FAULT, place, facts=facts)
+        remedy = excluding([node], info.settings)
+        found = Finding("converter_failure", message, FAULT, place, remedy, facts)
         info.findings.append(found.for_users())
 
 
