@@ -152,7 +152,7 @@ def test_real_calls_take_the_place_of_the_example(tmp_path):
     junk, drifting = debugtrt.load(tmp_path / "out").compiles
     assert not any(found.is_fault for found in junk.findings)
     (table,) = (found for found in junk.findings if found.kind == "quantization")
-    assert "it saw 1 of the program's calls" in table.message
+    assert "The check saw 1 of the program's calls" in table.message
     (fault,) = (found for found in drifting.findings if found.is_fault)
     assert fault.facts["call"] == 3 and "too narrow" in fault.message
     assert fault.message in done.stderr and "call 3 (program.py:11)" in fault.message

@@ -127,7 +127,7 @@ def write_page(file: Path, make_page: Callable[[], str], *, source: bool) -> Non
             f"Can't write {file}: {error.strerror}. Give another path to `report -o`."
         ) from None
     holds = (
-        "It holds lines of your source code; `report --no-source` leaves them out."
+        "It holds lines of your source code; --no-source leaves them out."
         if source
         else "It holds none of your code, folders, messages or values. It does hold the names "
         "of your files, classes, modules, inputs and ops; shapes, axes and the lengths of "

@@ -160,7 +160,7 @@ class QuantizationCheck:
         rows = _rows(quantizers, diagnoses)
         message = (
             f"With its {len(rows)} quantizer(s), the model's worst output is {_off_by(error)}. "
-            f"That is measured on the CPU against its float self, and it saw {seen}."
+            f"That is measured on the CPU against the float model. The check saw {seen}."
         )
         facts: Facts = {
             "relative_error": _finite(error),

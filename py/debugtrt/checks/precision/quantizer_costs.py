@@ -1,6 +1,6 @@
 """Run a graph with and without its quantizers, and find what each quantizer costs.
 
-The "float self" is the same graph without its quantize ops. Both run in float32 on the CPU.
+The "float model" is the same graph without its quantize ops. Both run in float32 on the CPU.
 Switching each quantizer off in turn would take one run per quantizer. Instead, the float run notes
 the error that each quantizer would add to its input, and two backward passes weigh all those errors
 at once. The first pass follows the outputs' real error, and finds errors that add up in one

@@ -154,8 +154,8 @@ class StateCheck:
         at, name = about_node(write.node), write.name
         by = f" Stage {self.dropped_by.name} dropped it." if self.dropped_by else ""
         message = (
-            f"{at} writes to {name}, and the compiled model does not: that keeps "
-            f"its old value, so whatever reads it after the first call is wrong.{by}"
+            f"{at} writes to {name}, and the compiled model does not. The old value "
+            f"stays, so whatever reads it after the first call is wrong.{by}"
         )
         cure: Facts = {
             "way_round": "Take the state as an input, return its new value, and store "
