@@ -241,8 +241,8 @@ def test_a_range_that_the_engine_would_refuse_is_a_fault():
     except RuntimeError:
         (found,) = by_kind(verify)["option_ignored"]
         assert "2 to 16000" in found["message"] and verify.findings[-1]["faults"] == 1
-    else:
-        assert not by_kind(verify) and RELEASE >= (2, 14)
+    else:  # this release obeys the spec, or its default range is wide enough
+        assert not by_kind(verify) and RELEASE != (2, 13)
 
 
 def test_options_that_do_nothing_are_named_and_are_no_fault():

@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -103,12 +104,10 @@ def test_all_commands_agree(seed, compiles, tmp_path, capfd):
     search.run()
     failure = None if ending == "0" else "went wrong"
     assert as_data(FixRun([[search]], ending=failure))["verdict"] == right
-    page = tmp_path / "page.html"
-    assert (
-        main(["report", str(folder), "-o", str(page), *["--no-source"] * (seed % 2)])
-        == 0
-    )
-    assert blocks(page)["index"]["run"]["verdict"] == right
+    if find_spec("pygraphviz"):  # only the main environment has the extra [report]
+        page, hide = tmp_path / "page.html", ["--no-source"] * (seed % 2)
+        assert main(["report", str(folder), "-o", str(page), *hide]) == 0
+        assert blocks(page)["index"]["run"]["verdict"] == right
 
 
 @pytest.mark.parametrize(("name", "says_so"), [("plain", True), ("verified", False)])
