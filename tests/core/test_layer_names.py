@@ -249,7 +249,7 @@ def test_a_weight_that_is_named_after_a_tensor_keeps_stocks_name():
 
     with stock():
         theirs = weighted()
-    assert any("(Unnamed Layer" in name for name in theirs)
+    assert any("_output_add" in name for name in theirs)
     assert weighted() == theirs
 
 
