@@ -126,6 +126,7 @@ def test_buried_failure_reduces_to_a_few_ops(trouble, op, tmp_path):
     assert sorted(os.listdir(tmp_path / "out")) == ["report.md", "repro.py"]
 
 
+@pytest.mark.slow
 def test_build_failure_that_names_no_layer(tmp_path, capsys):
     program = saved(tmp_path, *troubles.in_the_build())
     assert main(["reduce", str(program), "-o", str(tmp_path / "out")]) == 0
